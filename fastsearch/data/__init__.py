@@ -1,0 +1,1 @@
+"""One matrix interface over every storage. Centring and weights are implicit."""

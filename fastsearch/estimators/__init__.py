@@ -1,0 +1,1 @@
+"""scikit-learn classes: validate, call one solver, store the result."""

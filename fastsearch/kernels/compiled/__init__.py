@@ -1,0 +1,1 @@
+"""The Cython kernels. Each is built into one subpackage per instruction level."""

@@ -1,0 +1,1 @@
+"""The kernels as built for the avx2 level."""

@@ -1,0 +1,1 @@
+"""The kernels as built for the avx512 level."""

@@ -1,0 +1,60 @@
+"""Vectors for Cython. Cython takes f32v and f64v for scalars, so + - * / pass through to C.
+
+Load and store by a cast, `(<f64v*>&x[i])[0]`; fill one with `splat64`, never with a literal.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "simd.h" nogil:
+    enum: VECTOR_BYTES, VECTOR_REGISTERS, F32_LANES, F64_LANES
+    ctypedef float f32v
+    ctypedef double f64v
+
+    void prefetch(const void* p)
+    f64v widen(const void* p)  # p is a float* or a double*
+    void narrow(void* p, f64v v)
+
+    f32v splat32(float x)
+    f32v max32(f32v a, f32v b)
+    f32v min32(f32v a, f32v b)
+    f32v abs32(f32v a)
+    f32v exp32(f32v a)
+    float sum32(f32v a)
+    float largest32(f32v a)
+    float dot32(const float* x, const float* y, int64_t n)
+
+    f64v splat64(double x)
+    f64v max64(f64v a, f64v b)
+    f64v min64(f64v a, f64v b)
+    f64v abs64(f64v a)
+    f64v exp64(f64v a)
+    double sum64(f64v a)
+    double largest64(f64v a)
+    double dot64(const double* x, const double* y, int64_t n)
+
+
+ctypedef fused real:
+    float
+    double
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+ctypedef fused vector:
+    f32v
+    f64v
+
+
+cdef inline real dot(const real* x, const real* y, Py_ssize_t n) noexcept nogil:
+    if real is float:
+        return dot32(x, y, n)
+    else:
+        return dot64(x, y, n)
+
+
+cdef inline void axpy(real a, const real* x, real* y, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        y[i] += a * x[i]

@@ -1,0 +1,1 @@
+"""Losses, penalties and kernel functions, with their duals and certificates."""

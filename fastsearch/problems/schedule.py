@@ -1,0 +1,20 @@
+"""The decaying learning rate of gradient, subgradient and stochastic descent."""
+
+from dataclasses import dataclass
+
+from fastsearch.runtime.rules import POSITIVE, number
+
+
+@dataclass(frozen=True)
+class InverseTime:
+    """The rate eta0 / (eta1 + t) at update t = 1, 2, ..."""
+
+    eta0: float
+    eta1: float = 0.0
+
+    def __post_init__(self) -> None:
+        POSITIVE.check("eta0", self.eta0)
+        number(-1, ends="()").check("eta1", self.eta1)
+
+    def __call__(self, t: float) -> float:
+        return self.eta0 / (self.eta1 + t)

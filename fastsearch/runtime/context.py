@@ -1,0 +1,82 @@
+"""What one fit runs on: its kernels, its threads, its clock and its progress bar."""
+
+import threading
+from math import inf
+from time import perf_counter
+from typing import Any, Self
+
+from fastsearch.kernels import select
+from fastsearch.runtime.threads import Team
+
+# Once set, every running fit ends as it would at its time limit. The command sets it on SIGTERM.
+stop_requested = threading.Event()
+
+
+class Context:
+    """Use it in a `with` block, which ends its threads and its bar."""
+
+    def __init__(
+        self,
+        backend: str = "auto",
+        n_jobs: int | None = 1,
+        max_time: float | None = None,
+        verbose: int = 0,
+        label: str = "",
+    ) -> None:
+        self.kernels = select(backend)
+        self.team = Team(n_jobs)
+        self._start = perf_counter()
+        self._max_time = inf if max_time is None else max_time
+        self._bar = _progress_bar(label) if verbose else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.team.close()
+        if self._bar is not None:
+            self._bar.close()
+
+    @property
+    def seconds(self) -> float:
+        return perf_counter() - self._start
+
+    @property
+    def expired(self) -> bool:
+        """Whether to stop now and keep the best point. Solvers ask between compiled calls."""
+        return self.seconds >= self._max_time or self.team.cancelled or stop_requested.is_set()
+
+    def expect(self, steps: int) -> None:
+        """Give the bar its length, where that is known."""
+        if self._bar is not None:
+            self._bar.total = steps
+
+    def advance(self, steps: int = 1, **figures: float) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix(figures, refresh=False)
+            self._bar.update(steps)
+
+
+def _progress_bar(label: str) -> Any:
+    from tqdm.auto import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
+
+    return Bar(desc=label, unit="step", miniters=1)
+
+
+class History:
+    """A solver's record of each outer iteration; an estimator's `history_` is its `columns()`."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.rows: list[tuple[float, float, float]] = []
+
+    def record(self, objective: float, gap: float) -> None:
+        self.rows.append((float(objective), float(gap), self.context.seconds))
+        self.context.advance(objective=objective, gap=gap)
+
+    def columns(self) -> dict[str, list[float]]:
+        names = ("objective", "gap", "seconds")
+        return {name: [row[k] for row in self.rows] for k, name in enumerate(names)}

@@ -1,0 +1,76 @@
+"""Rules for parameters. They load no scikit-learn, so the plain functions can use them too."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import inf
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+class ParameterError(ValueError, TypeError):
+    """A parameter has the wrong type or value. Like scikit-learn's, it is both kinds of error."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a parameter may be. `a | b` accepts what either does."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        description = f"{self.description} or {other.description}"
+        return Rule(description, lambda value: self.accepts(value) or other.accepts(value))
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.accepts(value):
+            raise ParameterError(f"{name} must be {self.description}; got {value!r}.")
+
+
+def check_all(rules: Mapping[str, Rule], values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        if name in rules:
+            rules[name].check(name, value)
+
+
+def number(low: float = -inf, high: float = inf, ends: str = "[)") -> Rule:
+    """A real number in an interval; `ends` holds its two brackets."""
+
+    def accepts(value: Any) -> bool:
+        if not isinstance(value, Real):
+            return False
+        x = float(value)
+        return low < x < high or (x == low and ends[0] == "[") or (x == high and ends[1] == "]")
+
+    return Rule(f"a number in {ends[0]}{low:g}, {high:g}{ends[1]}", accepts)
+
+
+def integer(low: int) -> Rule:
+    return Rule(f"an integer >= {low}", lambda v: isinstance(v, Integral) and int(v) >= low)
+
+
+def one_of(*names: str) -> Rule:
+    return Rule(" or ".join(map(repr, names)), lambda v: isinstance(v, str) and v in names)
+
+
+def instance(description: str, *types: type) -> Rule:
+    return Rule(description, lambda value: isinstance(value, types))
+
+
+NONE = Rule("None", lambda value: value is None)
+BOOLEAN = instance("True or False", bool, np.bool_)
+CALLABLE = Rule("a function", callable)
+ARRAY = Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, str | Mapping))
+POSITIVE = number(0, ends="()")
+NONNEGATIVE = number(0)
+FRACTION = number(0, 1, "[]")
+SEED = NONE | integer(0) | instance("a RandomState", np.random.RandomState)
+
+COMMON = {
+    "backend": one_of("auto", "compiled", "numpy"),
+    "max_time": NONE | number(0, ends="[]"),
+    "verbose": BOOLEAN | integer(0),
+    "n_jobs": NONE | Rule("a nonzero integer", lambda v: isinstance(v, Integral) and v != 0),
+}

@@ -1,0 +1,1 @@
+"""Outer loops, each written once for every storage and backend."""
