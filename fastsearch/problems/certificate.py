@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import isnan
+from math import inf, isnan
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def from_gap(
     """Judge gap / |primal| against tol. `rounding` is the least gap that float64 can resolve."""
     primal, gap = float(primal), max(float(gap), 0.0)
     relative = gap / abs(primal) if primal else gap
-    converged = bool(gap <= tol * abs(primal) + rounding)
+    converged = bool(gap <= tol * abs(primal) + rounding < inf)
     if not converged:
         message = f"Not converged: the relative gap {relative:.2g} is above tol={tol:g}."
     elif relative <= tol:
