@@ -6,6 +6,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
 
 class Kernels:
     """One build of the kernels. `kernels.dense` is the module `dense` of that build."""

@@ -1,7 +1,18 @@
-"""The array type that annotations use."""
+"""The array type that annotations use, and allocation for the kernels."""
 
-from typing import Any
+from math import prod
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike
 
-Array = NDArray[Any]
+from fastsearch.kernels import Array
+
+__all__ = ["Array", "aligned_zeros"]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros that start on a cache line: a vector load that straddles two costs double."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)

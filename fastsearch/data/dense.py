@@ -1,0 +1,164 @@
+"""Dense X in either order, in memory or memory-mapped, read in sequential blocks of lines."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastsearch.data.matrix import Matrix, non_finite
+from fastsearch.data.panels import streamed_gram
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+TILE = 1 << 17  # Entries converted at a time, which stay in cache until they are used.
+
+
+def is_native(A: Array) -> bool:
+    """Whether the kernels can read A's rows where they lie."""
+    contiguous = A.strides[1] == A.itemsize or A.shape[1] == 1
+    return A.dtype in (np.float64, np.float32) and A.flags.aligned and contiguous
+
+
+class DenseMatrix(Matrix):
+    """Its `lines` are X's rows or, in Fortran order, its columns.
+
+    Other types and strides are converted a tile at a time, so X is never copied whole.
+    """
+
+    def __init__(self, array: Array, context: Context) -> None:
+        super().__init__(array, context)
+        self.by_rows = abs(array.strides[1]) <= abs(array.strides[0])
+        self.lines = array if self.by_rows else array.T
+        self.native = is_native(self.lines)
+        self._kernels = context.kernels.dense
+
+    def matvec(self, w: Array, center: Array | None = None) -> Array:
+        product = self._dots if self.by_rows else self._sum
+        if w.ndim == 1 or center is None:
+            return product(w, center)
+        return product(w, None) - center @ w
+
+    def rmatvec(self, v: Array, center: Array | None = None) -> Array:
+        product = self._sum if self.by_rows else self._dots
+        if v.ndim == 1 or center is None:
+            return product(v, center)
+        return product(v, None) - np.outer(center, v.sum(axis=0))
+
+    def residual(
+        self, w: Array, y: Array, weights: Array, center: Array | None = None
+    ) -> tuple[Array, Array]:
+        if w.ndim > 1 or not self.by_rows:
+            return super().residual(w, y, weights, center)
+        r, origin = np.empty(self.shape[0]), self._shifts(center)[0]
+
+        def add(A: Array, at: slice, out: Array) -> None:
+            self._kernels.row_residual(A, origin, w, y[at], weights[at], r[at], out)
+
+        return r, self.accumulate(add, w.shape)
+
+    def gram(
+        self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
+    ) -> Array:
+        return streamed_gram(self, weights, columns, center, scale, dtype)
+
+    def take_rows(self, rows: Array | slice) -> "DenseMatrix":
+        return DenseMatrix(self.array[rows], self.context)
+
+    def take_columns(self, columns: Array) -> "DenseMatrix":
+        return DenseMatrix(np.asfortranarray(self.array[:, columns]), self.context)
+
+    def check_finite(self) -> None:
+        def check(A: Array, at: slice) -> None:
+            if not np.isfinite(A).all():
+                line, place = np.argwhere(~np.isfinite(A))[0]
+                position = (at.start + line, place) if self.by_rows else (place, at.start + line)
+                raise non_finite(A[line, place], *position)
+
+        if self.array.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                suspect = not np.isfinite(self._dots(np.ones(self.lines.shape[1]), None)).all()
+            if suspect:
+                self._visit(check, slice(0, len(self.lines)), tiled=True)
+
+    def each(self, task: Callable[[Array, slice], None], width: int = 1) -> None:
+        """Call task(lines[at], at) for blocks that cover X, on the team's threads.
+
+        A `width` above 1 is the number of columns that the task multiplies a block by, with BLAS.
+        """
+        tiled = self._needs_tiles(width)
+        self.context.team.map(lambda at: self._visit(task, at, tiled), self._blocks(width))
+
+    def accumulate(
+        self, add: Callable[[Array, slice, Array], None], shape: tuple[int, ...], width: int = 1
+    ) -> Array:
+        """As `each`, where add(lines[at], at, out) adds a block's share to the result."""
+
+        def partial(block: slice) -> Array:
+            out = np.zeros(shape)
+            self._visit(lambda A, at: add(A, at, out), block, self._needs_tiles(width))
+            return out
+
+        return self.context.team.total(partial, self._blocks(width))
+
+    def _blocks(self, width: int) -> list[slice]:
+        return self.context.team.split(len(self.lines), self.size * (1 + width // 8))
+
+    def _needs_tiles(self, width: int) -> bool:
+        """NumPy makes temporaries of a block's size, as BLAS needs for any type but float64."""
+        numpy = self.context.kernels.backend == "numpy"
+        return numpy or not self.native or (width > 1 and self.array.dtype != np.float64)
+
+    def _visit(self, task: Callable[[Array, slice], None], block: slice, tiled: bool) -> None:
+        if not tiled:
+            return task(self.lines[block], block)
+        step = max(TILE // self.lines.shape[1], 1)
+        for start in range(block.start, block.stop, step):
+            at = slice(start, min(start + step, block.stop))
+            task(np.require(self.lines[at], np.float64, "CA"), at)
+
+    def _shifts(self, center: Array | None) -> tuple[Array, Array]:
+        """What to subtract along each line, and from each whole line."""
+        count, length = self.lines.shape
+        if center is None:
+            return np.zeros(length), np.zeros(count)
+        return (center, np.zeros(count)) if self.by_rows else (np.zeros(length), center)
+
+    def _dots(self, v: Array, center: Array | None) -> Array:
+        out = np.empty((len(self.lines), *v.shape[1:]))
+        along, across = self._shifts(center)
+        v = np.ascontiguousarray(v, np.float64)
+
+        def task(A: Array, at: slice) -> None:
+            if v.ndim == 1:
+                self._kernels.line_dots(A, along, across[at], v, out[at])
+            else:
+                np.matmul(A, v, out=out[at])
+
+        self.each(task, 1 if v.ndim == 1 else v.shape[1] + 1)
+        return out
+
+    def _sum(self, u: Array, center: Array | None) -> Array:
+        along, across = self._shifts(center)
+        u = np.ascontiguousarray(u, np.float64)
+
+        def add(A: Array, at: slice, out: Array) -> None:
+            if u.ndim == 1:
+                self._kernels.line_sum(A, along, across[at], u[at], out)
+            else:
+                out += u[at].T @ A
+
+        return self.accumulate(
+            add, (*u.shape[1:], len(along)), 1 if u.ndim == 1 else u.shape[1] + 1
+        ).T
+
+    def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
+        # A row of the data as the origin makes a constant column's sums exactly zero.
+        origin = self.array[np.argmax(weights)].astype(np.float64)
+        shape = (3, self.shape[1])
+        if self.by_rows:
+            by_row = self._kernels.row_moments
+            add = lambda A, at, out: by_row(A, origin, weights[at], y[at], out)  # noqa: E731
+            return origin, self.accumulate(add, shape)
+        sums, by_column = np.zeros(shape), self._kernels.column_moments
+        self.each(lambda A, at: by_column(A, origin[at], weights, y, sums[:, at]))
+        return origin, sums

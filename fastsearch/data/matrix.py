@@ -1,0 +1,104 @@
+"""What a solver may ask of X, whatever its storage. Every result is float64 unless it says so.
+
+`center` is a row that is subtracted from every row of X, implicitly; None subtracts nothing.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+# Squares beyond these leave no room for the sums and products that the solvers form from them.
+LARGEST_SQUARE = 1e290
+SMALLEST_SQUARE = 1e-290
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted statistics of each column x, with weights s and a target y."""
+
+    weight: float  # sum s
+    mean: Array
+    squares: Array  # sum s (x - mean)^2: exactly 0 for a constant column
+    cross: Array  # sum s (x - mean) y
+
+
+class Matrix(ABC):
+    """X with m rows and n columns. `array` is the NumPy or SciPy object, which is never written."""
+
+    def __init__(self, array: Any, context: Context) -> None:
+        self.array = array
+        self.context = context
+        self.shape: tuple[int, int] = array.shape
+        self.size: int = array.size  # Entries stored, which is the work of one pass.
+
+    @abstractmethod
+    def matvec(self, w: Array, center: Array | None = None) -> Array:
+        """X w, for w of shape (n,) or (n, k)."""
+
+    @abstractmethod
+    def rmatvec(self, v: Array, center: Array | None = None) -> Array:
+        """X' v, for v of shape (m,) or (m, k)."""
+
+    def residual(
+        self, w: Array, y: Array, weights: Array, center: Array | None = None
+    ) -> tuple[Array, Array]:
+        """r = y - X w and X' (weights r), in one pass where the storage allows."""
+        r = y - self.matvec(w, center)
+        return r, self.rmatvec((r.T * weights).T, center)
+
+    @abstractmethod
+    def gram(
+        self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
+    ) -> Array:
+        """Z' diag(weights) Z, computed in `dtype`, for Z = ((X - center) * scale)[:, columns].
+
+        Rows of weight 0 cost nothing. float32 needs a scale that brings the columns near norm 1.
+        """
+
+    @abstractmethod
+    def take_rows(self, rows: Array | slice) -> "Matrix":
+        """Those rows: a copy, unless a slice of a dense X."""
+
+    @abstractmethod
+    def take_columns(self, columns: Array) -> "Matrix":
+        """A copy of those columns, each one contiguous."""
+
+    @abstractmethod
+    def check_finite(self) -> None:
+        """Raise if X holds NaN or infinity. `moments` does so too, at no extra cost."""
+
+    def moments(self, weights: Array, y: Array | None = None) -> Moments:
+        """The columns' statistics. This pass also refuses values that no solver could use."""
+        y = np.zeros(len(weights)) if y is None else y
+        with np.errstate(all="ignore"):
+            origin, (first, second, cross) = self._power_sums(weights, y)
+        self._check_range(first, second, cross)
+        weight = float(weights.sum())
+        shift = first / weight
+        squares = np.maximum(second - first * shift, 0)
+        return Moments(weight, origin + shift, squares, cross - shift * (weights * y).sum())
+
+    @abstractmethod
+    def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
+        """An origin near each column, and the sums of s d, s d^2 and s d y for d = x - origin."""
+
+    def _check_range(self, first: Array, second: Array, cross: Array) -> None:
+        if not second.max() < LARGEST_SQUARE:
+            self.check_finite()
+            column = np.argmin(second < LARGEST_SQUARE)
+            raise ValueError(f"Column {column} of X is too large to square in float64; rescale it.")
+        lost = (second < SMALLEST_SQUARE) & ((first != 0) | (cross != 0))
+        if lost.any():
+            column = np.argmax(lost)
+            raise ValueError(f"Column {column} of X is too small to square in float64; rescale it.")
+
+
+def non_finite(value: float, row: int, column: int) -> ValueError:
+    kind = "NaN" if np.isnan(value) else "infinity"
+    return ValueError(f"Input X contains {kind} at row {row}, column {column}.")

@@ -1,0 +1,158 @@
+"""Sparse X as CSR or CSC, with sorted indices and no repeated entries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.matrix import Matrix, non_finite
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+SPARSE_COST = 4  # A stored entry takes about as long as this many dense ones.
+
+
+class SparseMatrix(Matrix):
+    """Its lines are the rows of CSR or the columns of CSC. Make one with `canonical`."""
+
+    def __init__(self, array: Any, context: Context) -> None:
+        super().__init__(array, context)
+        self.by_rows = array.format == "csr"
+        self._kernels = context.kernels.sparse
+
+    def as_format(self, name: str) -> "SparseMatrix":
+        """The same matrix as "csr" or "csc": a copy only if it is now the other."""
+        return SparseMatrix(self.array.asformat(name), self.context)
+
+    def matvec(self, w: Array, center: Array | None = None) -> Array:
+        product = (self._dots if self.by_rows else self._sum)(w)
+        return product if center is None else product - np.einsum("j,j...", center, w)
+
+    def rmatvec(self, v: Array, center: Array | None = None) -> Array:
+        product = (self._sum if self.by_rows else self._dots)(v)
+        return product if center is None else product - np.multiply.outer(center, v.sum(axis=0))
+
+    def gram(
+        self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
+    ) -> Array:
+        k, c = len(columns), center[columns]
+        A, c = _centre_full_columns(self.array[:, columns], c, scale[columns])
+        Z = SparseMatrix(A.tocsr().sorted_indices(), self.context)
+
+        def partial(at: slice) -> Array:
+            H = np.zeros((k, k))
+            self._kernels.row_gram(*Z.lines(at), weights[at], H)
+            return H
+
+        pairs = np.square(np.diff(Z.array.indptr), dtype=float).sum()
+        H = self.context.team.total(partial, Z.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
+        self.context.kernels.gram.mirror(H, 0, k)
+        sums = Z.rmatvec(weights) - c * weights.sum() / 2
+        H -= np.outer(sums, c) + np.outer(c, sums)
+        return H.astype(dtype, copy=False)
+
+    def take_rows(self, rows: Array | slice) -> "SparseMatrix":
+        return canonical(self.array[rows], self.context)
+
+    def take_columns(self, columns: Array) -> "SparseMatrix":
+        return SparseMatrix(self.array[:, columns].tocsc(), self.context)
+
+    def check_finite(self) -> None:
+        finite = np.isfinite(self.array.data)
+        if not finite.all():
+            p = np.argmin(finite)
+            line, place = np.searchsorted(self.array.indptr, p, "right") - 1, self.array.indices[p]
+            position = (line, place) if self.by_rows else (place, line)
+            raise non_finite(self.array.data[p], *position)
+
+    def lines(self, at: slice) -> tuple[Array, Array, Array]:
+        """The arguments by which a kernel reads those lines."""
+        return self.array.data, self.array.indices, self.array.indptr[at.start : at.stop + 1]
+
+    def blocks(self, work: float | None = None) -> list[slice]:
+        """Ranges of lines with equal shares of the entries, for the team's threads."""
+        indptr = self.array.indptr
+        shares = self.context.team.split(self.size, work or SPARSE_COST * self.size)
+        starts = np.searchsorted(indptr, np.array([s.start for s in shares], indptr.dtype)).tolist()
+        return list(map(slice, starts, [*starts[1:], len(indptr) - 1]))
+
+    def _dots(self, v: Array, square: bool = False) -> Array:
+        if v.ndim > 1:
+            return (self.array if self.by_rows else self.array.T) @ v
+        v, out = np.ascontiguousarray(v, np.float64), np.empty(len(self.array.indptr) - 1)
+        dots = self._kernels.line_dots
+        self.context.team.map(lambda at: dots(*self.lines(at), v, out[at], square), self.blocks())
+        return out
+
+    def _sum(self, u: Array, square: bool = False) -> Array:
+        if u.ndim > 1:
+            return (self.array.T if self.by_rows else self.array) @ u
+        u = np.ascontiguousarray(u, np.float64)
+
+        def partial(at: slice) -> Array:
+            out = np.zeros(self.shape[self.by_rows])
+            self._kernels.line_sum(*self.lines(at), u[at], out, square)
+            return out
+
+        return self.context.team.total(partial, self.blocks())
+
+    def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
+        if not weights.all():  # The kernels skip these rows.
+            self.check_finite()
+        product = self._sum if self.by_rows else self._dots
+        sums = np.array([product(weights), product(weights, square=True), product(weights * y)])
+        origin = np.zeros(self.shape[1])
+        # About the origin 0 the variance of these cancels. They are nearly full, so go dense.
+        offset = np.flatnonzero(sums[0] ** 2 > 0.999 * weights.sum() * sums[1])
+        if len(offset):
+            rows = np.flatnonzero(weights)
+            full = DenseMatrix(self.array[:, offset][rows].toarray(), self.context)
+            origin[offset], sums[:, offset] = full._power_sums(weights[rows], y[rows])
+        return origin, sums
+
+
+def _centre_full_columns(A: Any, center: Array, scale: Array) -> tuple[Any, Array]:
+    """(A - center) * scale as a sparse matrix and the centre that it still lacks.
+
+    Centring a Gram matrix afterwards cancels badly where a column's mean dwarfs its spread. Such
+    a column has few zeros, so it costs little to centre it beforehand.
+    """
+    A = A.astype(np.float64, copy=False)
+    full = (A.count_nonzero(axis=0) > 0.9 * A.shape[0]) & (center != 0)
+    if full.any():
+        A = A - sparse.csr_array(np.ones((A.shape[0], 1))) @ sparse.csr_array([center * full])
+    return A @ sparse.diags_array(scale), np.where(full, 0, center * scale)
+
+
+def canonical(X: Any, context: Context) -> SparseMatrix:
+    """Check a SciPy matrix's structure, and copy only the parts that the kernels cannot read."""
+    if X.format == "coo":
+        X = sparse.coo_array((X.data, X.coords), X.shape)  # This checks the indices' range.
+    if X.format not in ("csr", "csc"):
+        X = X.astype(np.float64, copy=False).tocsr()
+    count, length = X.shape if X.format == "csr" else X.shape[::-1]
+    data, indices, indptr = _buffers(X, count)
+    low, high, clean = context.kernels.sparse.inspect(indices, indptr)
+    if low < 0 or high >= length:
+        bad = low if low < 0 else high
+        raise ValueError(
+            f"Sparse X of shape {X.shape} holds the index {bad}, which is out of range."
+        )
+    kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    A = kind((data, indices, indptr), X.shape, copy=not clean)
+    if not clean:
+        A.sum_duplicates()
+    return SparseMatrix(A, context)
+
+
+def _buffers(X: Any, count: int) -> tuple[Array, Array, Array]:
+    value = np.float32 if X.dtype == np.float32 else np.float64
+    index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+    indptr = np.require(X.indptr, index, "CA")
+    shaped = indptr.shape == (count + 1,) and indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all()
+    if not shaped or indptr[-1] > min(len(X.data), len(X.indices)):
+        raise ValueError("Sparse X is malformed: its indptr does not match its shape and entries.")
+    used = slice(indptr[-1])
+    return np.require(X.data[used], value, "CA"), np.require(X.indices[used], index, "CA"), indptr

@@ -1,0 +1,14 @@
+from fastsearch.kernels import Array
+
+def pack(
+    X: Array,
+    rows: Array,
+    columns: Array,
+    roots: Array,
+    center: Array,
+    scale: Array,
+    P: Array,
+    first: int,
+) -> None: ...
+def multiply(P: Array, start: int, stop: int, H: Array) -> None: ...
+def mirror(H: Array, start: int, stop: int) -> None: ...

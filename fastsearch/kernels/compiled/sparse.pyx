@@ -1,0 +1,75 @@
+"""Passes over the lines of a compressed matrix: the rows of CSR or the columns of CSC.
+
+`indptr` may be a slice of the matrix's own, which selects a range of lines.
+"""
+
+from .simd cimport index, real
+
+
+def inspect(const index[::1] indices, const index[::1] indptr):
+    cdef Py_ssize_t start = indptr[0], stop = indptr[indptr.shape[0] - 1], i, p, descents = 0
+    cdef index low = 0, high = 0
+    with nogil:
+        if start < stop:
+            low = high = indices[start]
+        for p in range(start + 1, stop):
+            low, high = min(low, indices[p]), max(high, indices[p])
+            descents += indices[p] <= indices[p - 1]
+        for i in range(indptr.shape[0] - 1):  # A new line may start lower than the last one ended.
+            p = indptr[i]
+            if start < p < indptr[i + 1]:
+                descents -= indices[p] <= indices[p - 1]
+    return low, high, descents == 0
+
+
+def line_dots(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[::1] v, double[::1] out, bint square,
+):
+    cdef Py_ssize_t i, p, k, stop
+    cdef double total[4]
+    cdef double x
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            p, stop = indptr[i], indptr[i + 1]
+            total[0] = total[1] = total[2] = total[3] = 0
+            while p + 4 <= stop:
+                for k in range(4):
+                    x = data[p + k]
+                    total[k] += (x * x if square else x) * v[indices[p + k]]
+                p += 4
+            for p in range(p, stop):
+                x = data[p]
+                total[0] += (x * x if square else x) * v[indices[p]]
+            out[i] = (total[0] + total[1]) + (total[2] + total[3])
+
+
+def line_sum(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[::1] u, double[::1] out, bint square,
+):
+    cdef Py_ssize_t i, p
+    cdef double x, factor
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            factor = u[i]
+            if factor != 0:
+                for p in range(indptr[i], indptr[i + 1]):
+                    x = data[p]
+                    out[indices[p]] += factor * (x * x if square else x)
+
+
+def row_gram(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[::1] weights, double[:, ::1] H,
+):
+    cdef Py_ssize_t i, p, q
+    cdef double factor
+    cdef double* row
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            if weights[i] != 0:
+                for p in range(indptr[i], indptr[i + 1]):
+                    row, factor = &H[indices[p], 0], weights[i] * data[p]
+                    for q in range(indptr[i], p + 1):
+                        row[indices[q]] += factor * data[q]

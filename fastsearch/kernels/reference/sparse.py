@@ -1,0 +1,38 @@
+"""Passes over the lines of a compressed matrix. `indptr` may be a slice of the matrix's own."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from fastsearch.kernels import Array
+
+
+def _lines(data: Array, indices: Array, indptr: Array, n: int, power: int = 1) -> csr_array:
+    span = slice(indptr[0], indptr[-1])
+    parts = data[span].astype(float) ** power, indices[span], indptr - indptr[0]
+    return csr_array(parts, shape=(len(indptr) - 1, n))
+
+
+def inspect(indices: Array, indptr: Array) -> tuple[int, int, bool]:
+    """The least and greatest index, and whether they rise strictly within each line."""
+    used = indices[indptr[0] : indptr[-1]]
+    line = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    rising = (used[1:] > used[:-1]) | (line[1:] > line[:-1])
+    return (used.min(), used.max(), bool(rising.all())) if len(used) else (0, 0, True)
+
+
+def line_dots(
+    data: Array, indices: Array, indptr: Array, v: Array, out: Array, square: bool
+) -> None:
+    out[:] = _lines(data, indices, indptr, len(v), 1 + square) @ v
+
+
+def line_sum(
+    data: Array, indices: Array, indptr: Array, u: Array, out: Array, square: bool
+) -> None:
+    out += u @ _lines(data, indices, indptr, len(out), 1 + square)
+
+
+def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None:
+    """Add the lower triangle of X' diag(weights) X."""
+    X = _lines(data, indices, indptr, len(H))
+    H += np.tril((X.T @ (X * weights[:, None])).toarray())
