@@ -27,7 +27,9 @@ class DenseMatrix(Matrix):
 
     def __init__(self, array: Array, context: Context) -> None:
         super().__init__(array, context)
-        self.by_rows = abs(array.strides[1]) <= abs(array.strides[0])
+        # The stride of an axis of length 1 means nothing, and longer lines vectorise.
+        m, n = array.shape
+        self.by_rows = m == 1 or (n > 1 and abs(array.strides[1]) <= abs(array.strides[0]))
         self.lines = array if self.by_rows else array.T
         self.native = is_native(self.lines)
         self._kernels = context.kernels.dense

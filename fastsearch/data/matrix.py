@@ -26,6 +26,21 @@ class Moments:
     mean: Array
     squares: Array  # sum s (x - mean)^2: exactly 0 for a constant column
     cross: Array  # sum s (x - mean) y
+    target: float  # sum s y
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together, by the update of Chan, Golub and LeVeque."""
+        if not (self.weight and other.weight):
+            return self if self.weight else other
+        weight, step = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        return Moments(
+            weight,
+            self.mean + share * step,
+            self.squares + other.squares + self.weight * share * step**2,
+            self.cross + other.cross + step * ((1 - share) * other.target - share * self.target),
+            self.target + other.target,
+        )
 
 
 class Matrix(ABC):
@@ -79,10 +94,10 @@ class Matrix(ABC):
         with np.errstate(all="ignore"):
             origin, (first, second, cross) = self._power_sums(weights, y)
         self._check_range(first, second, cross)
-        weight = float(weights.sum())
-        shift = first / weight
+        weight, target = float(weights.sum()), float((weights * y).sum())
+        shift = first / (weight or 1)
         squares = np.maximum(second - first * shift, 0)
-        return Moments(weight, origin + shift, squares, cross - shift * (weights * y).sum())
+        return Moments(weight, origin + shift, squares, cross - shift * target, target)
 
     @abstractmethod
     def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
