@@ -75,7 +75,7 @@ def regression_samples(
     model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool = False
 ) -> Samples:
     """y keeps a second axis only if the model's tags allow several targets."""
-    _require_target(model, y)
+    require_target(model, y)
     matrix = read_matrix(model, X, context, reset)
     y = y.toarray() if issparse(y) else y
     if np.asarray(y).ndim != 1 and not model.__sklearn_tags__().target_tags.multi_output:
@@ -96,14 +96,14 @@ def classification_samples(
 
     Without `classes` this starts a fit: it finds them, and records X's columns in the model.
     """
-    _require_target(model, y)
+    require_target(model, y)
     matrix = read_matrix(model, X, context, reset=classes is None)
     m = matrix.shape[0]
     labels, classes = encode_labels(y, m, classes)
     return Samples(matrix, labels, as_weights(sample_weight, m)), classes
 
 
-def _require_target(model: Any, y: Any) -> None:
+def require_target(model: Any, y: Any) -> None:
     if y is None:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
