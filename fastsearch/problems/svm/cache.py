@@ -1,0 +1,83 @@
+"""Columns of a costly kernel matrix, computed once and kept.
+
+The solver returns to its columns in cycles, where evicting the oldest would evict the next one
+needed. So the first columns stay, and once memory is full the others are computed each time.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastsearch.problems.svm.matrices import TILE, KernelMatrix, LinearMatrix
+from fastsearch.runtime.arrays import Array
+
+READ_COST = 24  # Reading a kept value takes as long as this many multiply-adds.
+WORTH_KEEPING = 150
+FEWEST_ROWS = 512
+
+
+def cached(
+    K: KernelMatrix, ids: Array, memory: float, least: float = WORTH_KEEPING
+) -> KernelMatrix:
+    """K, with `memory` bytes for its rows and columns `ids` if a value costs enough to keep."""
+    worthwhile = K.cost > least and len(ids) > FEWEST_ROWS and not isinstance(K, LinearMatrix)
+    return CachedMatrix(K, ids, memory) if worthwhile else K
+
+
+class CachedMatrix(KernelMatrix):
+    """Line `lines[j]` of `store` is K[ids, j], and row i of K is at `places[i]` in a line."""
+
+    def __init__(self, K: KernelMatrix, ids: Array, memory: float) -> None:
+        super().__init__(K.context)
+        self.K, self.ids, self.memory = K, ids, memory
+        self.dtype, self.cost = K.dtype, K.cost
+        self.places, self.lines = np.full((2, ids.max() + 1), -1)
+        self.places[ids] = np.arange(len(ids))
+        self.used = 0
+        self._kernels = K.context.kernels.pairwise
+
+    @cached_property
+    def store(self) -> Array:
+        m = len(self.ids)
+        return np.empty(
+            (int(min(self.memory // (m * np.dtype(self.dtype).itemsize), m)), m), self.dtype
+        )
+
+    @cached_property
+    def fast(self) -> KernelMatrix:
+        return self if self.K.fast is self.K else CachedMatrix(self.K.fast, self.ids, self.memory)
+
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        self._kernels.stored_block(self.store, self.lines[rows], self.places[cols], out)
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        kept = self.lines[rows] >= 0
+        if not kept.any():
+            return self.K.block(rows, cols)
+        out = self._padded(len(rows), len(cols))
+        self._kernels.stored_block(self.store, self.lines[rows].clip(0), self.places[cols], out)
+        if not kept.all():
+            out[~kept] = self.K.block(rows[~kept], cols)
+        return out
+
+    def product(self, rows: Array, cols: Array, coef: Array) -> Array:
+        if len(rows) * self.cost < len(self.ids) * READ_COST:
+            return self.K.product(rows, cols, coef)
+        if 4 * len(rows) > len(self.ids):
+            self._keep(cols[self.lines[cols] < 0][: len(self.store) - self.used])
+        kept = self.lines[cols] >= 0
+        lines, weights, sums = self.lines[cols[kept]], coef[kept], np.zeros(len(self.ids))
+
+        def add(at: slice) -> None:
+            self._kernels.stored_sum(self.store, lines, weights, at.start, sums[at])
+
+        team = self.context.team
+        team.map(add, team.split(len(sums), len(sums) * len(lines)))
+        return sums[self.places[rows]] + self.K.product(rows, cols[~kept], coef[~kept])
+
+    def _keep(self, cols: Array) -> None:
+        for first in range(0, len(cols), TILE):
+            chunk = cols[first : first + TILE]
+            self.K.write(self.ids, chunk, self.store[self.used : self.used + len(chunk)].T)
+            self.lines[chunk] = self.used + np.arange(len(chunk))
+            self.used += len(chunk)

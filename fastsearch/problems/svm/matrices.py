@@ -1,0 +1,173 @@
+"""K[i, j] = k(a_i, b_j), reached in blocks and products so that it is never stored whole."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
+
+TILE = 1024  # A task takes at most this many columns; one that stores its values, as many rows.
+PADDING = 16  # Rows of a block hold whole vectors.
+FLOAT32_RANGE = 1e-15, 1e15
+
+
+class KernelMatrix(ABC):
+    """`rows` and `cols` are arrays of indices."""
+
+    dtype: Any = np.float64
+    cost: float  # The time of one value, in multiply-adds.
+    threaded = True
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        """out = K[rows, cols], on this thread."""
+
+    @property
+    def fast(self) -> "KernelMatrix":
+        """This matrix in float32, where that is worth trying."""
+        return self
+
+    def block(self, rows: Array, cols: Array) -> Array:
+        """K[rows, cols], and a few more columns of zeros."""
+        out = self._padded(len(rows), len(cols))
+        self.write(rows, cols, out[:, : len(cols)])
+        return out
+
+    def write(self, rows: Array, cols: Array, out: Array) -> None:
+        """out = K[rows, cols], on all threads."""
+        self._share(lambda at: self.fill(rows[at], cols, out[at]), len(rows), len(cols), True)
+
+    def _padded(self, m: int, width: int) -> Array:
+        out = np.empty((m, -(-width // PADDING) * PADDING), self.dtype)
+        out[:, width:] = 0
+        return out
+
+    def product(self, rows: Array, cols: Array, coef: Array) -> Array:
+        """K[rows, cols] @ coef, for a vector or a matrix."""
+        out = np.zeros((len(rows), *coef.shape[1:]))
+        chunks = [slice(k, k + TILE) for k in range(0, len(cols), TILE)]
+        for chunk in chunks if len(rows) else []:
+            self._add_product(rows, cols[chunk], coef[chunk], out)
+        return out
+
+    def _add_product(self, rows: Array, cols: Array, coef: Array, out: Array) -> None:
+        def add(at: slice) -> None:
+            values = np.empty((len(rows[at]), len(cols)), self.dtype)
+            self.fill(rows[at], cols, values)
+            out[at] += values @ coef
+
+        self._share(add, len(rows), len(cols), True)
+
+    def _share(self, task: Callable[[slice], None], m: int, width: int, stores: bool) -> None:
+        """Run the task on pieces of range(m). A multiply-add is far cheaper than a read of X."""
+        team = self.context.team
+        pieces = team.split(m, m * width * self.cost / 48) if self.threaded else [slice(0, m)]
+        if stores and pieces[0].stop > TILE:
+            pieces = [slice(k, k + TILE) for k in range(0, m, TILE)]
+        if self.threaded:
+            team.map(task, pieces)
+        else:
+            for piece in pieces:
+                task(piece)
+
+
+class DotMatrix(KernelMatrix):
+    """f(<a_i, b_j> + s_i + t_j): every built-in kernel. `left` is (A, s) and `right` is (B, t)."""
+
+    def __init__(
+        self, left: tuple[Any, Array], right: tuple[Any, Array], form: Form, context: Context
+    ) -> None:
+        super().__init__(context)
+        self.left, self.right, self.form = left, right, form
+        A = left[0]
+        self.dtype = A.dtype
+        self.cost = 16 + A.size / A.shape[0] * (1 if isinstance(A, np.ndarray) else 3)
+        self._kernels = context.kernels.pairwise
+
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        self._kernels.block(*self.left, rows, *self.right, cols, self.form, out)
+
+    def _add_product(self, rows: Array, cols: Array, coef: Array, out: Array) -> None:
+        if coef.ndim > 1:
+            return super()._add_product(rows, cols, coef, out)
+
+        def add(at: slice) -> None:
+            self._kernels.product(*self.left, rows[at], *self.right, cols, self.form, coef, out[at])
+
+        self._share(add, len(rows), len(cols), self.context.kernels.backend == "numpy")
+
+    @cached_property
+    def fast(self) -> KernelMatrix:
+        (A, s), (kind, scale, offset, degree) = self.left, self.form
+        largest = squared_norms(A).max() if kind != "exp" else -2 * s.min()
+        reach = scale * largest + abs(offset)
+        limit = FLOAT32_RANGE[1] ** (1 / max(degree, 1)) if kind == "power" else 1e3
+        if not (FLOAT32_RANGE[0] < largest < FLOAT32_RANGE[1] and 1e-2 < reach < limit):
+            return self
+        points = _single(A), s.astype(np.float32)
+        return DotMatrix(points, points, self.form, self.context)
+
+
+class LinearMatrix(DotMatrix):
+    """A B', whose products need no kernel values at all."""
+
+    def product(self, rows: Array, cols: Array, coef: Array) -> Array:
+        A, w = self.left[0], self.right[0][cols].T @ coef
+        return (A @ w)[rows] if 4 * len(rows) > A.shape[0] else A[rows] @ w
+
+    @property
+    def fast(self) -> KernelMatrix:
+        return self
+
+
+class FunctionMatrix(KernelMatrix):
+    """`function(rows, cols)` gives the values: a user's kernel, or a precomputed one."""
+
+    def __init__(
+        self, function: Callable[..., Array], cost: float, threaded: bool, context: Context
+    ) -> None:
+        super().__init__(context)
+        self.function, self.cost, self.threaded = function, cost, threaded
+
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        values = self.function(rows, cols)
+        if values.shape != out.shape:
+            raise ValueError(
+                f"kernel(A, B) must have a row for each row of A and a column for each row of B: "
+                f"shape {out.shape}, not {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel returned NaN or infinity.")
+        out[:] = values
+
+
+class StoredMatrix(KernelMatrix):
+    """The user's precomputed values."""
+
+    cost = 100
+
+    def __init__(self, values: Array, columns: Array, context: Context) -> None:
+        super().__init__(context)
+        self.values, self.columns = values, columns
+
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        self.context.kernels.pairwise.stored_block(self.values, rows, self.columns[cols], out)
+
+
+def squared_norms(A: Any) -> Array:
+    return np.vecdot(A, A) if isinstance(A, np.ndarray) else A.power(2) @ np.ones(A.shape[1])
+
+
+def _single(A: Any) -> Any:
+    if isinstance(A, np.ndarray):
+        return A.astype(np.float32)
+    return type(A)((A.data.astype(np.float32), A.indices, A.indptr), A.shape)

@@ -1,0 +1,158 @@
+"""Right answers: closed forms, published values, LIBSVM, and a general QP solver."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse
+from sklearn import svm
+from sklearn.datasets import load_svmlight_file
+from sklearn.metrics.pairwise import rbf_kernel
+
+from fastsearch import SVC, SVR, certify
+
+KERNELS = [
+    {"kernel": "linear"},
+    {"kernel": "rbf", "C": 5},
+    {"kernel": "poly", "degree": 2, "coef0": 1, "gamma": "auto"},
+    {"kernel": "sigmoid", "gamma": 0.01},
+]
+
+
+def test_the_small_hard_margin_case(backend):
+    X, y = [[3, 3], [4, 3], [1, 1]], [1, 1, -1]
+    model = SVC(kernel="linear", C=np.inf, backend=backend).fit(X, y)
+    assert_allclose(model.coef_, [[0.5, 0.5]])
+    assert_allclose(model.intercept_, [-2])
+    assert_array_equal(model.support_, [2, 0])
+    assert_allclose(model.dual_coef_, [[-0.25, 0.25]])
+    assert_allclose(model.margin_, [2**0.5])
+    assert_allclose([model.certificate_.primal, model.certificate_.dual], 0.25)
+
+
+def test_heart_scale(shared_data, backend):
+    known = json.loads((shared_data / "reference/published.json").read_text())["heart_scale"]
+    X, y = load_svmlight_file(shared_data / "svmlight/heart_scale")
+    model = SVC(C=known["C"], gamma=known["gamma"], backend=backend).fit(X, y)
+    assert model.certificate_.dual == pytest.approx(-known["obj"], abs=1e-4)
+    assert model.intercept_[0] == pytest.approx(-known["rho"], abs=2e-3)
+    assert len(model.support_) == known["n_sv"]
+    assert np.sum(abs(model.dual_coef_.data) == 1) == known["n_bounded_sv"]
+
+
+@pytest.mark.parametrize("run", range(3))
+def test_svmguide1(shared_data, run):
+    published = json.loads((shared_data / "reference/published.json").read_text())
+    known = published["svmguide1"]["runs"][run]
+    X, y = load_svmlight_file(shared_data / "svmlight/svmguide1")
+    T, t = load_svmlight_file(shared_data / "svmlight/svmguide1.t")
+    if known["scaled"]:
+        low, width = X.toarray().min(axis=0), np.ptp(X.toarray(), axis=0)
+        X, T = (2 * (A.toarray() - low) / width - 1 for A in (X, T))
+    model = SVC(C=known["C"], gamma=known["gamma"]).fit(X, y)
+    assert np.sum(model.predict(T) == t) == known["correct_of_4000"]
+    if "obj" in known:
+        assert model.certificate_.dual == pytest.approx(-known["obj"], abs=2e-3)
+        assert model.intercept_[0] == pytest.approx(-known["rho"], abs=5e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("options", KERNELS, ids=lambda o: o["kernel"])
+def test_classifier_matches_libsvm(clf, backend, options, classes):
+    X, y = clf(120, 4, classes)
+    weights = np.random.default_rng(1).uniform(0.5, 2, 120)
+    options = {"gamma": 0.3, "tol": 1e-7, "class_weight": {1: 2.0}} | options
+    ours = SVC(**options, backend=backend).fit(X, y, weights)
+    theirs = svm.SVC(**options).fit(X, y, weights)
+    for name in ("support_", "n_support_", "support_vectors_", "class_weight_", "shape_fit_"):
+        assert_array_equal(getattr(ours, name), getattr(theirs, name))
+    assert_allclose(ours.dual_coef_, theirs.dual_coef_, atol=2e-3)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+    for shape in ("ovr", "ovo"):
+        ours.decision_function_shape = theirs.decision_function_shape = shape
+        assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
+    if options["kernel"] == "linear":
+        assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", KERNELS, ids=lambda o: o["kernel"])
+def test_regressor_matches_libsvm(reg, backend, options):
+    X, y = reg(80, 4)
+    ours = SVR(**options, tol=1e-7, backend=backend).fit(X, y)
+    theirs = svm.SVR(**options, tol=1e-7).fit(X, y)
+    assert_array_equal(ours.support_, theirs.support_)
+    assert_array_equal(ours.n_support_, theirs.n_support_)
+    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_dual_matches_a_general_qp_solver(clf, backend, seed):
+    X, y = clf(25, 3, seed=seed)
+    signs = 2.0 * y - 1
+    Q = np.outer(signs, signs) * rbf_kernel(X, gamma=0.5)
+    best = optimize.minimize(
+        lambda a: (a @ Q @ a / 2 - a.sum(), Q @ a - 1),
+        np.zeros(25),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 3)] * 25,
+        constraints=optimize.LinearConstraint(signs, 0, 0),
+        options={"ftol": 1e-13, "maxiter": 500},
+    )
+    rough = SVC(C=3, gamma=0.5, tol=0.3, backend=backend).fit(X, y).certificate_
+    assert rough.dual < -best.fun < rough.primal
+    model = SVC(C=3, gamma=0.5, tol=1e-10, backend=backend).fit(X, y)
+    assert_allclose([model.certificate_.dual, model.certificate_.primal], -best.fun, rtol=1e-8)
+    assert_allclose(abs(model.dual_coef_[0]), best.x[model.support_], atol=1e-4)
+
+
+@pytest.mark.parametrize("shrinking", [True, False])
+@pytest.mark.parametrize("options", KERNELS, ids=lambda o: o["kernel"])
+def test_many_blocks_match_libsvm(clf, options, shrinking):
+    X, y = clf(2500, 6)
+    ours = SVC(**options, shrinking=shrinking).fit(X, y)
+    assert certify(ours, X, y).converged
+    theirs = svm.SVC(**options).fit(X, y)
+    assert_allclose(ours.decision_function(X[:200]), theirs.decision_function(X[:200]), atol=0.01)
+
+
+def test_many_blocks_of_regression(reg, backend):
+    X, y = reg(1300, 4)
+    ours = SVR(backend=backend).fit(X, y)
+    assert certify(ours, X, y).converged
+    assert_allclose(ours.predict(X), svm.SVR().fit(X, y).predict(X), atol=0.01)
+
+
+def test_a_tolerance_beyond_float32_is_met(clf):
+    X, y = clf(2500, 6)
+    assert certify(SVC(tol=1e-9).fit(X, y), X, y).kkt_violation <= 1e-9
+
+
+@pytest.mark.parametrize("cache_size", [1e-6, 1, 200])
+def test_the_cache_changes_nothing(clf, backend, cache_size):
+    X, y = clf(1200, 200)
+    model = SVC(cache_size=cache_size, backend=backend).fit(X, y)
+    assert certify(model, X, y).converged
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly"])
+def test_wide_sparse_rows_match_libsvm(backend, kernel):
+    X = sparse.random(700, 3000, density=0.01, format="csr", random_state=0)
+    y = X[:, :1500].sum(axis=1).A1 > X[:, 1500:].sum(axis=1).A1
+    ours, theirs = SVC(kernel=kernel, backend=backend).fit(X, y), svm.SVC(kernel=kernel).fit(X, y)
+    assert sparse.issparse(ours.support_vectors_) and sparse.issparse(ours.dual_coef_)
+    for T in (X[:50], X[:50].toarray()):
+        assert_allclose(ours.decision_function(T), theirs.decision_function(T), atol=0.01)
+
+
+def test_mostly_zero_dense_rows_with_a_far_column():
+    rng = np.random.default_rng(0)
+    X = (rng.random((2100, 60)) < 0.08) * 1.0
+    X[:, 0] = 1e9 + rng.normal(size=2100)
+    y = X[:, 0] - 1e9 + X[:, 1:20].sum(axis=1) > 1.5
+    ours = SVC(gamma=0.1).fit(X, y)
+    near = X - np.eye(60)[0] * 1e9
+    theirs = svm.SVC(gamma=0.1).fit(near, y)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(near), atol=0.01)
