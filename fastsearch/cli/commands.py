@@ -1,0 +1,143 @@
+"""What fit, predict and show do. Each returns the command's exit code."""
+
+import os
+import signal
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+import fastsearch
+from fastsearch.cli import picture
+from fastsearch.cli.arguments import STOPPED_SHORT, SUCCESS
+from fastsearch.cli.summary import report
+from fastsearch.io.atomic import replacing
+from fastsearch.io.dataset import Dataset, Layout, Request
+from fastsearch.io.models import load, save
+from fastsearch.io.predictions import write_predictions
+from fastsearch.io.reading import read
+from fastsearch.runtime.context import stop_requested
+from fastsearch.runtime.rules import COMMON, check_all
+
+
+def fit(options: Namespace) -> int:
+    model, settings = _estimator(options)
+    inputs = [options.path, *(options.target or []), options.weight]
+    _check_output(options.out, inputs)
+    _check_output(options.plot, [*inputs, options.out, options.warm_start])
+    if options.plot:
+        picture.check(options.plot)
+    if is_classifier(model) and len(options.target or []) > 1:
+        raise ValueError("A classifier takes one --target.")
+    data = _read(options, model, fitting=True, labels=is_classifier(model))
+    with _stopping_on_sigterm():
+        seconds = _fit(model, data, settings)
+        if options.out:
+            save(model, options.out)
+        terminated = stop_requested.is_set()
+    print(report(model, options.json, rows=data.X.shape[0], seconds=seconds), flush=True)
+    if options.plot and not terminated:
+        picture.save(model, data, options.plot)
+    return SUCCESS if model.certificate_.converged else STOPPED_SHORT
+
+
+def predict(options: Namespace) -> int:
+    model = load(options.model)
+    _check_output(options.out, [options.path, options.model])
+    if options.probabilities and not hasattr(model, "predict_proba"):
+        raise ValueError(f"This {type(model).__name__} gives no probabilities.")
+    X = _read(options, model).X
+    vars(model).pop("feature_names_in_", None)  # X is matched by name already, and has none.
+    columns = _named("prediction", model.predict(X))
+    if options.probabilities:
+        columns |= _named("probability", model.predict_proba(X), model.classes_)
+    if options.out:
+        with replacing(options.out, "w", encoding="utf-8", newline="") as file:
+            write_predictions(file, columns)
+    else:
+        write_predictions(sys.stdout, columns)
+    return SUCCESS
+
+
+def show(options: Namespace) -> int:
+    print(report(load(options.model), options.json))
+    return SUCCESS
+
+
+def _estimator(options: Namespace) -> tuple[Any, dict[str, Any]]:
+    """The model to fit, and the parameters that hold for this run alone."""
+    if not (options.model or options.warm_start):
+        raise ValueError("Name the model with --model, or go on from one with --warm-start.")
+    model = load(options.warm_start) if options.warm_start else getattr(fastsearch, options.model)()
+    name, chosen = type(model).__name__, dict(options.set or [])
+    if options.model not in (None, name):
+        raise ValueError(f"--model asks for {options.model}, but {options.warm_start} is a {name}.")
+    settings: dict[str, Any] = {} if "verbose" in chosen else {"verbose": sys.stderr.isatty()}
+    if options.max_time is not None:
+        settings["max_time"] = options.max_time
+    if options.warm_start:
+        if "warm_start" not in model.get_params():
+            raise ValueError(f"{name} cannot go on from a saved model; fit it afresh.")
+        settings["warm_start"] = True
+    model.set_params(**chosen)
+    check_all(COMMON | model._rules, vars(model) | settings)  # Before a long read, not after it.
+    return model, settings
+
+
+def _check_output(path: Path | None, inputs: list[Any]) -> None:
+    """Refuse now what would fail after a long fit, or would destroy an input."""
+    if path is None:
+        return
+    if any(other and Path(other).resolve() == path.resolve() for other in inputs):
+        raise ValueError(f"Will not write {path}: the command uses that file for something else.")
+    folder = path.resolve().parent
+    if path.is_dir():
+        raise ValueError(f"Cannot write {path}: it is a folder.")
+    if not (path.exists() and not path.is_file()) and not os.access(f"{folder}/", os.W_OK):
+        raise ValueError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+
+
+def _read(options: Namespace, model: Any, **purpose: Any) -> Dataset:
+    given = {field.name: getattr(options, field.name, None) for field in fields(Request)}
+    flags = {name: value for name, value in given.items() if value is not None}
+    return read(Request(**flags | purpose, layout=Layout.of(model)))
+
+
+def _fit(model: Any, data: Dataset, settings: dict[str, Any]) -> float:
+    """Fit under the run's `settings`, which the saved model does not keep; the seconds it took."""
+    own = {name: getattr(model, name) for name in settings}
+    layout = Layout.of(model) or data.layout
+    vars(model).pop("feature_names_in_", None)
+    start = perf_counter()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # The summary and the exit code say it.
+        model.set_params(**settings).fit(data.X, data.y, sample_weight=data.weights)
+    seconds = perf_counter() - start
+    layout.record(model.set_params(**own))
+    return seconds
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    previous = signal.signal(signal.SIGTERM, lambda *_: stop_requested.set())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        stop_requested.clear()
+
+
+def _named(name: str, values: Any, suffixes: Any = None) -> dict[str, Any]:
+    if values.ndim == 1:
+        return {name: values}
+    suffixes = np.arange(values.shape[1]) + 1 if suffixes is None else suffixes
+    return {f"{name}_{suffix}": column for suffix, column in zip(suffixes, values.T, strict=True)}

@@ -1,0 +1,139 @@
+"""An estimator's state as a JSON tree plus plain arrays, and back, with no pickle.
+
+What JSON lacks becomes {"tag": content}. Only the classes that `known_class` lists can be named,
+so a file cannot choose code to run.
+"""
+
+from collections.abc import Mapping
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import fastsearch
+from fastsearch.runtime.arrays import Array
+
+ESTIMATORS = tuple(
+    name for name, home in fastsearch._HOMES.items() if "estimators" in home and name[0].isupper()
+)
+RECORDS = ("Certificate", "InverseTime")
+SPLITTERS = (
+    *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
+    *("ShuffleSplit", "StratifiedShuffleSplit", "LeaveOneOut", "LeavePOut", "PredefinedSplit"),
+    *("RepeatedKFold", "RepeatedStratifiedKFold"),
+)
+
+
+def known_class(name: str) -> Any:
+    """The class of that name that a file may hold, or None."""
+    if name in ESTIMATORS + RECORDS:
+        return getattr(fastsearch, name)
+    if name in SPLITTERS:
+        from sklearn import model_selection
+
+        return getattr(model_selection, name)
+    return None
+
+
+def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
+    """The tree for a value. Its arrays are added to `arrays`; `where` names it in an error."""
+
+    def each(items: Any) -> list[Any]:
+        return [encode(item, arrays, where) for item in items]
+
+    def keep(array: Any) -> str:
+        key = f"{where}.{len(arrays)}"
+        arrays[key] = np.asarray(array)
+        return key
+
+    match value:
+        case np.generic():
+            return {"scalar": keep(value)}
+        case float() if not isfinite(value):
+            return {"float": repr(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case list() | range():
+            return each(value)
+        case tuple():
+            return {"tuple": each(value)}
+        case dict():
+            return {"dict": [each(pair) for pair in value.items()]}
+        case np.ma.MaskedArray():
+            return {"masked": each([value.data, np.ma.getmaskarray(value)])}
+        case np.ndarray() if value.dtype.hasobject:
+            return {"objects": [value.shape, each(value.flat)]}
+        case np.ndarray():
+            return {"array": keep(value)}
+        case sparse.sparray() | sparse.spmatrix():
+            rows, kind = value.tocsr(), "array" if isinstance(value, sparse.sparray) else "matrix"
+            parts = each([rows.data, rows.indices, rows.indptr])
+            return {f"sparse_{kind}": [value.format, value.shape, *parts]}
+        case np.random.RandomState():
+            return {"random_state": each(value.get_state())}
+        case type() if value is known_class(value.__name__):  # A repeated splitter holds one.
+            return {"class": value.__name__}
+        case _ if type(value) is known_class(type(value).__name__):
+            state = {name: encode(v, arrays, f"{where}.{name}") for name, v in vars(value).items()}
+            return {"object": [type(value).__name__, state]}
+        case _ if hasattr(value, "__array__"):  # Such as a pandas Series of penalty weights.
+            return encode(np.asarray(value), arrays, where)
+    raise _refusal(value, where)
+
+
+def _refusal(value: Any, where: str) -> ValueError:
+    kind = type(value).__name__
+    what = "a function" if callable(value) else f"a {kind} object"
+    return ValueError(
+        f"Cannot save {where}: it is {what}, and a saved model holds only data, so that loading it "
+        "runs no code. Use pickle or joblib for this model."
+    )
+
+
+def decode(tree: Any, arrays: Mapping[str, Array]) -> Any:
+    """The value that `encode` turned into this tree."""
+
+    def each(trees: list[Any]) -> list[Any]:
+        return [decode(item, arrays) for item in trees]
+
+    match tree:
+        case None | bool() | int() | float() | str():
+            return tree
+        case list():
+            return each(tree)
+        case {"scalar": key}:
+            return arrays[key][()]
+        case {"float": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(each(items))
+        case {"dict": pairs}:
+            return dict(each(pairs))
+        case {"masked": parts}:
+            return np.ma.MaskedArray(*each(parts))
+        case {"objects": [shape, items]}:
+            return np.fromiter(each(items), object).reshape(shape)
+        case {"array": key}:
+            return np.asarray(arrays[key])
+        case {"sparse_array": [layout, shape, *parts]}:
+            return _checked(sparse.csr_array(tuple(each(parts)), tuple(shape)), layout)
+        case {"sparse_matrix": [layout, shape, *parts]}:
+            return _checked(sparse.csr_matrix(tuple(each(parts)), tuple(shape)), layout)
+        case {"random_state": state}:
+            generator = np.random.RandomState()
+            generator.set_state(tuple(each(state)))
+            return generator
+        case {"class": name} if known_class(name):
+            return known_class(name)
+        case {"object": [name, state]} if kind := known_class(name):
+            # An estimator starts from its defaults, which cover parameters newer than the file.
+            instance = kind() if name in ESTIMATORS else object.__new__(kind)
+            vars(instance).update(zip(state, each(list(state.values())), strict=True))
+            return instance
+    raise ValueError(f"it holds the unknown entry {str(tree)[:60]}")
+
+
+def _checked(rows: Any, layout: str) -> Any:
+    rows.check_format(full_check=True)
+    return rows.asformat(layout)

@@ -1,0 +1,103 @@
+"""What the command asks of a data file, and what it gets, whatever the format."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastsearch.runtime.arrays import Array
+
+MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A model's columns, which later files are matched to."""
+
+    count: int
+    names: Sequence[str] | None = None
+    first_index: int | None = None  # What an svmlight file calls the first of them.
+
+    @staticmethod
+    def of(model: Any) -> "Layout | None":
+        """The layout of a fitted model."""
+        if not hasattr(model, "n_features_in_"):
+            return None
+        names = getattr(model, "feature_names_in_", None)
+        return Layout(model.n_features_in_, names, getattr(model, "_first_index", None))
+
+    def record(self, model: Any) -> None:
+        if self.names is not None:
+            model.feature_names_in_ = np.array(self.names, object)
+        if self.first_index is not None:
+            model._first_index = self.first_index
+
+
+@dataclass(frozen=True)
+class Request:
+    """A file and how to read it. Most fields are the command's flags of the same name."""
+
+    path: Path
+    fitting: bool = False  # Whether targets are wanted,
+    labels: bool = False  # and whether they are classes.
+    layout: Layout | None = None
+    format: str | None = None
+    target: Sequence[str] = ()
+    weight: str | None = None
+    ignore: Sequence[str] = ()
+    sep: str | None = None
+    skip: int | None = None
+    decimal: str = "."
+    encoding: str = "utf-8"
+    no_header: bool = False
+    first_index: int | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    X: Any
+    layout: Layout
+    y: Array | None = None
+    weights: Array | None = None
+
+
+def listing(names: Sequence[Any], most: int = 12) -> str:
+    """The first few names, quoted so that spaces and control characters show."""
+    shown = ", ".join(repr(name[:60] if isinstance(name, str) else name) for name in names[:most])
+    return shown + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def is_number(text: str) -> bool:
+    try:
+        return bool(np.isfinite(float(text)))
+    except ValueError:
+        return False
+
+
+def as_labels(y: Array) -> Array:
+    """Classes that are written back as they were read: integers where that holds, else text."""
+    if y.dtype.kind == "f":
+        whole = np.abs(y).max() < 2**53 and np.array_equal(y, y.round())
+        return y.astype(np.int64) if whole else y
+    if y.dtype.kind != "O":
+        return y
+    classes = sorted(set(y))
+    if len(classes) > max(20, len(y) / 2):
+        raise ValueError(
+            f"The target has {len(classes):,} classes in {len(y):,} rows. Is it the right column, "
+            "and does it need a regression model?"
+        )
+    _warn_of_false_classes(classes)
+    plain = all(c.removeprefix("-").isdecimal() and len(c) < 19 for c in classes)
+    return y.astype(np.int64) if plain and all(str(int(c)) == c for c in classes) else y
+
+
+def _warn_of_false_classes(classes: list[str]) -> None:
+    meanings = {float(c) if is_number(c) else c.casefold() for c in classes}
+    if len(meanings) < len(classes):
+        warnings.warn(f"Each spelling is a class of its own: {listing(classes)}.", stacklevel=2)
+    for label in sorted(set(classes) & set(MISSING)):
+        warnings.warn(f"The label {label!r} counts as a class, not as missing.", stacklevel=2)

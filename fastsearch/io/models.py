@@ -1,0 +1,87 @@
+"""Saved models: one .npz of plain arrays and a JSON header, which runs no code when loaded."""
+
+import json
+import os
+import zlib
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+import fastsearch
+from fastsearch.io.atomic import replacing
+from fastsearch.io.codec import ESTIMATORS, decode, encode, known_class
+from fastsearch.runtime.arrays import Array
+
+FORMAT = 1
+HEADER = "fastsearch"
+DAMAGE = (
+    *(BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
+    *(ValueError, TypeError, LookupError, AttributeError),
+)
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one .npz file, atomically.
+
+    Parameters
+    ----------
+    model : a fitted fastsearch estimator. One that holds a function, such as a kernel, a `Loss`
+        or a scorer, is refused with a ValueError.
+    path : the file to write, named exactly so. If saving fails, an older file stays as it was.
+    """
+    from sklearn.utils.validation import check_is_fitted
+
+    if not _is_estimator(model):
+        kind = f"{type(model).__module__}.{type(model).__name__}"
+        raise TypeError(f"save takes one of fastsearch's own estimators, not a {kind}.")
+    check_is_fitted(model)
+    arrays: dict[str, Array] = {}
+    tree = encode(model, arrays, type(model).__name__)
+    header = {"format": FORMAT, "version": fastsearch.__version__, "model": tree}
+    arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with replacing(path) as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the estimator that `save` wrote, with its parameters and everything that it fitted.
+
+    A file that is truncated, damaged, of another kind or of a newer format raises a ValueError.
+    """
+    with open(path, "rb") as file:
+        try:
+            with NpzFile(file, allow_pickle=False) as archive:
+                return _model(archive)
+        except BadZipFile as error:
+            reason = f"it is truncated, damaged or not an .npz file ({error})"
+        except _Unreadable as error:
+            reason = str(error)
+        except DAMAGE as error:
+            reason = f"it is damaged ({error})"
+    raise ValueError(f"Cannot load a model from {path}: {reason}.")
+
+
+class _Unreadable(Exception):
+    """A sound archive that holds no model for this version."""
+
+
+def _model(archive: NpzFile) -> Any:
+    if HEADER not in archive:
+        raise _Unreadable("it is an archive, but not one that fastsearch.save wrote")
+    header = json.loads(archive[HEADER].tobytes())
+    if header["format"] > FORMAT:
+        raise _Unreadable(
+            f"fastsearch {header['version']} wrote it in format {header['format']}, which is newer "
+            f"than this version's format {FORMAT}; upgrade fastsearch"
+        )
+    model = decode(header["model"], archive)
+    if not (_is_estimator(model) and hasattr(model, "n_features_in_")):
+        raise _Unreadable("it holds no fitted estimator")
+    return model
+
+
+def _is_estimator(value: Any) -> bool:
+    name = type(value).__name__
+    return name in ESTIMATORS and type(value) is known_class(name)

@@ -1,0 +1,196 @@
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from fastsearch.io import tables
+from fastsearch.io.dataset import Layout, Request
+from fastsearch.io.predictions import write_predictions
+from fastsearch.io.reading import read
+
+X, Y = [[1.5, 2], [4, -5.25], [7, 8]], [3, 6, 9]
+PLAIN = "a,b,y\n1.5,2,3\n4,-5.25,6\n7,8,9\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(content, name="data.csv", **flags):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(Request(tmp_path / name, **{"fitting": True, "target": ["y"]} | flags))
+
+    return table
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (PLAIN, {}),
+        (PLAIN.replace(",", "\t"), {"name": "data.TSV"}),
+        (PLAIN.replace(",", "\t"), {"sep": r"\t"}),
+        (PLAIN.replace(",", ";"), {}),
+        (PLAIN.replace(",", ", "), {}),
+        (PLAIN.replace(",", " "), {"sep": " ", "name": "data.txt", "format": "csv"}),
+        (PLAIN.replace("\n", "\r\n").strip(), {}),
+        ("\ufeff" + PLAIN, {}),
+        (PLAIN.encode("utf-16"), {"encoding": "utf-16"}),
+        ("My export\n\nof today\n" + PLAIN + "\n\n", {}),
+        ("Export;;\n" + PLAIN.replace(",", ";"), {"skip": 1}),
+        (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (gzip.compress(PLAIN.encode()), {"name": "data.csv.gz"}),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, dict) else "",
+)
+def test_dialects_give_the_same_numbers(table, content, flags):
+    data = table(content, **flags)
+    assert data.layout == Layout(2, ["a", "b"])
+    assert_array_equal(data.X, X)
+    assert_array_equal(data.y, Y)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (PLAIN.replace("-5.25", ""), {}, "'b', row 2 .* missing"),
+        (PLAIN.replace("-5.25", "NaN"), {}, "'b', row 2 .*'NaN' is not a finite"),
+        (PLAIN.replace("-5.25", "1e999"), {}, "'b', row 2 .*'1e999' is not a finite"),
+        (PLAIN.replace("7", "red"), {}, "'a', row 3 .*'red'.*--ignore"),
+        (PLAIN.replace("4,", "#4,"), {}, "'a', row 2 .*'#4'"),
+        (PLAIN.replace("9", "cat"), {}, "'y', row 3 .*classifier"),
+        (PLAIN.replace("9", ""), {"labels": True}, "'y', row 3 .* missing"),
+        ("Export;;\n" + PLAIN.replace(",", ";"), {}, "found: 'Export'.*--skip"),
+        (PLAIN.replace(",", ";").replace(".", ","), {}, "'1,5'.*found: 'a', 'b', 'y'.*--decimal"),
+        (PLAIN.replace(",", ";"), {"decimal": ","}, "'1.5' is not"),
+        (PLAIN + "Total 3\n", {}, "found: 'a,b,y'.*--sep.*footer"),
+        (PLAIN + "Total 3\n", {"sep": ","}, "Line: 5.*footer"),
+        (PLAIN.replace(",6", ""), {"sep": ","}, "Line: 3"),
+        (PLAIN.replace("a,b,y\n", ""), {"target": ["3"]}, "only numbers.*--no-header"),
+        (PLAIN.replace("b", "a"), {}, "More than one column is named 'a'"),
+        (PLAIN.replace("a", "é").encode("latin-1"), {}, "--encoding"),
+        (PLAIN, {"target": []}, "--target.*'a', 'b', 'y'"),
+        (PLAIN, {"ignore": ["c"]}, "No column is named 'c'"),
+        (PLAIN, {"ignore": ["a", "b"]}, "No column is left"),
+        (PLAIN, {"name": "data.txt"}, "read as svmlight.*--format"),
+        (PLAIN, {"name": "data.parquet"}, "data.parquet"),
+        (PLAIN, {"name": "data.npy"}, "not a whole .npy"),
+        (PLAIN, {"layout": Layout(3)}, "2 features, but the model has 3"),
+        ("a,b,y\n", {}, "no rows"),
+        ("", {}, "is empty"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_bad_tables_name_the_cause(table, content, flags, message):
+    with pytest.raises(ValueError, match=message):
+        table(content, **flags)
+
+
+def test_a_late_fraction_is_not_rounded(table):
+    assert table("a,y\n" + "1,2\n" * 50_000 + "0.4,2\n").X[-1, 0] == 0.4
+
+
+def test_a_late_fault_is_found_at_its_row(table, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_CELLS", 5000)
+    with pytest.raises(ValueError, match=r"'a', row 50001 .*'x'"):
+        table("a,y\n" + "1,2\n" * 50_000 + "x,2\n")
+    with pytest.raises(ValueError, match="Line: 50002"):
+        table("a,y\n" + "1,2\n" * 50_000 + "1,2,3\n")
+
+
+def test_a_large_table_becomes_a_memory_map_in_order(table, monkeypatch):
+    monkeypatch.setattr(tables, "IN_MEMORY", 1000)
+    monkeypatch.setattr(tables, "BATCH_CELLS", 1000)
+    data = table("a,y,b\n" + "".join(f"{i},{2 * i},{-i}\n" for i in range(5000)))
+    assert isinstance(data.X, np.memmap)
+    assert_array_equal(np.column_stack([data.X, data.y]), np.arange(5000)[:, None] * [1, -1, 2])
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [(["yes", "no"], ["yes", "no"]), (["007", "1"], ["007", "1"]), (["-1", "1"], [-1, 1])],
+)
+def test_labels_keep_their_spelling(table, labels, expected):
+    assert table("a,y\n1,{}\n2,{}\n".format(*labels), labels=True).y.tolist() == expected
+
+
+@pytest.mark.parametrize(("labels", "note"), [("1 1.0", "spelling"), ("cat NA", "'NA' counts")])
+def test_doubtful_labels_are_noted(table, labels, note):
+    with pytest.warns(UserWarning, match=note):
+        table("a,y\n1,{}\n2,{}\n".format(*labels.split()), labels=True)
+
+
+def test_a_real_target_is_refused_as_classes(table):
+    with pytest.raises(ValueError, match="50 classes in 50 rows"):
+        table("a,y\n" + "".join(f"1,{i}.5\n" for i in range(50)), labels=True)
+
+
+def test_empty_rows_and_nameless_columns_are_left_out_with_a_note(table):
+    with pytest.warns(UserWarning, match="no name"), pytest.warns(UserWarning, match="empty"):
+        data = table(",a,b,y\n0,1.5,2,3\n,,,\n1,4,-5.25,6\n2,7,8,9\n")
+    assert_array_equal(data.X, X)
+
+
+def test_names_are_only_text(table):
+    names = ['x"); DROP TABLE t; --', "it's", "A", "a", "$path", "#1"]
+    header = ",".join('"' + name.replace('"', '""') + '"' for name in names)
+    data = table(f"{header},y\n1,2,3,4,5,6,7\n", layout=Layout(6, names[::-1]))
+    assert data.X.tolist() == [[6, 5, 4, 3, 2, 1]]
+
+
+def test_a_path_is_not_a_pattern(table, tmp_path):
+    (tmp_path / "year=2020").mkdir()
+    table("a,b,y\n0,0,0\n", name="year=2020/it's1.csv")
+    assert_array_equal(table(PLAIN, name="year=2020/it's[1].csv").X, X)
+
+
+def test_no_header(table):
+    data = table(PLAIN.replace("a,b,y\n", ""), no_header=True, target=["3"])
+    assert_array_equal(data.X, X)
+
+
+def test_parquet(table):
+    frame = pd.DataFrame({"a": [1, 2], "b": [True, False], "w": [0.5, 2], "y": ["u", "v"]})
+    data = table(frame.to_parquet(), name="data.parquet", labels=True, weight="w")
+    assert (data.X.tolist(), list(data.y), list(data.weights)) == (
+        [[1, 1], [2, 0]],
+        ["u", "v"],
+        [0.5, 2],
+    )
+    for column in [1, None], pd.to_datetime(["2020-01-01"] * 2), [[1], [2]]:
+        with pytest.raises(ValueError, match="Column 'b', row"):
+            table(frame.assign(b=column).to_parquet(), name="data.parquet", labels=True)
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "expected"),
+    [
+        ("1 0:1 1:2 2:3", "1 1:5", [0, 5, 0]),
+        ("1 1:1 2:2 3:3", "1 2:5", [0, 5, 0]),
+        ("1 1:1 3:3", "1 1:4 3:6", [4, 0, 6]),
+    ],
+)
+def test_svmlight_columns_do_not_shift(table, train, test, expected):
+    layout = table(train, name="train", target=()).layout
+    assert table(test, name="test", target=(), layout=layout).X.toarray().tolist() == [expected]
+
+
+def test_svmlight_features_that_training_never_saw_are_noted(table):
+    layout = table("1 1:1 2:2", name="train", target=()).layout
+    with pytest.warns(UserWarning, match="features, 1 to 2: 2"):
+        data = table("1 0:9 1:4 2:5 3:9", name="test", target=(), layout=layout)
+    assert data.X.toarray().tolist() == [[4, 5]]
+
+
+def test_svmlight_first_index_is_not_guessed_for_another_model(table):
+    with pytest.raises(ValueError, match="--first-index"):
+        table("1 1:4", name="test", target=(), layout=Layout(2))
+    data = table("1 1:4", name="test", target=(), layout=Layout(2), first_index=0)
+    assert data.X.toarray().tolist() == [[0, 4]]
+
+
+def test_labels_are_written_as_text():
+    file, labels = io.StringIO(), np.array(["=1+1", "+1", "-", 'a,"b"', "007"], object)
+    with pytest.warns(UserWarning, match="apostrophe"):
+        write_predictions(file, {"prediction": labels})
+    assert file.getvalue().splitlines() == ["prediction", "'=1+1", "+1", "-", '"a,""b"""', "007"]
