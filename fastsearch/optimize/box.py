@@ -1,0 +1,84 @@
+"""Where the variables may go, and the scale on which a change in each is measured."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from fastsearch.optimize.inputs import real_array
+from fastsearch.runtime.arrays import Array
+
+EPS = float(np.finfo(float).eps)
+
+
+@dataclass
+class Box:
+    lower: Array
+    upper: Array
+    floor: Array  # The size of a variable that is near zero.
+    bounded: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+
+    @classmethod
+    def around(cls, x0: Array, bounds: Any = None) -> "Box":
+        """A start below 1 shows that its variable lives on a small scale; zero shows nothing."""
+        lower, upper = _limits(bounds, len(x0))
+        start = np.abs(np.clip(x0, lower, upper))
+        return cls(lower, upper, np.where(start > EPS, np.minimum(start, 1.0), 1.0))
+
+    def near(self, x: Array, radius: Array) -> "Box":
+        lower, upper = np.maximum(self.lower, x - radius), np.minimum(self.upper, x + radius)
+        return Box(lower, upper, self.floor)
+
+    def size(self, x: Array) -> Array:
+        return np.maximum(np.abs(x), self.floor)
+
+    def length(self, x: Array, step: Array) -> float:
+        """The largest relative change that `step` makes in a variable."""
+        return float((np.abs(step) / self.size(x)).max())
+
+    def clip(self, x: Array) -> Array:
+        return np.minimum(np.maximum(x, self.lower), self.upper) if self.bounded else x
+
+    def blocks(self, x: Array, d: Array) -> Array:
+        """Which variables lie on a bound that d points through."""
+        return ((x <= self.lower) & (d < 0)) | ((x >= self.upper) & (d > 0))
+
+    def inward(self, x: Array, d: Array) -> Array:
+        return np.where(self.blocks(x, d), 0.0, d) if self.bounded else d
+
+    def touches(self, x: Array) -> Array:
+        return (x <= self.lower) | (x >= self.upper)
+
+    def wall(self, x: Array, d: Array) -> float:
+        """The least t at which x + t d meets a bound, rounded up so that clipping lands on it."""
+        if not self.bounded:
+            return np.inf
+        room = np.where(d > 0, self.upper, self.lower) - x
+        return float(np.min(room / d, where=d != 0, initial=np.inf)) * (1 + 4 * EPS)
+
+    def roomy_side(self, x: Array) -> Array:
+        """+1 or -1 for each variable: towards its farther bound."""
+        return np.where(self.upper - x >= x - self.lower, 1.0, -1.0)
+
+
+def _limits(bounds: Any, n: int) -> tuple[Array, Array]:
+    if bounds is None:
+        return np.full(n, -np.inf), np.full(n, np.inf)
+    sides = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else _unzip(bounds)
+    lower, upper = (real_array("bounds", side) for side in sides)
+    if lower.shape not in ((1,), (n,)):
+        raise ValueError(f"bounds has {lower.size} entries, but there are {n} variables.")
+    if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
+        raise ValueError("bounds leave no room: each needs lower <= upper, and neither NaN.")
+    return np.broadcast_to(lower, n), np.broadcast_to(upper, n)
+
+
+def _unzip(pairs: Any) -> tuple[list[float], list[float]]:
+    if not np.iterable(pairs) or any(not np.iterable(p) or len(p) != 2 for p in pairs):
+        raise ValueError("bounds must be a Bounds or one (lower, upper) pair for each variable.")
+    lower = [-np.inf if low is None else low for low, _ in pairs]
+    return lower, [np.inf if high is None else high for _, high in pairs]

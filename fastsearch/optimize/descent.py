@@ -1,0 +1,113 @@
+"""The one iteration loop. A method is a direction rule plus a step rule."""
+
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsearch.optimize import directions, steps
+from fastsearch.optimize.objective import SMALL, Functions, Objective, OutOfTime, Point
+from fastsearch.optimize.progress import Progress, Status, has_run_off
+from fastsearch.optimize.verify import KinkVerifier, Verifier
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime.arrays import Array
+
+StepRule = Callable[[Point, Array], Point | None]
+
+
+class Method(NamedTuple):
+    direction: type[directions.Steepest]
+    step: Callable[[Objective], StepRule]  # The rule to use where there is no learning rate.
+
+
+METHODS = {
+    "gradient": Method(directions.Steepest, lambda f: steps.LineSearch(f, 0.9)),
+    "subgradient": Method(directions.Steepest, steps.TargetLevel),
+    "newton": Method(directions.Newton, lambda f: steps.LineSearch(f, 0.9, unit=True)),
+    "cg": Method(directions.Conjugate, lambda f: steps.LineSearch(f, 0.1)),
+    "coordinate": Method(directions.Coordinate, lambda f: steps.LineSearch(f, 1e-4)),
+    "lbfgs": Method(directions.QuasiNewton, lambda f: steps.LineSearch(f, 0.9, unit=True)),
+}
+
+
+def choose_method(functions: Functions, n: int) -> str:
+    return "newton" if functions.hess or functions.hessp or n <= SMALL else "lbfgs"
+
+
+class Descent:
+    """Step until the steps are negligible, then have the point checked.
+
+    A failed check offers a better point, from which the search goes on. With a learning rate the
+    offer is declined, so that the iterates are exactly the textbook's.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        x0: Array,
+        method: str,
+        tol: float,
+        learning_rate: float | InverseTime | None = None,
+    ) -> None:
+        self.objective, self.scheduled = objective, learning_rate is not None
+        self.start = self.point = self.best = objective.start(x0)
+        direction, step = METHODS[method]
+        pure = self.scheduled and method == "newton"
+        self.direction = directions.Newton(objective, pure) if pure else direction(objective)
+        self.step = steps.Scheduled(objective, learning_rate) if learning_rate else step(objective)
+        self.keeps_best = method == "subgradient"
+        verifier = KinkVerifier if self.keeps_best else Verifier
+        self.verify = verifier(objective, self.start, tol, polish=not self.scheduled)
+        self.patience = objective.n if method == "coordinate" else 1
+        self.negligible, self.idle = tol, 0
+
+    @property
+    def answer(self) -> Point:
+        return self.best if self.keeps_best else self.point
+
+    def run(self, progress: Progress) -> Status:
+        progress.note(self.point.x, self.point.f)
+        try:
+            while not (status := progress.halt or self._iterate(progress)):
+                pass
+            if status is Status.MAXITER:
+                verdict = self.verify(self.answer).status
+                return verdict if verdict is Status.CONVERGED else status
+            return status
+        except OutOfTime:
+            self.point = self.best
+            return Status.MAX_TIME
+
+    def _iterate(self, progress: Progress) -> Status | None:
+        d = self.direction(self.point)
+        following = self.step(self.point, d) if np.isfinite(d).all() else None
+        self.idle = self.idle + 1 if self._is_idle(following) else 0
+        if self.idle >= self.patience:
+            self.idle = 0
+            status, better = self.verify(self.answer)
+            if not self.scheduled:
+                following = better
+            elif status is Status.STALLED and following and (following.x != self.point.x).any():
+                self.negligible /= 4
+            else:
+                following = None
+            if following is None:
+                return status
+        return following and self._move(following, progress)
+
+    def _is_idle(self, following: Point | None) -> bool:
+        if following is None or (following.f == self.point.f and not self.keeps_best):
+            return True
+        x = self.point.x
+        return self.objective.box.length(x, following.x - x) <= self.negligible
+
+    def _move(self, point: Point, progress: Progress) -> Status | None:
+        self.point = point
+        self.best = point if point.f <= self.best.f else self.best
+        progress.advance(point.x, point.f)
+        # Measuring x at every step would cost as much as a small function does.
+        if point.f == -inf or (progress.nit % 4 == 0 and has_run_off(point.x, self.start.x)):
+            self.point = self.best
+            return Status.UNBOUNDED if point is self.best else Status.DIVERGED
+        return None

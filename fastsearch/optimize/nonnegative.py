@@ -1,0 +1,44 @@
+"""Least squares in which some unknowns may not be negative, by an active-set method."""
+
+import numpy as np
+
+from fastsearch.optimize.box import EPS
+from fastsearch.runtime.arrays import Array
+
+
+def nonnegative_least_squares(A: Array, b: Array, signed: Array | None = None) -> Array:
+    """Minimise |Aw - b| with w >= 0, except for the entries that `signed` marks."""
+    signed = np.zeros(A.shape[1], bool) if signed is None else signed
+    norms = np.linalg.norm(A, axis=0)
+    norms[norms == 0] = 1.0
+    A = A / norms
+    w = _fit(A, b, np.ones_like(signed))
+    if (w[~signed] >= 0).all():
+        return w / norms
+    w = _fit(A, b, signed)
+    for _ in range(3 * len(w)):
+        support = signed | (w > 0)
+        gain = np.where(support, 0.0, A.T @ (b - A @ w))
+        if gain.max() <= 10 * EPS * np.linalg.norm(b):
+            break
+        support[gain.argmax()] = True
+        w = _refit(A, b, w, support, signed)
+    return w / norms
+
+
+def _refit(A: Array, b: Array, w: Array, support: Array, signed: Array) -> Array:
+    """Move from w towards the fit on `support`, dropping each entry that reaches zero."""
+    while True:
+        target = _fit(A, b, support)
+        crossing = np.flatnonzero((target < 0) & ~signed)
+        if not crossing.size:
+            return target
+        shares = w[crossing] / (w[crossing] - target[crossing])
+        w = w + shares.min() * (target - w)
+        support[crossing[shares.argmin()]] = False
+
+
+def _fit(A: Array, b: Array, support: Array) -> Array:
+    w = np.zeros(len(support))
+    w[support] = np.linalg.lstsq(A[:, support], b)[0]
+    return w

@@ -1,0 +1,214 @@
+"""The function to minimise, with every derivative that the user left out filled in."""
+
+from dataclasses import dataclass
+from math import inf
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.sparse.linalg import LinearOperator
+
+from fastsearch.optimize import differences
+from fastsearch.optimize.box import EPS, Box
+from fastsearch.optimize.differences import Derivative
+from fastsearch.optimize.inputs import Function, bind, bind_derivative, real_array, shaped
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers.krylov import Product
+
+SMALL = 25  # Up to this many variables, a whole Hessian is cheap however it is come by.
+
+
+class OutOfTime(BaseException):
+    """Unwinds a search from within a line search or a difference, where its time goes."""
+
+
+@dataclass(frozen=True)
+class Functions:
+    """A function of x alone, and those of its derivatives that are known."""
+
+    fun: Function
+    jac: Function | None = None
+    hess: Function | None = None
+    hessp: Function | None = None
+
+    @classmethod
+    def of(cls, fun: Any, args: Any, jac: Any, hess: Any = None, hessp: Any = None) -> "Functions":
+        """From SciPy's arguments, among which jac=True says that fun returns the gradient too."""
+        fun = bind("fun", fun, args)
+        fun, jac = _split(fun) if jac is True else (fun, bind_derivative("jac", jac, args))
+        hess, hessp = bind_derivative("hess", hess, args), bind_derivative("hessp", hessp, args)
+        return cls(fun, jac, hess, hessp)
+
+    def negated(self) -> "Functions":
+        return Functions(*(f and _negate(f) for f in (self.fun, self.jac, self.hess, self.hessp)))
+
+
+@dataclass(slots=True)
+class Point:
+    """A point, its value, and what else has been worked out there."""
+
+    x: Array
+    f: float
+    g: Any = None
+    hessian: Any = None
+    differences: Derivative | None = None
+
+
+class Objective:
+    """Differences are cheap forward ones until `careful` is set, and sized ones from then on."""
+
+    def __init__(
+        self, functions: Functions, box: Box, careful: bool = True, deadline: float = inf
+    ) -> None:
+        self.functions, self.box, self.careful, self.deadline = functions, box, careful, deadline
+        self.n = len(box.floor)
+        self.nfev = self.njev = self.nhev = 0
+
+    def counts(self) -> dict[str, Any]:
+        return {"nfev": self.nfev, "njev": self.njev, "nhev": self.nhev}
+
+    def value(self, x: Array) -> float:
+        if self.nfev:  # The start always gets its value.
+            self._check_clock()
+        self.nfev += 1
+        f = self.functions.fun(x)
+        return float(f if isinstance(f, float) else shaped("The value of fun", f))
+
+    def at(self, x: Array) -> Point:
+        x = self.box.clip(x)
+        return Point(x, self.value(x))
+
+    def start(self, x0: Array) -> Point:
+        point = self.at(x0)
+        if not np.isfinite(point.f):
+            raise ValueError(f"fun is {point.f} at x0; start where it is finite.")
+        return point
+
+    def take_care(self, point: Point) -> None:
+        """Switch to sized differences, and forget what forward ones said about `point`."""
+        if not self.careful:
+            self.careful = True
+            point.g = point.g if self.functions.jac else None
+            point.hessian = point.hessian if self.functions.hess else None
+
+    def gradient(self, point: Point) -> Array:
+        if point.g is None:
+            if self.functions.jac:
+                point.g = self._jac(point.x)
+            elif self.careful:
+                point.g = self._differences(point).rows
+            else:
+                point.g = differences.forward(self.value, point.x, point.f, self.box)
+        return point.g
+
+    def slope(self, point: Point, d: Array) -> float:
+        """The derivative along d. Along one axis it needs no whole gradient."""
+        if point.g is None and not self.functions.jac and np.count_nonzero(d) == 1:
+            axis = np.flatnonzero(d)
+            partial = differences.five_point(self.value, point.x, point.f, self.box, axis)
+            return float(partial.rows @ d[axis])
+        return float(self.gradient(point).dot(d))
+
+    def noise(self, point: Point) -> float:
+        if point.differences:
+            return float(point.differences.noise)
+        return float(differences.measure_noise(self.value, point.x, point.f, self.box))
+
+    def prefers_matrix(self, point: Point) -> bool:
+        """Whether the whole Hessian is likely to cost less than the products that a solve needs."""
+        return self.n <= SMALL or self._has_matrix(point)
+
+    def hessian(self, point: Point) -> Array:
+        if self._has_matrix(point):
+            return point.hessian
+        if self.functions.hess or self.functions.hessp:
+            product = self.hessian_product(point)
+            return np.array([product(axis) for axis in np.eye(self.n)])
+        if not self.functions.jac:
+            steps = self._differences(point).steps
+            return differences.second_differences(self.value, point.x, steps, self.box)
+        arguments = self._jac, point.x, self.gradient(point), self.box
+        H = (
+            differences.five_point(*arguments).rows
+            if self.careful
+            else differences.forward(*arguments)
+        )
+        return (H + H.T) / 2
+
+    def hessian_product(self, point: Point) -> Product:
+        if self.functions.hess:
+            return self._hess(point).dot
+        if self.functions.hessp:
+            return lambda v: self._hessp(point.x, v)
+        x, g = point.x, self.gradient(point)
+        if self.functions.jac:
+            gradient, steps = self._jac, EPS ** (1 / 3 if self.careful else 0.5) * self.box.size(x)
+        else:
+            gradient, steps = (lambda y: self.gradient(self.at(y))), self._differences(point).steps
+        central = self.careful and bool(self.functions.jac)
+
+        def product(v: Array) -> Array:
+            h = 1 / np.max(np.abs(v) / steps, where=steps > 0, initial=1e-300)
+            return differences.along(gradient, x, g, v, self.box, h, central)
+
+        return product
+
+    def _has_matrix(self, point: Point) -> bool:
+        return bool(self.functions.hess) and isinstance(self._hess(point), np.ndarray)
+
+    def _differences(self, point: Point) -> Derivative:
+        if point.differences is None:
+            point.differences = differences.five_point(self.value, point.x, point.f, self.box)
+        return point.differences
+
+    def _jac(self, x: Array) -> Array:
+        assert self.functions.jac
+        self._check_clock()
+        self.njev += 1
+        return shaped("The value of jac", self.functions.jac(x), self.n)
+
+    def _hessp(self, x: Array, v: Array) -> Array:
+        assert self.functions.hessp
+        self._check_clock()
+        self.nhev += 1
+        return shaped("The value of hessp", self.functions.hessp(x, v.copy()), self.n)
+
+    def _hess(self, point: Point) -> Any:
+        assert self.functions.hess
+        if point.hessian is None:
+            self.nhev += 1
+            H = self.functions.hess(point.x)
+            fits = _is_operator(H) and H.shape == (self.n, self.n)
+            point.hessian = H if fits else shaped("The value of hess", H, self.n, self.n)
+        return point.hessian
+
+    def _check_clock(self) -> None:
+        if perf_counter() > self.deadline:
+            raise OutOfTime
+
+
+def _is_operator(matrix: Any) -> bool:
+    return issparse(matrix) or isinstance(matrix, LinearOperator)
+
+
+def _negate(f: Function) -> Any:
+    def negated(*arguments: Array) -> Any:
+        value = f(*arguments)
+        return -value if _is_operator(value) else -real_array("A function's value", value)
+
+    return negated
+
+
+def _split(both: Function) -> tuple[Function, Function]:
+    """The value and the gradient of a function that returns the pair, for one call at each x."""
+    last: list[Any] = [None, None]
+
+    def pair(x: Array) -> Any:
+        if last[0] != (key := x.tobytes()):
+            last[:] = key, both(x)
+            if not isinstance(last[1], tuple | list) or len(last[1]) != 2:
+                raise ValueError("With jac=True, fun must return the pair (value, gradient).")
+        return last[1]
+
+    return (lambda x: pair(x)[0]), (lambda x: pair(x)[1])

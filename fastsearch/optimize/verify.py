@@ -1,0 +1,166 @@
+"""Decide whether a point is a local minimum, and offer a better one if it is not.
+
+No test compares a value or a gradient with a fixed number, so the units of f do not matter.
+"""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsearch.optimize.differences import generic_direction
+from fastsearch.optimize.model import Model, quadratic_model
+from fastsearch.optimize.nonnegative import nonnegative_least_squares
+from fastsearch.optimize.objective import SMALL, Objective, Point
+from fastsearch.optimize.progress import Status
+from fastsearch.optimize.steps import LineSearch
+from fastsearch.runtime.arrays import Array
+
+
+class Verdict(NamedTuple):
+    status: Status
+    better: Point | None = None
+
+
+class Verifier:
+    """With `polish`, Newton steps too small to show in f are offered for as long as they shrink."""
+
+    def __init__(self, objective: Objective, start: Point, tol: float, polish: bool) -> None:
+        self.objective, self.box, self.tol = objective, objective.box, tol
+        self.first_value = start.f
+        self.last_length = inf if polish else 0.0
+
+    def __call__(self, point: Point) -> Verdict:
+        self.objective.take_care(point)
+        if not np.isfinite(self.objective.gradient(point)).all():
+            return Verdict(Status.NOT_FINITE)
+        noise = 10 * self.objective.noise(point)
+        verdict = self._smooth(point, noise)
+        if verdict == Verdict(Status.STALLED) and self.objective.functions.jac:
+            return self._kinked(point, noise)
+        return verdict
+
+    def _smooth(self, point: Point, noise: float) -> Verdict:
+        """Newton's step must be within tol, or promise less than the rounding error of f."""
+        model = quadratic_model(self.objective, point, self._free(point, noise))
+        step = self.box.inward(point.x, model.step)
+        length, gain = self.box.length(point.x, step), -point.g.dot(step) / 2
+        if length > self.tol or gain > noise + self.tol * (self.first_value - point.f):
+            if better := self._follow(point, step, length, gain > noise, noise):
+                return Verdict(Status.STALLED, better)
+        close = length <= self.tol or gain <= noise
+        verdict = self._look_around(point, model.weakest, min(10 * length, 1e-2) * close, noise)
+        if close and (verdict.better or self._trusts(model, point)):
+            return verdict
+        return Verdict(Status.STALLED, verdict.better)
+
+    def _trusts(self, model: Model, point: Point) -> bool:
+        """Negative curvature that no lower value bears out is a kink, unless a bound blocks it."""
+        blocked = any((self.box.touches(point.x) & (v != 0)).any() for v in model.weakest)
+        return model.convex or (blocked and not model.step.any())
+
+    def _free(self, point: Point, noise: float) -> Array:
+        """A bound holds a variable only if the gradient pushes on it by more than its own error."""
+        firm = np.abs(point.g) * self.box.size(point.x) > 1e3 * noise
+        held = self.box.blocks(point.x, -point.g) & firm
+        return ~held & (self.box.lower < self.box.upper)
+
+    def _follow(
+        self, point: Point, step: Array, length: float, visible: bool, noise: float
+    ) -> Point | None:
+        if visible:
+            better = LineSearch(self.objective, 0.9, unit=True)(point, step)
+            return better if better and has_progressed(self.objective, point, better) else None
+        if length < self.last_length / 2:
+            self.last_length = length
+            better = self.objective.at(point.x + step)
+            return better if better.f <= point.f + noise else None
+        return None
+
+    def _kinked(self, point: Point, noise: float) -> Verdict:
+        """At a kink, zero must lie in the convex hull of the subgradients within tol of x."""
+        x, size, tol = point.x, self.box.size(point.x), max(self.tol, 1e-12)
+        axes = np.flatnonzero(self.box.touches(x - tol * size) | self.box.touches(x + tol * size))
+        normals = np.zeros((len(axes), len(x)))
+        normals[np.arange(len(axes)), axes] = -self.box.roomy_side(x)[axes]
+        bundle = [point.g * size]
+        for _ in range(min(10 * len(x) + 10, 300)):
+            v = _shortest(np.array(bundle), normals)
+            if np.abs(v).max() <= tol * np.abs(bundle).max():
+                directions = [generic_direction(len(x)), *np.eye(min(len(x), SMALL), len(x))]
+                return self._look_around(point, [size * v for v in directions], 10 * tol, noise)
+            step = self.box.inward(x, -tol * size * v / np.abs(v).max())
+            nearby = self.objective.at(x + step)
+            if nearby.f < point.f - noise + 0.1 * v.dot(step / size):
+                return Verdict(Status.STALLED, self._run_on(point, nearby))
+            if not np.isfinite(self.objective.gradient(nearby)).all():
+                break
+            bundle.append(nearby.g * size)
+        return Verdict(Status.STALLED)
+
+    def _look_around(self, point: Point, lines: list[Array], near: float, noise: float) -> Verdict:
+        """Values of f have the last word: they show saddles, inflections and plateaus."""
+        rises = []
+        for v in lines:
+            for side in (v, -v):
+                end = self._walk(point, side, max(near, 1e-5), noise)
+                if end and end.f < point.f:
+                    return Verdict(Status.SADDLE, self._run_on(point, end))
+                rises.append(end is not None or self.box.wall(point.x, side) < inf)
+        # Level both ways is a valley of minima; level one way, or every way, may be a plateau.
+        plateau = rises[::2] != rises[1::2] or (len(lines) == len(point.x) and not any(rises))
+        return Verdict(Status.FLAT if plateau else Status.CONVERGED)
+
+    def _walk(self, point: Point, v: Array, near: float, noise: float) -> Point | None:
+        """The first point along v at which f clearly differs, if there is one within reach."""
+
+        def differs(t: float) -> Point | None:
+            end = self.objective.at(point.x + t * v)
+            return None if abs(end.f - point.f) <= noise else end
+
+        reach = 2 / (np.abs(v) / np.maximum(np.abs(point.x), 1)).max()
+        level, t = 0.0, near / self.box.length(point.x, v)
+        while not (end := differs(t)):
+            if not t < reach:
+                return None
+            level, t = t, min(4 * t, reach)
+        # After a long level stretch, a dip may hide just before the rise.
+        for _ in range(8 if level * self.box.length(point.x, v) > 1e-2 else 0):
+            if end.f < point.f:
+                break
+            middle = (level + t) / 2
+            found = differs(middle)
+            level, t, end = (level, middle, found) if found else (middle, t, end)
+        return end
+
+    def _run_on(self, point: Point, lower: Point) -> Point:
+        """Double a step for as long as f falls."""
+        for _ in range(40):
+            further = self.objective.at(2 * lower.x - point.x)
+            if not further.f < lower.f:
+                break
+            lower = further
+        return lower
+
+
+class KinkVerifier(Verifier):
+    """For a function that is expected to have kinks, where a quadratic model means nothing."""
+
+    def _smooth(self, point: Point, noise: float) -> Verdict:
+        given = self.objective.functions.jac
+        return Verdict(Status.STALLED) if given else super()._smooth(point, noise)
+
+
+def has_progressed(objective: Objective, start: Point, end: Point) -> bool:
+    """Whether f fell, or a variable reached a bound."""
+    touches = objective.box.touches
+    return end.f < start.f or bool((touches(end.x) & ~touches(start.x)).any())
+
+
+def _shortest(vectors: Array, rays: Array) -> Array:
+    """The shortest vector in the convex hull of `vectors` plus the cone of `rays`."""
+    scale = np.abs(vectors).max() or 1.0
+    columns = np.vstack([vectors / scale, rays]).T
+    in_hull = np.arange(columns.shape[1]) < len(vectors)
+    w = nonnegative_least_squares(np.vstack([columns, in_hull]), np.append(0 * vectors[0], 1.0))
+    return scale * columns @ w / w[in_hull].sum()
