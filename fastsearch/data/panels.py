@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 WIDTH = 32
 TILE_BYTES = 1 << 19  # Half of a typical L2.
 PRODUCTS_PER_ENTRY = 32  # Multiply-adds that take as long as reading one entry of X.
+GATHER_COST = 4  # Entries read in order in the time that one is gathered.
 
 
 def panel_count(k: int) -> int:
@@ -62,3 +63,52 @@ def streamed_gram(
     H = X.context.team.total(partial, X.context.team.split(len(rows), work))
     kernels.mirror(H, 0, k)
     return H[:k, :k]
+
+
+class GrowingGram:
+    """`Matrix.gram` for a growing set of columns, which stay packed: each is gathered once."""
+
+    def __init__(
+        self, X: "DenseMatrix", weights: Array, center: Array, scale: Array, dtype: DTypeLike
+    ) -> None:
+        self._X, self._center, self._scale = X, center, scale
+        self._rows = np.flatnonzero(weights)
+        self._roots = np.sqrt(weights[self._rows])
+        self._P = aligned_zeros((0, len(self._rows), WIDTH), dtype)
+        self._H = aligned_zeros((0, 0), dtype)
+        self._size = 0
+
+    def extend(self, columns: Array) -> Array:
+        """Append those columns, and return the Gram matrix of all so far."""
+        old, k = self._size, self._size + len(columns)
+        self._reserve(panel_count(k))
+        team, kernels, m = self._X.context.team, self._X.context.kernels.gram, len(self._rows)
+
+        def gather(at: slice) -> None:
+            rows, roots, P = self._rows[at], self._roots[at], self._P[:, at]
+            pack(self._X, rows, columns, roots, self._center, self._scale, P, old)
+
+        def multiply(at: slice) -> None:
+            start, stop = first + at.start, first + at.stop
+            self._H[start:stop, :stop] = 0
+            kernels.multiply(self._P[: panel_count(stop)], start, stop, self._H)
+
+        team.map(gather, team.split(m, GATHER_COST * m * len(columns)))
+        first = old // WIDTH * WIDTH
+        strips = team.split(k - first, m * k * (k - first) / PRODUCTS_PER_ENTRY, WIDTH)
+        if len(strips) > 1:  # Later panels have more to do, so deal them out singly, last first.
+            strips = [slice(i, min(i + WIDTH, k - first)) for i in range(0, k - first, WIDTH)][::-1]
+        team.map(multiply, strips)
+        kernels.mirror(self._H, first, k)
+        self._size = k
+        return self._H[:k, :k]
+
+    def _reserve(self, panels: int) -> None:
+        if panels > len(self._P):
+            # An odd count keeps the rows of H from competing for the same cache sets.
+            capacity = min(2 * panels + 4, panel_count(self._X.shape[1])) | 1
+            P = aligned_zeros((capacity, *self._P.shape[1:]), self._P.dtype)
+            H = aligned_zeros((capacity * WIDTH, capacity * WIDTH), P.dtype)
+            k = self._size
+            P[: panel_count(k)], H[:k, :k] = self._P[: panel_count(k)], self._H[:k, :k]
+            self._P, self._H = P, H

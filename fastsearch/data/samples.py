@@ -44,6 +44,11 @@ class Samples:
         """These samples with each part replaced by task(part, *args), such as with new weights."""
         return task(self, *args)
 
+    def on_rows(self, rows: Array) -> "Samples":
+        """Only those rows, such as a fold. The others get weight 0, so nothing is copied."""
+        counts = np.bincount(np.arange(len(self.y))[rows], minlength=len(self.y))
+        return Samples(self.X, self.y, self.weights * counts)
+
 
 def as_matrix(X: Any, context: Context) -> Matrix:
     """Wrap X. Its values are checked by the first pass over it: `moments` or `check_finite`."""

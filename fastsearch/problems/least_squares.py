@@ -20,6 +20,8 @@ from fastsearch.runtime.context import Context
 class SquaredLoss(ABC):
     """The loss as a function of z. Gradients g are negated: g = Z' (s r) for the residual r."""
 
+    samples: Samples | None = None  # The rows, unless only a summary of them is kept.
+
     def __init__(
         self, moments: Moments, y_mean: float, y_variance: float, intercept: bool, context: Context
     ) -> None:
@@ -60,8 +62,11 @@ class LeastSquares(SquaredLoss):
     `samples` has the normalised weights and the centred y; `weight` is the weights' first sum.
     """
 
+    samples: Samples
+
     def __init__(self, samples: Samples, intercept: bool) -> None:
-        self.weight, y_mean = _target_mean(samples)
+        target = samples.total(target_moments)
+        self.weight, y_mean = target.weight, float(target.mean[0])
         samples = samples.transform(_normalised, self.weight, y_mean)
         self.moments, y_variance = samples.total(_moments)
         super().__init__(self.moments, y_mean, y_variance, intercept, samples.context)
@@ -81,12 +86,8 @@ class LeastSquares(SquaredLoss):
         return self.samples.total(_hessian_product, z * self.scale, self.center) * self.scale
 
 
-def _target_mean(samples: Samples) -> tuple[float, float]:
-    moments = samples.total(_target_moments)
-    return moments.weight, float(moments.mean[0])
-
-
-def _target_moments(part: Samples) -> Moments:
+def target_moments(part: Samples) -> Moments:
+    """The moments of y, as those of a single column."""
     return DenseMatrix(part.y[:, None], part.context).moments(part.weights)
 
 
@@ -110,11 +111,17 @@ def _residuals(part: Samples, columns: Array, W: Array, center: Array) -> tuple[
         w[columns] = W[:, 0]
         r, g = X.residual(w, part.y, part.weights, center)
         return _squares(part.weights, r)[None], g[:, None]
-    R = part.y[:, None] - sparse_product(X, columns, W, center)
+    R = part.y[:, None] - _product(X, columns, W, center)
     return _squares(part.weights, R), X.rmatvec(R * part.weights[:, None], center)
 
 
-def sparse_product(X: Matrix, columns: Array, W: Array, center: Array) -> Array:
+def squared_errors(part: Samples, columns: Array, W: Array, b: Array) -> tuple[Array, float]:
+    """Each model's weighted sum of squared errors, and the sum of the weights."""
+    R = part.y[:, None] - b - _product(part.X, columns, W, np.zeros(part.shape[1]))
+    return _squares(part.weights, R), part.weights.sum()
+
+
+def _product(X: Matrix, columns: Array, W: Array, center: Array) -> Array:
     """(X - center)[:, columns] @ W. The columns are copied only if they are a small part of X."""
     if 10 * len(columns) <= X.shape[1]:
         return X.take_columns(columns).matvec(W, center[columns])

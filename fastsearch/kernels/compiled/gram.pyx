@@ -6,7 +6,8 @@ reads. A BLAS call would need that copy and then make another.
 
 from libc.stdint cimport int64_t
 
-from .simd cimport VECTOR_BYTES, VECTOR_REGISTERS, f32v, f64v, real, vector
+from .simd cimport VECTOR_BYTES, f32v, f64v, real
+from .tile cimport STRIP, add_tile
 
 ctypedef fused stored:
     float
@@ -15,7 +16,6 @@ ctypedef fused stored:
 cdef enum:
     WIDTH = 32
     DEPTH = 128  # Rows at a time, so that two panels' share of them stays in L1.
-    STRIP = VECTOR_REGISTERS // 4  # STRIP x 2 accumulators take half the registers.
 
 
 def pack(
@@ -56,25 +56,6 @@ def pack(
                     start = stop
 
 
-cdef inline void add_tile(
-    const real* a, const vector* b, Py_ssize_t depth, real* H, Py_ssize_t stride
-) noexcept nogil:
-    """H[:STRIP, :two vectors] += a'b, with the sums in registers."""
-    cdef vector total[STRIP][2]
-    cdef Py_ssize_t i, s, v
-    for s in range(STRIP):
-        for v in range(2):
-            total[s][v] = a[s] * b[v]
-    for i in range(1, depth):
-        a, b = a + WIDTH, <const vector*>(<const real*>b + WIDTH)
-        for s in range(STRIP):
-            for v in range(2):
-                total[s][v] = total[s][v] + a[s] * b[v]
-    for s in range(STRIP):
-        for v in range(2):
-            (<vector*>(H + s * stride))[v] += total[s][v]
-
-
 def multiply(const real[:, :, :] P, Py_ssize_t start, Py_ssize_t stop, real[:, ::1] H):
     cdef Py_ssize_t m = P.shape[1], step = 2 * VECTOR_BYTES // sizeof(real)
     cdef Py_ssize_t p, end, block, depth, i, j
@@ -90,9 +71,9 @@ def multiply(const real[:, :, :] P, Py_ssize_t start, Py_ssize_t stop, real[:, :
                     for i from max(WIDTH * p, start, j) <= i < end by STRIP:
                         a = &P[p, block, i % WIDTH]
                         if real is float:
-                            add_tile(a, <const f32v*>b, depth, &H[i, j], H.shape[1])
+                            add_tile(<real>1, a, <const f32v*>b, WIDTH, depth, &H[i, j], H.shape[1])
                         else:
-                            add_tile(a, <const f64v*>b, depth, &H[i, j], H.shape[1])
+                            add_tile(<real>1, a, <const f64v*>b, WIDTH, depth, &H[i, j], H.shape[1])
                     j += step
 
 

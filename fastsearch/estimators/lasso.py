@@ -1,0 +1,275 @@
+"""`ElasticNet` and `Lasso`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from fastsearch.data.samples import Samples
+from fastsearch.estimators.base import Estimator, linear_scores, regression_samples
+from fastsearch.estimators.lasso_path import RULES, enet_path, starting_point
+from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context, History
+from fastsearch.runtime.rules import BOOLEAN, one_of
+from fastsearch.solvers.first_order import LEARNING_RATE
+from fastsearch.solvers.lasso.model import Model
+from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
+from fastsearch.solvers.lasso.subgradient import solve_by_subgradient
+
+
+class ElasticNet(MultiOutputMixin, RegressorMixin, Estimator):
+    """Least squares with L1 and L2 penalties, by coordinate descent on a working set.
+
+    With sample weights s that are scaled to sum to 1, it minimises over w and b::
+
+        sum_i s_i (y_i - <x_i, w> - b)^2 / 2
+            + alpha sum_j p_j (l1_ratio |w_j| + (1 - l1_ratio) w_j^2 / 2)
+
+    The dual point is the scaled residual. The fit ends when primal - dual <= tol * primal.
+
+    Parameters
+    ----------
+    alpha : float >= 0
+        The penalty's strength.
+    l1_ratio : float in [0, 1]
+        1 is the Lasso and 0 is ridge regression.
+    fit_intercept : bool
+        Whether to fit b, which is never penalised.
+    max_iter : int
+        The most outer iterations, each of which is one pass over X.
+    tol : float
+        The largest duality gap, relative to the objective.
+    warm_start : bool
+        Whether to start from the last fit's coefficients.
+    positive : bool
+        Whether to hold w >= 0.
+    penalty_weights : array of shape (n,), optional
+        The p_j, 1 by default. 0 frees a column from the penalty, and inf leaves it out.
+    standardize : bool
+        Whether to penalise w_j times its column's standard deviation (without an intercept, its
+        root mean square). `coef_` is in the units of X either way.
+    solver : "auto", "coordinate" or "subgradient"
+        "auto" is coordinate descent. Subgradient descent is far slower and leaves no exact zeros.
+    learning_rate : float or InverseTime, optional
+        The subgradient solver's rate; by default a safe one from the data.
+    backend : "auto", "compiled" or "numpy"
+        Which kernels to run.
+    max_time : float, optional
+        Seconds after which the fit ends with its best point and a warning.
+    verbose : bool
+        Whether to show a progress bar.
+    n_jobs : int, optional
+        Threads; by default one for each core that the process may use.
+    precompute, copy_X, random_state, selection
+        These tune scikit-learn's algorithm. They are accepted and have no effect.
+
+    Attributes
+    ----------
+    coef_ : float64 array of shape (n,) or (n_targets, n)
+    sparse_coef_ : `coef_` as a sparse matrix
+    intercept_ : float or array of shape (n_targets,)
+    certificate_ : Certificate
+        Computed in float64 from the data. For several targets it is that of their sum.
+    dual_gap_ : float or array of shape (n_targets,)
+    n_iter_ : int or list of int
+    history_ : dict of lists
+        "objective", "gap" and "seconds", at the start and after each outer iteration.
+    backend_ : "compiled" or "numpy"
+    n_features_in_, feature_names_in_ : the columns seen in `fit`
+    """
+
+    _rules = RULES | {
+        "warm_start": BOOLEAN,
+        "solver": one_of("auto", "coordinate", "subgradient"),
+        "learning_rate": LEARNING_RATE,
+    }
+    path = staticmethod(enet_path)
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        penalty_weights: Any = None,
+        standardize: bool = False,
+        solver: str = "auto",
+        learning_rate: float | InverseTime | None = None,
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
+        self.penalty_weights = penalty_weights
+        self.standardize = standardize
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.backend = backend
+        self.max_time = max_time
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit each column of y separately. The input is checked whatever `check_input` says."""
+        with self._fitting() as context:
+            self._check_solver()
+            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            targets, history = each_target(samples), History(context)
+            starts = self._starts(len(targets), samples.shape[1])
+            fits = [self._solve(t, w, history) for t, w in zip(targets, starts, strict=True)]
+            store(self, fits, history, several=samples.y.ndim > 1)
+        self._conclude(combine([solution.certificate for solution, _ in fits]))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """X coef_' + intercept_."""
+        return linear_scores(self, X)
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+    def _check_solver(self) -> None:
+        if self.solver == "subgradient" and self.positive:
+            raise ValueError("solver='subgradient' cannot hold positive=True; use 'coordinate'.")
+        if self.solver != "subgradient" and self.learning_rate is not None:
+            raise ValueError("learning_rate applies only to solver='subgradient'.")
+
+    def _starts(self, count: int, n: int) -> Any:
+        if self.warm_start and hasattr(self, "coef_"):
+            return starting_point(np.atleast_2d(self.coef_), (count, n))
+        return [None] * count
+
+    def _solve(self, samples: Samples, start: Array | None, history: History) -> "Fit":
+        loss = LeastSquares(samples, self.fit_intercept)
+        problem = model_of(self, self.l1_ratio).problem(loss)
+        alpha, limits = float(self.alpha), (self.tol, self.max_iter, start, history)
+        if self.solver == "subgradient":
+            return solve_by_subgradient(problem, alpha, *limits, self.learning_rate), loss
+        return solve_path(problem, np.array([alpha]), *limits)[0], loss
+
+
+class Lasso(ElasticNet):
+    """Least squares with an L1 penalty: `ElasticNet` with l1_ratio = 1. It minimises::
+
+        sum_i s_i (y_i - <x_i, w> - b)^2 / 2 + alpha sum_j p_j |w_j|
+
+    with sample weights s that are scaled to sum to 1. The dual point is the scaled residual, and
+    the fit ends when primal - dual <= tol * primal. The parameters and attributes are those of
+    `ElasticNet`.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+        penalty_weights: Any = None,
+        standardize: bool = False,
+        solver: str = "auto",
+        learning_rate: float | InverseTime | None = None,
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+            penalty_weights=penalty_weights,
+            standardize=standardize,
+            solver=solver,
+            learning_rate=learning_rate,
+            backend=backend,
+            max_time=max_time,
+            verbose=verbose,
+            n_jobs=n_jobs,
+        )
+
+
+Fit = tuple[Solution, LeastSquares]
+
+
+def model_of(estimator: Any, l1_ratio: float) -> Model:
+    """The penalty that an estimator asks for. scikit-learn's have no weights and no scaling."""
+    extras = getattr(estimator, "penalty_weights", None), getattr(estimator, "standardize", False)
+    return Model(l1_ratio, estimator.positive, *extras)
+
+
+def each_target(samples: Samples) -> list[Samples]:
+    if samples.y.ndim == 1:
+        return [samples]
+    return [samples.transform(_target, k) for k in range(samples.y.shape[1])]
+
+
+def _target(part: Samples, k: int) -> Samples:
+    return replace(part, y=np.ascontiguousarray(part.y[:, k]))
+
+
+def store(estimator: Any, fits: list[Fit], history: History, several: bool = False) -> None:
+    """Set the fitted attributes in scikit-learn's shapes, which drop the axis of a lone target."""
+    solutions, n = [solution for solution, _ in fits], len(fits[0][1].scale)
+    coef = coefficient_matrix(solutions, n).T
+    intercept = np.array([loss.intercept(w) for (_, loss), w in zip(fits, coef, strict=True)])
+    pick = 0 if len(fits) == 1 else slice(None)
+    estimator.coef_ = coef[pick]
+    estimator.intercept_ = intercept if several else intercept[0]
+    estimator.dual_gap_ = np.array([s.certificate.gap for s in solutions])[pick]
+    estimator.n_iter_ = [max(s.n_iter, 1) for s in solutions][pick]
+    estimator.history_ = history.columns()
+
+
+def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+    """The certificate of a fitted Lasso or elastic net, cross-validated or not."""
+    alpha = getattr(model, "alpha_", None) or getattr(model, "alpha", 0.0)
+    settings = model_of(model, getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)))
+    coef, parts = np.atleast_2d(model.coef_).astype(float), []
+    with Context(getattr(model, "backend", "auto"), None) as context:
+        targets = each_target(regression_samples(model, X, y, sample_weight, context))
+        if len(targets) != len(coef):
+            raise ValueError(f"y has {len(targets)} targets, but the model has {len(coef)}.")
+        for target, w, b in zip(targets, coef, np.resize(model.intercept_, len(coef)), strict=True):
+            problem = settings.problem(LeastSquares(target, model.fit_intercept))
+            parts.append(problem.certify(float(alpha), w, float(b), 1e-6 if tol is None else tol))
+    return combine(parts)

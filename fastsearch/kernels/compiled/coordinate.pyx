@@ -1,0 +1,291 @@
+"""Coordinate descent on a penalised quadratic, with a Newton step once that is the cheaper way on.
+
+The objective is q(w) + sum_j l1_j |w_j| + l2_j w_j^2 / 2, where q has Hessian H. g is minus the
+gradient of q. A sweep moves each coordinate to S_l1(H_jj w_j + g_j) / (H_jj + l2_j).
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, copysign, fabs, sqrt
+from libc.stdint cimport int64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memmove, memset
+
+from .simd cimport F64_LANES, axpy, dot64, f64v, index, real
+from .tile cimport STRIP, add_tile
+
+include "cholesky.pxi"
+
+cdef double CALL_CYCLES = 2e8  # A call returns after about this much work.
+cdef double EAGERNESS = 3  # A Newton step may cost this many times the sweeps that came before it.
+
+
+cdef struct Problem:
+    Py_ssize_t k
+    double* w
+    double* g
+    const double* l1
+    const double* l2
+    bint positive
+    double cycles
+
+
+cdef inline double minimiser(double x, double curvature, double l1, bint positive) noexcept nogil:
+    if x > l1:
+        return (x - l1) / curvature
+    return (x + l1) / curvature if x < -l1 and not positive else 0
+
+
+cdef inline void move(Problem* q, const real* row, Py_ssize_t j, double w) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double step = w - q.w[j]
+    cdef double* g = q.g
+    q.w[j] = w
+    for i in range(q.k):
+        g[i] -= step * row[i]
+    q.cycles += q.k / 4 + 20
+
+
+cdef double sweep(Problem* q, const real[:, :] H, double tol) noexcept nogil:
+    """Visit each coordinate, and return the largest violation met. Those well within tol stay."""
+    cdef Py_ssize_t j
+    cdef double w, curvature, violation, worst = 0
+    for j in range(q.k):
+        if q.w[j] != 0 or fabs(q.g[j]) > q.l1[j]:
+            curvature = H[j, j] + q.l2[j]
+            w = minimiser(H[j, j] * q.w[j] + q.g[j], curvature, q.l1[j], q.positive)
+            violation = fabs(w - q.w[j]) * curvature
+            worst = max(worst, violation)
+            if violation > tol / 2 or (w == 0 and violation > 0):
+                move(q, &H[j, 0], j, w)
+    q.cycles += 4 * q.k
+    return worst
+
+
+cdef double newton_cycles(Problem* q, Factor factor) noexcept nogil:
+    """The cost of a Newton step. Empties a factor that is quicker to rebuild than to mend."""
+    cdef Py_ssize_t p, j, size = 0, leaving = 0
+    cdef double kept
+    for j in range(q.k):
+        size += q.w[j] != 0
+    for p in range(factor.size):
+        j = factor.order[p]
+        leaving += q.w[j] == 0 or q.l2[j] != factor.l2[p]
+    if leaving > min(factor.size // 4, 100):
+        factor.clear()
+        leaving = 0
+    kept = factor.size - leaving
+    return (<double>size ** 3 - kept ** 3) / 48 + size * (size * (leaving / 8.0 + 0.5) + q.k / 4.0)
+
+
+cdef struct Ranked:
+    double size
+    Py_ssize_t j
+
+
+cdef int larger_first(const void* a, const void* b) noexcept nogil:
+    cdef double x = (<Ranked*>a).size, y = (<Ranked*>b).size
+    return (x < y) - (x > y)
+
+
+cdef int match_support(Problem* q, const real[:, :] H, Factor factor, Ranked* new) except -1 nogil:
+    """Make the factor that of the support. Returns False if the call's time runs out first."""
+    cdef Py_ssize_t p, j, start, count = 0
+    for p in range(factor.size - 1, -1, -1):
+        j = factor.order[p]
+        if q.w[j] == 0 or q.l2[j] != factor.l2[p]:
+            factor.remove(p)
+    for j in range(q.k):
+        if q.w[j] != 0 and not factor.member[j]:
+            new[count].size, new[count].j = fabs(q.w[j]), j
+            count += 1
+    # Small coefficients are the likeliest to leave, and the last places the cheapest to remove.
+    qsort(new, count, sizeof(Ranked), larger_first)
+    start = factor.size
+    factor.reserve(start + count)
+    for p in range(count):
+        factor.order[start + p] = new[p].j
+    while factor.size < start + count and q.cycles < CALL_CYCLES:
+        append(factor, H, q.l2, min(factor.size + PANEL, start + count))
+        q.cycles += factor.size * factor.size
+    return factor.size == start + count
+
+
+cdef struct Step:  # Its arrays go by place in the factor.
+    double* w
+    double* downhill  # Minus the gradient of the objective, with the signs held.
+    double* d
+    double* excess  # What stopping at 0 adds to the step, for each crossing place.
+    Py_ssize_t* crossing
+    Py_ssize_t crossings
+
+
+cdef inline double reach(Problem* q, Step* s, Py_ssize_t p, Py_ssize_t j) noexcept nogil:
+    """The length of step at which place p meets its kink or bound at 0."""
+    if s.w[p] * s.d[p] < 0 and (q.l1[j] > 0 or q.positive):
+        return -s.w[p] / s.d[p]
+    return INFINITY
+
+
+cdef double clipped_change(
+    Problem* q, const real[:, :] H, Factor factor, Step* s, double t, double gain
+) noexcept nogil:
+    """The objective's change under the step t d with every crossing stopped at 0."""
+    cdef Py_ssize_t a, b, p, j
+    cdef double change = (t * t / 2 - t) * gain, slope
+    s.crossings = 0
+    for p in range(factor.size):
+        if reach(q, s, p, factor.order[p]) <= t:
+            s.crossing[s.crossings], s.excess[s.crossings] = p, -s.w[p] - t * s.d[p]
+            s.crossings += 1
+    for a in range(s.crossings):
+        p = s.crossing[a]
+        j = factor.order[p]
+        slope = (t - 1) * s.downhill[p] + (H[j, j] + q.l2[j] + factor.damping) * s.excess[a] / 2
+        for b in range(a):
+            slope += H[j, factor.order[s.crossing[b]]] * s.excess[b]
+        change += slope * s.excess[a]
+    q.cycles += s.crossings * s.crossings
+    return change
+
+
+cdef double step_length(Problem* q, const real[:, :] H, Factor factor, Step* s) noexcept nogil:
+    """The longest of 1, 1/2, ... that does better than stopping at the first crossing."""
+    cdef Py_ssize_t p
+    cdef double first = 1, t = 1, gain = dot64(s.d, s.downhill, factor.size)
+    for p in range(factor.size):
+        first = min(first, reach(q, s, p, factor.order[p]))
+    while t > first:
+        if clipped_change(q, H, factor, s, t, gain) < (first * first / 2 - first) * gain:
+            return t
+        t = t / 2 if t < 16 * first or t > 0.1 else 8 * first
+    clipped_change(q, H, factor, s, first, gain)
+    return first
+
+
+cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double* w) noexcept nogil:
+    """Minimise over the support with its signs held, dropping what reaches 0. The answer is w."""
+    cdef Py_ssize_t a, p, j, tail
+    cdef double t
+    memmove(w, q.w, q.k * sizeof(double))
+    for p in range(factor.size):
+        j = factor.order[p]
+        s.w[p], s.downhill[p] = w[j], q.g[j] - copysign(q.l1[j], w[j]) - q.l2[j] * w[j]
+    while True:
+        memmove(s.d, s.downhill, factor.size * sizeof(double))
+        factor.solve(s.d)
+        t = step_length(q, H, factor, s)
+        for p in range(factor.size):
+            s.w[p] += t * s.d[p]
+            s.downhill[p] *= 1 - t
+            w[factor.order[p]] = s.w[p]
+        for a in range(s.crossings):
+            j = factor.order[s.crossing[a]]
+            w[j] = 0
+            for p in range(factor.size):
+                s.downhill[p] -= s.excess[a] * H[j, factor.order[p]]
+        q.cycles += factor.size * factor.size * (0.5 + s.crossings / 8.0)
+        if s.crossings == 0 or s.crossings > 100 or q.cycles > 2 * CALL_CYCLES:
+            return
+        for a in range(s.crossings - 1, -1, -1):
+            p = s.crossing[a]
+            factor.remove(p)
+            tail = (factor.size - p) * sizeof(double)
+            memmove(s.w + p, s.w + p + 1, tail)
+            memmove(s.downhill + p, s.downhill + p + 1, tail)
+
+
+cdef void accept_if_better(
+    Problem* q, const real[:, :] H, Factor factor, const double* w, double* old_w, double* old_g
+) noexcept nogil:
+    """Rounding can spoil a nearly singular factor, so judge its step by H itself."""
+    cdef Py_ssize_t j
+    cdef double change = 0, size = 0, step
+    memmove(old_w, q.w, q.k * sizeof(double))
+    memmove(old_g, q.g, q.k * sizeof(double))
+    for j in range(q.k):
+        if w[j] != old_w[j]:
+            move(q, &H[j, 0], j, w[j])
+    for j in range(q.k):
+        step = w[j] - old_w[j]
+        if step != 0:
+            change += q.l1[j] * (fabs(w[j]) - fabs(old_w[j]))
+            change += step * (q.l2[j] * (w[j] + old_w[j]) - q.g[j] - old_g[j]) / 2
+            size += fabs(step * old_g[j])
+    if not change <= 1e-13 * size:
+        memmove(q.w, old_w, q.k * sizeof(double))
+        memmove(q.g, old_g, q.k * sizeof(double))
+        factor.damping = min(10 * factor.damping, 1e-3)
+        factor.clear()
+
+
+def descend(
+    const real[:, :] H, double[::1] w, double[::1] g, const double[::1] l1, const double[::1] l2,
+    bint positive, double tol, Py_ssize_t max_sweeps, Factor factor,
+):
+    cdef Py_ssize_t k = w.shape[0], sweeps = 0
+    factor.widen_to(k)
+    cdef double[:, ::1] work = factor.work
+    cdef Problem q = Problem(k, &w[0], &g[0], &l1[0], &l2[0], positive, 0)
+    cdef Step s = Step(&work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0], <Py_ssize_t*>&work[4, 0], 0)
+    cdef double violation = INFINITY, before
+    with nogil:
+        while violation > tol and sweeps < max_sweeps and q.cycles < CALL_CYCLES:
+            if sweeps and EAGERNESS * factor.credit >= newton_cycles(&q, factor):
+                if not match_support(&q, H, factor, <Ranked*>s.w):
+                    break
+                newton(&q, H, factor, &s, &work[5, 0])
+                accept_if_better(&q, H, factor, &work[5, 0], s.w, s.d)
+                factor.credit = 0
+            before = q.cycles
+            violation = sweep(&q, H, tol)
+            factor.credit += q.cycles - before
+            sweeps += 1
+    return violation, sweeps
+
+
+def sweep_columns(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const int64_t[::1] chosen, const double[::1] center, const double[::1] curvature,
+    const double[::1] g, const double[::1] l1, const double[::1] l2, bint positive,
+    double[::1] w, double[::1] u,
+):
+    cdef Py_ssize_t last = u.shape[0] - 1, c, j, p, k, stop
+    cdef double total[4]
+    cdef double x, step, worst = 0
+    with nogil:
+        for c in range(chosen.shape[0]):
+            j = chosen[c]
+            p, stop = indptr[j], indptr[j + 1]
+            total[0] = total[1] = total[2] = total[3] = 0
+            while p + 4 <= stop:
+                for k in range(4):
+                    total[k] += data[p + k] * u[indices[p + k]]
+                p += 4
+            for p in range(p, stop):
+                total[0] += data[p] * u[indices[p]]
+            x = g[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
+            x = minimiser(curvature[j] * w[j] + x, curvature[j] + l2[j], l1[j], positive)
+            step = x - w[j]
+            if step != 0:
+                w[j], worst = x, max(worst, fabs(step) * (curvature[j] + l2[j]))
+                u[last] += step * center[j]
+                for p in range(indptr[j], stop):
+                    u[indices[p]] += step * data[p]
+    return worst
+
+
+def excess(const double[:, :] G, const double[::1] alphas, const double[::1] l1, bint positive):
+    cdef Py_ssize_t j, b
+    cdef double worst, pull
+    result = np.empty(G.shape[0])
+    cdef double[::1] out = result
+    with nogil:
+        for j in range(G.shape[0]):
+            worst = -INFINITY
+            if l1[j] < INFINITY:
+                for b in range(G.shape[1]):
+                    pull = G[j, b] if positive else fabs(G[j, b])
+                    worst = max(worst, pull - alphas[b] * l1[j])
+            out[j] = worst
+    return result

@@ -1,0 +1,74 @@
+"""Least squares from its sufficient statistics, for tall data that is fitted many times over."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastsearch.data.matrix import Moments
+from fastsearch.data.samples import Samples
+from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, target_moments
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+MAX_COLUMNS = 1024
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Weighted moments of X and y, each about its own mean. `a + b` describes both sets of rows."""
+
+    x: Moments
+    y: Moments
+    scatter: Array  # sum s (x - mean) (x - mean)'
+
+    def __add__(self, other: "Summary") -> "Summary":
+        x, step = self.x + other.x, other.x.mean - self.x.mean
+        between = self.x.weight / (x.weight or 1) * other.x.weight * np.outer(step, step)
+        return Summary(x, self.y + other.y, self.scatter + other.scatter + between)
+
+    def squared_errors(self, W: Array, b: Array) -> tuple[Array, float]:
+        """Each model's weighted sum of squared errors, and the sum of the weights."""
+        spread = self.y.squares + ((self.scatter @ W - 2 * self.x.cross[:, None]) * W).sum(axis=0)
+        bias = self.y.mean - self.x.mean @ W - b
+        return np.maximum(spread, 0) + self.x.weight * bias**2, self.x.weight
+
+
+def summarise(part: Samples) -> Summary:
+    y, n = target_moments(part), part.shape[1]
+    x = part.X.moments(part.weights, part.y - y.mean)
+    scatter = part.X.gram(part.weights, np.arange(n), x.mean, (x.squares > 0) * 1.0)
+    return Summary(replace(x, target=y.weight * y.mean[0]), y, scatter)
+
+
+def is_tall(samples: Samples) -> bool:
+    """Whether one Gram matrix costs less than the passes over X that a path would make."""
+    m, n = samples.shape
+    return n <= min(m, MAX_COLUMNS)
+
+
+def path_loss(samples: Samples, intercept: bool) -> SquaredLoss:
+    """The quicker form of the loss for a path."""
+    if is_tall(samples):
+        return SummarisedLoss(samples.total(summarise), intercept, samples.context)
+    return LeastSquares(samples, intercept)
+
+
+class SummarisedLoss(SquaredLoss):
+    """The loss in float64 without the rows: g = g(0) - H z."""
+
+    def __init__(self, summary: Summary, intercept: bool, context: Context) -> None:
+        x, y = summary.x, summary.y
+        moments = Moments(1.0, x.mean, x.squares / x.weight, x.cross / x.weight, 0.0)
+        super().__init__(moments, y.mean[0], y.squares[0] / y.weight, intercept, context)
+        offset = (x.mean - self.center) * self.scale
+        self._H = summary.scatter / x.weight * self.scale * self.scale[:, None]
+        self._H += np.outer(offset, offset)
+
+    def _evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
+        G = self.null_gradient - Z @ self._H[columns]
+        explained = (Z * (self.null_gradient[columns] + G[:, columns])).sum(axis=1) / 2
+        return np.maximum(self.null_loss - explained, 0), G.T
+
+    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
+        return self._H[columns].take(columns, axis=1).astype(dtype, copy=False)

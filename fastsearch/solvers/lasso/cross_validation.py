@@ -1,0 +1,114 @@
+"""Held-out errors along the paths of every fold.
+
+A fold is a set of weights, never a copy. On tall data the folds share one Gram matrix's work: each
+test set is summarised once, and a training set is the sum of the others.
+"""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from fastsearch.data.samples import Samples
+from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, squared_errors
+from fastsearch.problems.summary import SummarisedLoss, Summary, is_tall, summarise
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers.lasso.model import Model
+from fastsearch.solvers.lasso.path import WINDOW, Solution, coefficient_matrix, solve_path
+
+MAX_SHARED_FOLDS = 20  # Each holds a Gram matrix.
+THREADED_COLUMNS = (
+    200  # With fewer, a fold's time is the interpreter's, which threads cannot share.
+)
+
+Fold = tuple[Array, Array]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One model's path on one fold."""
+
+    path: list[Solution]
+    errors: Array
+
+
+class Folds:
+    """`whole` is the loss on all the rows."""
+
+    def __init__(self, samples: Samples, folds: list[Fold], intercept: bool) -> None:
+        self._samples, self._folds, self._intercept = samples, folds, intercept
+        for k, fold in enumerate(folds):
+            for name, rows in zip(("training", "test"), fold, strict=True):
+                if not samples.on_rows(rows).total(_weight):
+                    raise ValueError(f"Fold {k} has no {name} row of positive sample_weight.")
+        self._parts: list[Summary] = []
+        if (
+            is_tall(samples)
+            and len(folds) <= MAX_SHARED_FOLDS
+            and _partition(folds, samples.shape[0])
+        ):
+            self._parts = [samples.on_rows(test).total(summarise) for _, test in folds]
+        self.whole = self._merged(self._parts) if self._parts else LeastSquares(samples, intercept)
+
+    def score(
+        self, models: list[Model], grids: list[Array], tol: float, max_iter: int
+    ) -> list[list[Scored]]:
+        """The result for each fold, then for each model along its grid."""
+
+        def fold(k: int) -> list[Scored]:
+            loss = self._training_loss(k)
+            problems = [model.problem(loss) for model in models]
+            paths = [solve_path(p, a, tol, max_iter) for p, a in zip(problems, grids, strict=True)]
+            return [Scored(path, self._test_errors(k, loss, path)) for path in paths]
+
+        context, count = self._samples.context, len(self._folds)
+        context.expect(count * sum(map(len, grids)))
+        if self._samples.shape[1] < THREADED_COLUMNS:
+            return [fold(k) for k in range(count)]
+        return context.team.map(fold, range(count))
+
+    def _merged(self, parts: list[Summary]) -> SquaredLoss:
+        return SummarisedLoss(reduce(add, parts), self._intercept, self._samples.context)
+
+    def _training_loss(self, k: int) -> SquaredLoss:
+        if self._parts:
+            return self._merged(self._parts[:k] + self._parts[k + 1 :])
+        train = self._samples.on_rows(self._folds[k][0])
+        if is_tall(train):
+            return self._merged([train.total(summarise)])
+        return LeastSquares(train, self._intercept)
+
+    def _test_errors(self, k: int, loss: SquaredLoss, path: list[Solution]) -> Array:
+        if self._parts:
+            W = coefficient_matrix(path, len(loss.scale))
+            return np.divide(*self._parts[k].squared_errors(W, loss.intercept(W)))
+        test, errors = self._samples.on_rows(self._folds[k][1]), []
+        for start in range(0, len(path), WINDOW):
+            W = coefficient_matrix(path[start : start + WINDOW], len(loss.scale))
+            used = np.flatnonzero(W.any(axis=1))
+            errors.append(np.divide(*test.total(squared_errors, used, W[used], loss.intercept(W))))
+        return np.concatenate(errors)
+
+
+def _weight(part: Samples) -> float:
+    return part.weights.sum()
+
+
+def _partition(folds: list[Fold], m: int) -> bool:
+    """Whether every row is tested once, and trained on once in each of the other folds."""
+
+    def covers(*sets: Array) -> bool:
+        rows = np.concatenate([np.arange(m)[rows] for rows in sets])
+        return bool((np.bincount(rows, minlength=m) == 1).all())
+
+    return covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)
+
+
+def one_standard_error(errors: Array) -> int:
+    """The first row whose mean over the folds is within one standard error of the least mean."""
+    mean, count = errors.mean(axis=1), errors.shape[1]
+    best = np.argmin(mean)
+    relative = errors[best] / (mean[best] or 1)  # Squares of squared errors could overflow.
+    margin = mean[best] * relative.std(ddof=min(count - 1, 1)) / np.sqrt(count)
+    return int(np.argmax(mean <= mean[best] + margin))
