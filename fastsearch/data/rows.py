@@ -1,0 +1,84 @@
+"""X's rows in any order, for methods that visit one row at a time."""
+
+from mmap import mmap
+from typing import Any
+
+import numpy as np
+
+from fastsearch.data.dense import DenseMatrix, is_native
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import SMALL
+from fastsearch.data.sparse import SPARSE_COST, SparseMatrix
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.threads import MAX_CALL_WORK
+
+VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many entries.
+WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
+NUMPY_SPAN = 2048
+_NO_INDEX = np.empty(0, np.int32)
+
+
+class Rows:
+    """Sparse X is read as CSR. A large dense X that is memory-mapped, or whose rows the kernels
+    cannot read where they lie, is visited a `window` of rows at a time and never copied whole.
+
+    `span` is the most rows that one kernel call should take.
+    """
+
+    def __init__(self, X: Matrix) -> None:
+        self.context, self.shape = X.context, X.shape
+        self.window = 0
+        if isinstance(X, SparseMatrix):
+            X = X.as_format("csr")
+            self._arrays: Any = X.array.data[None], X.array.indices, X.array.indptr
+        else:
+            X = DenseMatrix(_by_rows(X.array), X.context) if X.size <= SMALL else X
+            self._arrays = (X.array, _NO_INDEX, _NO_INDEX) if is_native(X.array) else None
+            if X.size > SMALL and (self._arrays is None or _is_mapped(X.array)):
+                entries = min(max(X.array.nbytes // 512, 1 << 15), MAX_CALL_WORK // 2)
+                self.window = max(entries // X.shape[1], 1)
+        self.X, self.sparse = X, isinstance(X, SparseMatrix)
+        self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
+        self.span = self.window or max(int(MAX_CALL_WORK / self.cost), 1)
+        if self.context.kernels.backend == "numpy":
+            self.span = min(self.span, NUMPY_SPAN)
+
+    def read(self, order: Array, *columns: Array) -> tuple[Array, ...]:
+        """A kernel's arguments for visiting those rows: the matrix, the order, and the `columns`,
+        which hold a number for each row of X or are empty."""
+        if self._arrays is not None:
+            return (*self._arrays, order, *columns)
+        rows, places = np.unique(order, return_inverse=True)
+        columns = tuple(column[rows] if len(column) else column for column in columns)
+        return (_by_rows(self.X.array[rows]), _NO_INDEX, _NO_INDEX, places, *columns)
+
+    def split(self, count: int) -> list[slice]:
+        """Cut `count` visits into calls for the team's threads."""
+        pieces = self.context.team.split(count, count * self.cost)
+        starts = [start for at in pieces for start in range(at.start, at.stop, self.span)]
+        return list(map(slice, starts, [*starts[1:], count]))
+
+    def shuffled(self, visits: Array, seed: int) -> Array:
+        """The visits in random order. With a window: blocks of them, then the rows of a window."""
+        shuffle = self.context.kernels.stochastic.shuffle
+        if not self.window:
+            order = visits.copy()
+            shuffle(order, seed)
+            return order
+        length = max(self.window // WINDOW_BLOCKS, 1)
+        starts = np.arange(0, len(visits), length)
+        shuffle(starts, seed)
+        places = np.add.outer(starts, np.arange(length))
+        order = visits[places[places < len(visits)]]
+        for start in range(0, len(order), self.window):
+            shuffle(order[start : start + self.window], seed ^ (start + 1) << 24)
+        return order
+
+
+def _by_rows(A: Array) -> Array:
+    dtype = np.float32 if A.dtype == np.float32 else np.float64
+    return A if is_native(A) else np.require(A, dtype, "CA")
+
+
+def _is_mapped(A: Any) -> bool:
+    return isinstance(A, mmap) or (isinstance(A, np.ndarray) and _is_mapped(A.base))

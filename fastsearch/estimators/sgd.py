@@ -1,0 +1,327 @@
+"""Linear models fitted by stochastic and mini-batch descent."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import unique_labels
+
+from fastsearch.estimators.base import (
+    classification_samples,
+    linear_scores,
+    read_matrix,
+    regression_samples,
+)
+from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
+from fastsearch.estimators.sgd_base import RULES, BaseSGD, stack
+from fastsearch.estimators.sgd_docs import document
+from fastsearch.estimators.sgd_judge import certificate, risks_of
+from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.problems.user_loss import Loss
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+from fastsearch.runtime.rules import ParameterError, instance, one_of
+
+USER_LOSS = instance("a Loss", Loss)
+
+
+@document(power_t=0.25)
+class SGDRegressor(RegressorMixin, BaseSGD):
+    """Linear regression by stochastic descent that needs no tuning and no scaling.
+
+    {objective}
+
+    Parameters
+    ----------
+    loss : str or Loss, default="squared_error"
+        With r = p - y: "squared_error", r^2 / 2; "huber", the same up to |r| = epsilon and linear
+        beyond; "epsilon_insensitive", max(|r| - epsilon, 0); "squared_epsilon_insensitive", the
+        square of that; or a `Loss` of your own.
+    {parameters}
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,)
+    intercept_ : array of shape (1,)
+    {attributes}
+    """
+
+    _rules = RULES | {"loss": one_of(*REGRESSION) | USER_LOSS}
+    _aggressive_loss = "epsilon_insensitive"
+
+    def __init__(
+        self,
+        loss: str | Loss = "squared_error",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        random_state: Any = None,
+        learning_rate: str | InverseTime = "auto",
+        eta0: float = 0.01,
+        power_t: float = 0.25,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        warm_start: bool = False,
+        average: bool | int = False,
+        batch_size: int = 1,
+        backend: str = "auto",
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.average = average
+        self.batch_size = batch_size
+        self.backend = backend
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Run epochs from zero, from the given start or, with `warm_start`, from this model."""
+        return self._fit(X, y, sample_weight, False, coef_init, intercept_init)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Go on with one epoch over these rows. If it raises, the model stays as it was."""
+        return self._fit(X, y, sample_weight, True)
+
+    def predict(self, X: Any) -> Array:
+        """X coef_ + intercept_. A `Loss` with a link, such as Poisson's, leaves it to be undone."""
+        return linear_scores(self, X).ravel()
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, streaming: bool, *start: Any) -> Self:
+        with self._fitting() as context:
+            reset = not (streaming and hasattr(self, "coef_"))
+            samples = regression_samples(self, X, y, sample_weight, context, reset)
+            verdict = self._descend(risks_of(self, samples), samples.weights, streaming, *start)
+            self.coef_ = self.coef_[0]
+        return self._report(*verdict)
+
+
+def _has_probabilities(model: "SGDClassifier") -> bool:
+    if model.loss not in ("log_loss", "modified_huber"):
+        raise AttributeError(f"probability estimates are not available for loss={model.loss!r}")
+    return True
+
+
+@document(power_t=0.5)
+class SGDClassifier(ClassifierMixin, BaseSGD):
+    """Linear classification by stochastic descent that needs no tuning and no scaling.
+
+    {objective}
+
+    The targets are y = -1 and 1. More than two classes make one problem for each class against the
+    rest, and the certificate and the history are those of their sum.
+
+    Parameters
+    ----------
+    loss : str or Loss, default="hinge"
+        With the margin z = y p: "hinge", max(1 - z, 0); "squared_hinge", its square;
+        "modified_huber", the same down to z = -1 and -4 z below; "perceptron", max(-z, 0);
+        "log_loss", log(1 + exp(-z)); any loss of `SGDRegressor`; or a `Loss` of your own.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the sample weights. With more than two classes, a class's weight counts only in
+        its own problem. `partial_fit` cannot take "balanced".
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : array of shape (n_classes,)
+    coef_ : array of shape (1, n_features), or (n_classes, n_features) for more than two classes
+    intercept_ : array of shape (1,) or (n_classes,)
+    {attributes}
+    """
+
+    _rules = RULES | {
+        "loss": one_of(*CLASSIFICATION, *REGRESSION) | USER_LOSS,
+        "class_weight": CLASS_WEIGHT,
+    }
+    _aggressive_loss = "hinge"
+
+    def __init__(
+        self,
+        loss: str | Loss = "hinge",
+        *,
+        penalty: str | None = "l2",
+        alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        shuffle: bool = True,
+        verbose: int = 0,
+        epsilon: float = 0.1,
+        random_state: Any = None,
+        learning_rate: str | InverseTime = "auto",
+        eta0: float = 0.01,
+        power_t: float = 0.5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        average: bool | int = False,
+        batch_size: int = 1,
+        backend: str = "auto",
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.average = average
+        self.batch_size = batch_size
+        self.backend = backend
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Run epochs from zero, from the given start or, with `warm_start`, from this model."""
+        with self._fitting() as context:
+            samples, self.classes_ = classification_samples(self, X, y, sample_weight, context)
+            risks = risks_of(self, samples, self.classes_)
+            require_two_classes(np.bincount(samples.y, risks[0].weights))
+            verdict = self._descend(risks, samples.weights, False, coef_init, intercept_init)
+        return self._report(*verdict)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Go on with one epoch over these rows. If it raises, the model stays as it was.
+
+        The first call needs `classes`: every label that any call will bring.
+        """
+        with self._fitting() as context:
+            if self.class_weight == "balanced":
+                raise ParameterError(
+                    "class_weight 'balanced' is not supported for partial_fit, which never sees "
+                    "all the labels; pass a dict, such as from compute_class_weight."
+                )
+            if not hasattr(self, "classes_"):
+                read_matrix(self, X, context, reset=True)
+            self.classes_ = self._all_classes(classes)
+            samples, _ = classification_samples(self, X, y, sample_weight, context, self.classes_)
+            verdict = self._descend(risks_of(self, samples, self.classes_), samples.weights, True)
+        return self._report(*verdict)
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's score; for two classes, only the second's."""
+        scores = linear_scores(self, X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class of the highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability against the rest, normalised to sum to 1.
+
+        "modified_huber" clips the scores to [-1, 1], so classes beyond that range tie.
+        """
+        if self.loss == "log_loss":
+            return np.exp(self.predict_log_proba(X))
+        odds = self._class_scores(X).clip(-1, 1) + 1
+        odds[~odds.any(axis=1)] = 1
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`; for "log_loss" it is finite at any score."""
+        if self.loss == "log_loss":
+            return log_softmax(log_expit(self._class_scores(X)), axis=1)
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def _class_scores(self, X: Any) -> Array:
+        scores = self.decision_function(X).clip(-1e300, 1e300)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+    def _all_classes(self, classes: Any) -> Array:
+        known = getattr(self, "classes_", None)
+        if classes is None:
+            if known is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            return known
+        if known is not None and np.array_equal(classes, known):
+            return known
+        classes = unique_labels(classes)
+        if known is not None and not np.array_equal(classes, known):
+            raise ValueError(
+                f"`classes={classes!r}` is not the same as on last call to partial_fit, "
+                f"was: {known!r}"
+            )
+        require_two_classes(np.ones(len(classes)))
+        return classes
+
+
+def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+    """Certify a fitted SGD model, ours or scikit-learn's. Here tol bounds the relative gap."""
+    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+        if is_classifier(model):
+            samples, classes = classification_samples(
+                model, X, y, sample_weight, context, model.classes_
+            )
+        else:
+            samples, classes = regression_samples(model, X, y, sample_weight, context), None
+        risks = risks_of(model, samples, classes)
+        models = stack((len(risks), samples.shape[1]), model.coef_, model.intercept_)
+        moments, tol = risks[0].rows.X.moments(risks[0].weights), 1e-3 if tol is None else tol
+        pairs = zip(risks, models, strict=True)
+        return combine([certificate(risk, w, moments, tol) for risk, w in pairs])

@@ -1,0 +1,3 @@
+from fastsearch.kernels.reference.stochastic import Iterate as Iterate
+from fastsearch.kernels.reference.stochastic import evaluate as evaluate
+from fastsearch.kernels.reference.stochastic import shuffle as shuffle

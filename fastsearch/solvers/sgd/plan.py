@@ -1,0 +1,130 @@
+"""The coordinates in which descent runs, and the rows that an epoch visits.
+
+A given rate runs on the raw columns. The automatic one runs as if each column were centred and
+divided by the root of h, its entry on the diagonal of the Hessian. The penalty stays on the raw
+coefficients, so the objective does not change.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from fastsearch.data.rows import Rows
+from fastsearch.problems.risk import Risk
+from fastsearch.runtime.arrays import Array
+
+POWER_ROWS, POWER_STEPS = 2048, 6
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`visits` may name a row several times; `weights` is what each of those visits weighs.
+
+    A batch's steps are stable at rates below about 1 / (stiffness + noise).
+    """
+
+    h: Array
+    center: Array
+    intercept_rate: float
+    visits: Array
+    weights: Array
+    constant: Array  # The columns whose coefficient is 0, as the intercept does their work.
+    stiffness: float = 0.0
+    noise: float = 0.0
+
+
+def raw_plan(risk: Risk, training: Array) -> Plan:
+    risk.rows.X.check_finite()
+    n, nothing = risk.rows.shape[1], np.empty(0, np.intp)
+    return Plan(np.ones(n), np.zeros(n), float(risk.fit_intercept), training, risk.weights, nothing)
+
+
+def absorb(seen: dict[str, Any] | None, rows: Rows, weights: Array, m: int, reach: float) -> Any:
+    """The statistics of all the rows so far, by Chan's update. m of these rows are for training."""
+    new = rows.X.moments(weights)
+    weight, mean, squares = new.weight, new.mean, new.squares
+    if seen is not None:
+        shift, share = mean - seen["mean"], weight / (weight + seen["weight"])
+        squares = seen["squares"] + squares + shift**2 * (seen["weight"] * share)
+        reach = seen["reach"] + share * (reach - seen["reach"])
+        m, weight, mean = seen["rows"] + m, seen["weight"] + weight, seen["mean"] + share * shift
+    return {"rows": m, "weight": weight, "mean": mean, "squares": squares, "reach": reach}
+
+
+def scaled_plan(
+    risk: Risk, training: Array, weights: Array, seen: dict[str, Any], batch: int
+) -> Plan:
+    """`weights` bounds each row's weight in any of the problems that share this plan."""
+    rows, curvature = risk.rows, 1 / (seen["reach"] or 1.0)
+    unit = curvature * seen["weight"] / seen["rows"]  # The intercept's h.
+    center, squares = _centring(seen, risk)
+    constant = np.flatnonzero(squares == 0)
+    h = unit * squares + risk.l2
+    h[constant] = unit * (1 + np.minimum(np.abs(center[constant]), 1e100) ** 2)
+    intercept_rate = risk.fit_intercept / unit
+
+    # A row's load is its loss's curvature along its own direction, in the scaled coordinates.
+    mean_load = max(unit * float((squares / h).sum()) + risk.fit_intercept, 1.0)
+    noise, stiffness = 2 * mean_load / batch, 0.0
+    if batch > 1:
+        largest = curvature * _largest_eigenvalue(rows, weights, h, center, batch)
+        stiffness = (1 - 1 / batch) * min(1.2 * max(largest, 1.0), mean_load)
+    visits, shares = training, risk.weights
+    if batch < len(training):
+        loads = row_norms(rows, h, center)
+        loads += intercept_rate
+        loads *= weights
+        visits, shares = _instalments(
+            loads, batch * (noise + stiffness) / curvature, risk, training
+        )
+    return Plan(h, center, intercept_rate, visits, shares, constant, stiffness, noise)
+
+
+def _centring(seen: dict[str, Any], risk: Risk) -> tuple[Array, Array]:
+    """Each column's centre, and its mean square about that centre."""
+    mean, variance = seen["mean"], seen["squares"] / seen["weight"]
+    if risk.fit_intercept and not risk.rows.sparse:
+        return mean, variance
+    # A centred column costs every step. One whose mean exceeds its deviation is mostly nonzero.
+    square = mean * mean
+    center, centred = np.zeros(len(mean)), np.flatnonzero(square > variance)
+    if risk.fit_intercept:
+        center[centred], square[centred] = mean[centred], 0
+    return center, variance + square
+
+
+def _instalments(loads: Array, limit: float, risk: Risk, training: Array) -> tuple[Array, Array]:
+    """Visit a heavy row several times at a share of its weight.
+
+    So no outlier dictates the rate, and unlike clipping its step this leaves the objective alone.
+    """
+    heavy = np.flatnonzero(loads > limit)
+    if not len(heavy):
+        return training, risk.weights
+    copies, weights = np.ceil(loads[heavy] / limit).astype(np.intp), risk.weights.copy()
+    weights[heavy] /= copies
+    return np.append(training, np.repeat(heavy, copies - 1)), weights
+
+
+def row_norms(rows: Rows, h: Array, center: Array) -> Array:
+    """Each row's sum of (x - center)^2 / h."""
+    (m, n), context = rows.shape, rows.context
+    iterate = context.kernels.stochastic.Iterate(np.zeros(n), 0.0, h, center, rows.sparse)
+    order, out = np.arange(m), np.empty(m)
+    with np.errstate(over="ignore"):
+        context.team.map(lambda at: iterate.norms(*rows.read(order[at]), out[at]), rows.split(m))
+    return np.minimum(out, np.finfo(float).max / 2, out=out) if out.max() == inf else out
+
+
+def _largest_eigenvalue(rows: Rows, weights: Array, h: Array, center: Array, batch: int) -> float:
+    """Of the scaled Gram matrix, by the power method on a few batches' worth of rows."""
+    some = slice(None, None, max(rows.shape[0] // max(POWER_ROWS, 8 * batch), 1))
+    X, weights, scale = rows.X.take_rows(some), weights[some], h**-0.5
+    v, size = np.random.default_rng(0).normal(1, 1, len(h)), 0.0
+    for _ in range(POWER_STEPS):
+        v = scale * X.rmatvec(weights * X.matvec(scale * v, center), center) / len(weights)
+        size = float(np.sqrt(np.einsum("j,j", v, v)))
+        v /= size or 1.0
+    return size
