@@ -1,0 +1,242 @@
+"""Logistic regression, binary and multinomial, by Newton's method."""
+
+from math import inf
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from scipy.special import expit, log_expit, log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.linear_model._base import SparseCoefMixin
+
+from fastsearch.estimators.base import Estimator, classification_samples, linear_scores
+from fastsearch.estimators.labels import CLASS_WEIGHT
+from fastsearch.estimators.logistic_problem import OUR_SOLVERS, LogisticProblem, strength, weighted
+from fastsearch.problems.certificate import Certificate
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime import rules
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context, History
+from fastsearch.solvers.first_order import LEARNING_RATE
+
+TOL = 1e-6
+THEIR_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+STRENGTH = rules.number(0, inf, "(]")
+
+
+class LogisticClassifier(ClassifierMixin, SparseCoefMixin, Estimator):
+    """The parameters and predictions that the two logistic estimators share."""
+
+    _rules = {
+        "penalty": rules.NONE | rules.one_of("l1", "l2", "elasticnet", "deprecated"),
+        "dual": rules.BOOLEAN,
+        "tol": rules.NONNEGATIVE,
+        "fit_intercept": rules.BOOLEAN,
+        "intercept_scaling": rules.POSITIVE,
+        "class_weight": CLASS_WEIGHT,
+        "random_state": rules.SEED,
+        "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS),
+        "max_iter": rules.integer(0),
+        "warm_start": rules.BOOLEAN,
+        "penalty_weights": rules.NONE | rules.ARRAY,
+        "standardize": rules.BOOLEAN,
+        "learning_rate": LEARNING_RATE,
+    }
+
+    classes_: Array
+    warm_start: bool
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores: one for each class, or for two classes the log-odds of the second."""
+        scores = linear_scores(self, X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        scores = self.decision_function(X)
+        return expit(scores[:, None] * [-1, 1]) if scores.ndim == 1 else softmax(scores, axis=1)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of the probabilities, which stay finite where those underflow."""
+        return log_probabilities(self.decision_function(X))
+
+    def _earlier_table(self, classes: Array, n: int) -> Array | None:
+        """The coefficients to start from, if a warm start is asked for and there are some."""
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        table = coefficient_table(self)
+        same_classes = np.array_equal(getattr(self, "classes_", classes), classes)
+        if table.shape != (1 if len(classes) == 2 else len(classes), n + 1) or not same_classes:
+            raise ValueError("warm_start needs the same columns and classes as the earlier fit.")
+        return table
+
+    def _keep(self, table: Array, classes: Array) -> None:
+        self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
+        self.classes_ = classes
+
+
+class LogisticRegression(LogisticClassifier):
+    """Logistic regression with an L2, L1 or elastic-net penalty, or none.
+
+    With weights s (sample times class weights) and penalty weights p, it minimises
+
+        C sum_i s_i loss(x_i W + b, y_i) + sum_j p_j (r |W_j|_1 + (1 - r) |W_j|^2 / 2)
+
+    where r is `l1_ratio`, and the loss is minus the log-probability of the row's class: by the
+    logistic function for two classes, and by softmax for more. The intercept b is not penalised.
+
+    The dual variables are probabilities q_i for the classes, with residuals u_i = C s_i (q_i - y_i)
+    that sum to 0. The dual is C sum_i s_i entropy(q_i) - penalty*(-X'u).
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        scikit-learn's older spelling. If given, it overrides `l1_ratio` (None: `C`).
+    C : float, default=1.0
+        The weight of the loss. `np.inf` drops the penalty; the objective is then the loss alone.
+    l1_ratio : float, default=0.0
+        0 for an L2 penalty, 1 for L1, and between them for the elastic net.
+    dual, intercept_scaling, random_state
+        Accepted for scikit-learn's sake. They tune only its solvers.
+    tol : float, default=1e-6
+        The bound on duality gap / objective. With no penalty there is no dual bound, and it
+        bounds half the squared Newton decrement / objective.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+        "balanced" gives each class the same total weight.
+    solver : {"auto", "newton", "cg", "gradient"}, default="auto"
+        Newton's method with a Cholesky solve or with conjugate gradient, or gradient descent.
+        With an L1 term, "auto" and "newton" are proximal Newton and the others are refused.
+        scikit-learn's names mean "auto".
+    max_iter : int, default=1000
+        The limit on outer iterations.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    penalty_weights : array of shape (n_features,), optional
+        p above: 0 leaves a column unpenalised, and `np.inf` excludes it.
+    standardize : bool, default=False
+        Penalise as if each column had deviation 1 under s. `coef_` stays in X's units.
+    learning_rate : float or InverseTime, optional
+        For solver="gradient": the rate on the objective divided by C sum(s). Without it, steps
+        are scaled to the columns and the rate is read from the objective.
+    backend : {"auto", "compiled", "numpy"}, default="auto"
+    max_time : float, optional
+        Seconds after which the fit stops, warns and keeps its best point.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    n_jobs : int, optional
+        Threads; by default all the cores.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+    certificate_ : Certificate
+    history_ : dict
+        The lists "objective", "gap" and "seconds", with an entry for each outer iteration.
+    backend_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray, if X has column names
+
+    Examples
+    --------
+    >>> from fastsearch import LogisticRegression
+    >>> model = LogisticRegression().fit([[0.0], [1.0], [2.0], [3.0]], [0, 0, 1, 1])
+    >>> model.predict([[0.5], [2.5]]), model.certificate_.converged
+    (array([0, 1]), True)
+    """
+
+    _rules = LogisticClassifier._rules | {"C": STRENGTH, "l1_ratio": rules.NONE | rules.FRACTION}
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = TOL,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: dict[Any, float] | str | None = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 1000,
+        warm_start: bool = False,
+        penalty_weights: Any = None,
+        standardize: bool = False,
+        learning_rate: float | InverseTime | None = None,
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.penalty_weights = penalty_weights
+        self.standardize = standardize
+        self.learning_rate = learning_rate
+        self.backend = backend
+        self.max_time = max_time
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, dense or sparse, and the class labels y."""
+        with self._fitting() as context:
+            samples, classes = classification_samples(self, X, y, sample_weight, context)
+            samples, history = weighted(samples, self.class_weight, classes), History(context)
+            problem = LogisticProblem(self, samples, len(classes))
+            C, l1_ratio = strength(self.penalty, self.C, self.l1_ratio)
+            start = self._earlier_table(classes, samples.shape[1])
+            table, certificate, steps = problem.solve(C, l1_ratio, start, history)
+            self._keep(table, classes)
+            self.n_iter_, self.history_ = np.array([steps], np.int32), history.columns()
+        self._conclude(certificate)
+        return self
+
+
+def log_probabilities(scores: Array) -> Array:
+    return log_expit(scores[:, None] * [-1, 1]) if scores.ndim == 1 else log_softmax(scores, axis=1)
+
+
+def coefficient_table(model: Any) -> Array:
+    coef = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
+    table = np.empty((len(coef), coef.shape[1] + 1))
+    table[:, :-1], table[:, -1] = coef, model.intercept_
+    if not np.isfinite(table).all():
+        raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
+    return table
+
+
+def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+    """The certificate of a fitted LogisticRegression or LogisticRegressionCV, ours or not."""
+    if hasattr(model, "C_"):
+        C, l1_ratio = strength(model.penalty, np.ravel(model.C_)[0], np.ravel(model.l1_ratio_)[0])
+    else:
+        C, l1_ratio = strength(model.penalty, model.C, model.l1_ratio)
+    with Context(getattr(model, "backend", "auto"), model.n_jobs) as context:
+        samples, classes = classification_samples(
+            model, X, y, sample_weight, context, model.classes_
+        )
+        problem = LogisticProblem(
+            model, weighted(samples, model.class_weight, classes), len(classes)
+        )
+        return problem.assess(C, l1_ratio, coefficient_table(model), TOL if tol is None else tol)

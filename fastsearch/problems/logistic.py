@@ -1,0 +1,51 @@
+"""The logistic loss for labels 0 and 1, and its generalisation to K classes."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from fastsearch.kernels import Kernels
+from fastsearch.problems.smooth.loss import SmoothLoss
+from fastsearch.runtime.arrays import Array
+
+
+class Logistic(SmoothLoss):
+    """log(1 + exp(z)) - y z. Its conjugate is minus the entropy of the probability y + u."""
+
+    def derivatives(
+        self, kernels: Kernels, z: Array, y: Array, s: Array, slope: Array, curvature: Array
+    ) -> float:
+        return kernels.logistic.binary(z, y, s, slope, curvature)
+
+    def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
+        return kernels.logistic.binary_conjugate(u, y, s)
+
+
+class Softmax(SmoothLoss):
+    """log(sum exp(z)) - z[y]. Its second derivative s (diag(p) - p p') is kept as s p."""
+
+    def __init__(self, classes: int) -> None:
+        self.outputs = (classes,)
+
+    def derivatives(
+        self, kernels: Kernels, z: Array, y: Array, s: Array, slope: Array, curvature: Array
+    ) -> float:
+        return kernels.logistic.softmax(z, y, s, slope, curvature)
+
+    def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
+        return kernels.logistic.softmax_conjugate(u, y, s)
+
+    def bend(self, kernels: Kernels, curvature: Array, dz: Array) -> Array:
+        kernels.logistic.softmax_bend(curvature, dz)
+        return dz
+
+    def blocks(self, curvature: Array) -> Iterator[tuple[Array, Array]]:
+        """diag(p) - p p' is the sum over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)'."""
+        s = curvature.sum(axis=1)
+        p, unit = curvature.T / np.where(s > 0, s, 1), np.eye(*self.outputs)
+        for a, b in combinations(range(len(unit)), 2):
+            yield unit[a] - unit[b], curvature[:, a] * p[b]
+
+    def invariant(self) -> Array:
+        return np.full(self.outputs, self.outputs[0] ** -0.5)

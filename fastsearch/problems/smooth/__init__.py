@@ -1,0 +1,1 @@
+"""A linear model with a smooth loss and an elastic-net penalty: derivatives and duality gap."""

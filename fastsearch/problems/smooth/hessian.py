@@ -1,0 +1,110 @@
+"""The loss's Hessian at a point: its products with a vector, or the matrix itself."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.linalg import lapack
+
+from fastsearch.problems.smooth.loss import SmoothLoss
+from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.problems.smooth.passes import correlations, round_trip
+from fastsearch.runtime.arrays import Array
+
+
+def hessian_product(objective: Objective, point: Point, d: Array) -> Array:
+    return point.rows.total(_product, objective.loss, d, objective.center)
+
+
+def _product(part: Expansion, loss: SmoothLoss, d: Array, center: Array | None) -> Array:
+    kernels = part.context.kernels
+    return round_trip(part.X, d, center, lambda dz, at: loss.bend(kernels, part.curvature[at], dz))
+
+
+def hessian(
+    objective: Objective, point: Point, rows: Array, share: float = 1.0, dtype: DTypeLike = float
+) -> Array:
+    """The Hessian in the variables (theta * norms)[rows].ravel(), for sorted `rows`.
+
+    With a `share` below 1 it is estimated from at most that share of the samples.
+    """
+    arguments = objective.loss, rows, objective.center, 1 / objective.norms[rows], share, dtype
+    return point.rows.total(_hessian, *arguments)
+
+
+def _hessian(
+    part: Expansion,
+    loss: SmoothLoss,
+    rows: Array,
+    center: Array | None,
+    scale: Array,
+    share: float,
+    dtype: DTypeLike,
+) -> Array:
+    if not loss.outputs:
+        return _bordered_gram(part, _thinned(part.curvature, share), rows, center, scale, dtype)
+    H = np.zeros((len(rows), *loss.outputs) * 2)
+    for v, weights in loss.blocks(part.curvature):
+        G = _bordered_gram(part, _thinned(weights, share), rows, center, scale, dtype)
+        for a in np.flatnonzero(v):
+            for b in np.flatnonzero(v):
+                H[:, a, :, b] += v[a] * v[b] * G
+    return H.reshape(len(rows) * loss.outputs[0], -1)
+
+
+def _thinned(weights: Array, share: float) -> Array:
+    """Systematic sampling in proportion to the weights: rows that hardly bend are seldom read."""
+    if share >= 1 or not weights.any():
+        return weights
+    running = np.cumsum(weights)
+    unit = running[-1] / np.ceil(share * len(weights))
+    hits = np.diff(np.floor(running / unit + 0.5), prepend=0)
+    return np.where(weights < unit, hits * unit, weights)
+
+
+def _bordered_gram(
+    part: Expansion,
+    weights: Array,
+    rows: Array,
+    center: Array | None,
+    scale: Array,
+    dtype: DTypeLike,
+) -> Array:
+    """Z' diag(weights) Z for those scaled columns of Z = [X - center, 1]."""
+    n = part.shape[1]
+    columns, G = rows[rows < n], np.empty((len(rows), len(rows)))
+    k, scales = len(columns), np.zeros(n)
+    scales[columns] = scale[:k]
+    if k:
+        origin = np.zeros(n) if center is None else center
+        G[:k, :k] = part.X.gram(weights, columns, origin, scales, dtype)
+    if k < len(rows):
+        sums = correlations(part.X, weights, center)[rows] if k else weights.sum()
+        G[k] = G[:, k] = sums * scale * scale[k]
+    return G
+
+
+def solve_semidefinite(H: Array, b: Array) -> Array:
+    """The solution of H x = b that is shortest after scaling H's diagonal to 1. Overwrites H."""
+    scale = np.where(H.diagonal() > 1e-280, H.diagonal(), np.inf) ** -0.5
+    H *= scale
+    H *= scale[:, None]
+    factor, failed = lapack.dpotrf(H.T, clean=False)
+    if not failed and factor.diagonal().min() ** 2 > 1e-13:
+        return scale * lapack.dpotrs(factor, scale * b)[0]
+    values, vectors = np.linalg.eigh(H)
+    kept = values > 2e-15 * values[-1]
+    return scale * (vectors[:, kept] @ ((scale * b) @ vectors[:, kept] / values[kept]))
+
+
+def newton_step(objective: Objective, H: Array, rows: Array, g: Array) -> Array:
+    """The minimiser of g'd + d'(H + l2)d / 2 over those rows of d, given H from `hessian`."""
+    norms, invariant = objective.by_row(objective.norms[rows]), objective.loss.invariant()
+    ridge = objective.l2[rows] / objective.norms[rows] ** 2
+    H.flat[:: len(H) + 1] += np.repeat(ridge, len(H) // len(rows))
+    if invariant is not None:
+        # Neither the gradient nor the step has a part along it, so any curvature there will do.
+        blocks, j = H.reshape(len(rows), len(invariant), len(rows), -1), np.arange(len(rows))
+        size = H.diagonal().reshape(len(rows), -1).mean(axis=1)
+        blocks[j, :, j] += size[:, None, None] * np.outer(invariant, invariant)
+    step, scaled = objective.zeros(), g[rows] / norms
+    step[rows] = -solve_semidefinite(H, scaled.ravel()).reshape(scaled.shape) / norms
+    return step

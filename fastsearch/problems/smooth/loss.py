@@ -1,0 +1,47 @@
+"""What Newton's method asks of a convex, nonnegative loss of a linear model's scores.
+
+Every method takes the rows' targets y and weights s, and every result includes the weights.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastsearch.kernels import Kernels
+from fastsearch.runtime.arrays import Array
+
+
+class SmoothLoss(ABC):
+    """A loss of one score per row needs only `derivatives` and `conjugate`."""
+
+    outputs: tuple[int, ...] = ()  # The shape of one row's scores.
+
+    @abstractmethod
+    def derivatives(
+        self, kernels: Kernels, z: Array, y: Array, s: Array, slope: Array, curvature: Array
+    ) -> float:
+        """The total loss at scores z. Its derivatives are written to `slope` and `curvature`."""
+
+    @abstractmethod
+    def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
+        """The supremum over z of u'z - loss(z), which may be infinite."""
+
+    def room(self, slope: Array, curvature: Array, s: Array) -> Array:
+        """Weights r such that the conjugate is finite at slope + r d for every small d.
+
+        The curvature serves unless it stays positive where the slope nears an end of its range.
+        """
+        return curvature
+
+    def bend(self, kernels: Kernels, curvature: Array, dz: Array) -> Array:
+        """The change in slope for a small change dz in the scores, which it may overwrite."""
+        return np.multiply(curvature, dz, out=dz)
+
+    def blocks(self, curvature: Array) -> Iterator[tuple[Array, Array]]:
+        """Pairs (v, d), such that row i's second derivative is the sum of d[i] v v', d >= 0."""
+        yield np.ones(1), curvature
+
+    def invariant(self) -> Array | None:
+        """A unit vector along which a row's scores can move without changing its loss."""
+        return None

@@ -1,0 +1,95 @@
+"""Choose a start and a direction rule for the objective's shape, and iterate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsearch.data.samples import Samples
+from fastsearch.problems.certificate import Certificate, from_gap
+from fastsearch.problems.smooth.gap import ROUNDING
+from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import History
+from fastsearch.solvers.newton.directions import choose, without_drift
+from fastsearch.solvers.newton.iteration import Direction, Progress, advance, approach
+from fastsearch.solvers.newton.proximal import choose_proximal
+from fastsearch.solvers.newton.verdicts import judge_of
+from fastsearch.solvers.newton.working_set import FIRST_COLUMNS, WorkingSet
+
+STRIDE = 13  # A prime, which data with a period is unlikely to share.
+SKETCH_ENTRIES = 1 << 21  # Below this size of X, a sketch of it saves nothing.
+SKETCH_STEPS = 8
+
+
+def minimise(
+    objective: Objective,
+    start: Array,
+    tol: float,
+    max_iter: int,
+    history: History | None = None,
+    solver: str = "auto",
+) -> tuple[Array, Certificate, int]:
+    """The best theta, its certificate and the number of steps.
+
+    Without an L1 term, `solver` is "newton" for Cholesky, "cg", or "auto" for the cheaper.
+    """
+    m, n = objective.samples.shape
+    if m * n > SKETCH_ENTRIES:
+        objective.samples.context.team.limit_blas()
+    start = without_drift(objective, start.copy())
+    if (
+        m * n > SKETCH_ENTRIES
+        and m > 20 * STRIDE * start.size
+        and not start[:-1].any()
+        and max_iter
+    ):
+        start = _from_sketch(objective, start, solver)
+    point, direction = _no_worse_than_zero(objective, start), _direction(objective, solver, tol)
+    judge = judge_of(objective, direction, tol)
+    point, proof, steps = approach(objective, point, direction, judge, tol, max_iter, history)
+    return point.theta, proof, steps
+
+
+def assess(objective: Objective, theta: Array, tol: float) -> Certificate:
+    """The certificate of any point. If its own dual point proves too little, the optimum's serves."""
+    point = objective.at(theta)
+    proof = judge_of(objective, _direction(objective, "auto", tol), tol)(point, Progress(0.0))[0]
+    if proof.converged or not objective.is_penalised:
+        return proof
+    best = minimise(objective, theta, min(tol, proof.gap / proof.primal) / 100, 100)[1]
+    gap = min(proof.gap, proof.primal - best.dual)
+    return from_gap(proof.primal, gap, proof.kkt_violation, tol, ROUNDING * proof.primal)
+
+
+def _direction(objective: Objective, solver: str, tol: float) -> Direction:
+    if not objective.l1.any():
+        return choose(objective, solver)
+    if len(objective.norms) <= 2 * FIRST_COLUMNS:
+        return choose_proximal(objective)
+    return WorkingSet(objective, tol)
+
+
+def _no_worse_than_zero(objective: Objective, start: Array) -> Point:
+    """Where scores are large and wrong the curvature vanishes, and Newton's steps are lost."""
+    point = objective.at(start)
+    if not start[:-1].any() or point.value <= objective.loss_at_zero():
+        return point
+    return objective.at(objective.zeros())
+
+
+def _from_sketch(objective: Objective, start: Array, solver: str) -> Array:
+    """The answer for a few of the rows, to about its statistical error."""
+    sketch = replace(objective, samples=objective.samples.transform(_every, STRIDE))
+    point, progress, direction = sketch.at(start), Progress(), _direction(sketch, solver, 1e-2)
+    for _ in range(SKETCH_STEPS):
+        if progress.decrease < 0.02 or sketch.samples.context.expired:
+            break
+        point, progress = advance(sketch, point, direction(point, progress))
+    return point.theta
+
+
+def _every(part: Samples, stride: int) -> Samples:
+    rows = np.arange(0, part.shape[0], stride)
+    in_place = isinstance(part.X.array, np.ndarray) and part.X.array.flags.c_contiguous
+    X = part.X.take_rows(slice(None, None, stride) if in_place else rows)
+    return Samples(X, part.y[rows], part.weights[rows] * stride)
