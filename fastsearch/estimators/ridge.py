@@ -1,0 +1,350 @@
+"""`LinearRegression` and `Ridge`."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from fastsearch.estimators.base import Estimator, linear_scores, regression_samples
+from fastsearch.estimators.lasso_path import starting_point
+from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.problems.penalty import Penalty, elastic_net
+from fastsearch.problems.ridge import RidgeProblem
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime import rules
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context, History
+from fastsearch.solvers.first_order import LEARNING_RATE
+from fastsearch.solvers.ridge import Fit, Solver, assess
+from fastsearch.solvers.ridge.newton import spectrum
+
+TOL = 1e-6
+MAX_ITER = 10_000
+METHODS = {name: name for name in ("auto", "newton", "cg", "gradient")}
+THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
+    ("lsqr", "sparse_cg", "sag", "saga", "lbfgs"), "auto"
+)
+
+
+class _LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+    _rules = {
+        "fit_intercept": rules.BOOLEAN,
+        "copy_X": rules.BOOLEAN,
+        "max_iter": rules.NONE | rules.integer(1),
+        "tol": rules.NONNEGATIVE,
+        "solver": rules.one_of(*METHODS),
+        "positive": rules.BOOLEAN,
+        "warm_start": rules.BOOLEAN,
+        "learning_rate": LEARNING_RATE,
+    }
+
+    fit_intercept: bool
+    max_iter: int | None
+    tol: float
+    solver: str
+    positive: bool
+    warm_start: bool
+    learning_rate: float | InverseTime | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, dense or sparse, and to y, which may have a column for each of several targets."""
+        with self._fitting() as context:
+            solver = self._solver(context)
+            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            problem = RidgeProblem.of(samples, self.fit_intercept)
+            start, fits = self._start(len(problem.y_center), samples.shape[1]), {}
+            for targets, part in _by_alpha(self, problem, _penalty(self, problem)):
+                fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
+            ordered = [fits[k] for k in sorted(fits)]
+            self._store(problem, ordered, solver, samples.y.ndim > 1)
+        self._conclude(combine([fit.certificate for fit in ordered]))
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """X coef_' + intercept_."""
+        return linear_scores(self, X)
+
+    def _solver(self, context: Context) -> Solver:
+        method = (METHODS | THEIR_METHODS)[self.solver]
+        if self.learning_rate is not None and method != "gradient":
+            raise rules.ParameterError("learning_rate applies only to solver='gradient'.")
+        if self.positive and method != "auto":
+            raise rules.ParameterError(
+                f"solver={self.solver!r} cannot hold positive=True; use 'auto'."
+            )
+        limits = self.tol, self.max_iter or MAX_ITER, History(context), self.learning_rate
+        return Solver("coordinate" if self.positive else method, *limits)
+
+    def _start(self, targets: int, n: int) -> Array:
+        warm = self.warm_start and hasattr(self, "coef_")
+        start = starting_point(np.atleast_2d(self.coef_), (targets, n)) if warm else None
+        return np.zeros((targets, n)) if start is None else start
+
+    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
+        w = np.array([fit.w for fit in fits])
+        b = problem.intercept(w)
+        self.coef_ = w if several else w[0]
+        self.intercept_ = 0.0 if not self.fit_intercept else b if several else b[0]
+        self.n_iter_ = np.array([fit.iterations for fit in fits])
+        self.solver_, self.history_ = fits[0].method, solver.history.columns()
+
+
+class LinearRegression(_LeastSquaresRegressor):
+    """Ordinary least squares. With sample weights s it minimises over w and b::
+
+        sum_i s_i (y_i - <x_i, w> - b)^2
+
+    One Newton step solves it, as accurately as a QR factorisation. If columns are dependent, w is
+    the shortest of the solutions. The dual point is the residual after a further Newton step.
+    "cg" and "gradient" have none, and end when the gradient on columns of norm 1 is within
+    tol |y|; the certificate says so.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+        Whether to fit b.
+    copy_X : bool, default=True
+        Accepted for scikit-learn's sake. X is neither copied nor changed.
+    tol : float, default=1e-6
+        The bound on (primal - dual) / primal. It never drops a singular value.
+    n_jobs : int, default=None
+        Threads; by default all the cores that the process may use.
+    positive : bool, default=False
+        Whether to hold w >= 0, by coordinate descent.
+    solver : {"auto", "newton", "cg", "gradient"}, default="auto"
+        "auto" is "cg" (conjugate gradient) for a large sparse X, and otherwise "newton".
+    learning_rate : float or InverseTime, default=None
+        For "gradient": the rate on half the mean squared error. By default a safe one.
+    max_iter : int, default=None
+        The most steps for each target; by default 10,000.
+    warm_start : bool, default=False
+        Whether an iterative solver starts from the last fit.
+    backend : {"auto", "compiled", "numpy"}, default="auto"
+        Which kernels to run.
+    max_time : float, default=None
+        Seconds after which the fit stops with its best point.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int
+        The rank of the centred X. Only after a Newton step.
+    singular_ : ndarray of shape (min(n_samples, n_features),)
+        Its singular values. Only after a Newton step.
+    solver_ : str
+        The method that ran.
+    n_iter_ : ndarray of shape (n_targets,)
+    certificate_ : Certificate
+        Primal, dual and gap, summed over the targets.
+    history_ : dict of lists
+        "objective", "gap" and "seconds" after each step.
+    backend_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = TOL,
+        n_jobs: int | None = None,
+        positive: bool = False,
+        solver: str = "auto",
+        learning_rate: float | InverseTime | None = None,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.backend = backend
+        self.max_time = max_time
+        self.verbose = verbose
+
+    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
+        super()._store(problem, fits, solver, several)
+        for stale in ("rank_", "singular_"):
+            vars(self).pop(stale, None)
+        if solver.system is not None or not len(problem.columns):
+            self.rank_, self.singular_ = spectrum(problem, solver.system)
+
+
+class Ridge(_LeastSquaresRegressor):
+    """Least squares with an L2 penalty. With sample weights s it minimises over w and b::
+
+        sum_i s_i (y_i - <x_i, w> - b)^2 + alpha sum_j p_j w_j^2
+
+    The dual is the maximum over r, with sum s r = 0 if there is an intercept, of::
+
+        sum_i s_i r_i (2 y_i - r_i) - sum_j (sum_i s_i r_i x_ij)^2 / (alpha p_j)
+
+    One Newton step solves it. The iterative solvers end when primal - dual <= tol * primal.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_targets,), default=1.0
+        The penalty's strength, which may be 0.
+    fit_intercept : bool, default=True
+        Whether to fit b, which is never penalised.
+    copy_X : bool, default=True
+        Accepted for scikit-learn's sake. X is neither copied nor changed.
+    max_iter : int, default=None
+        The most steps for each target; by default 10,000.
+    tol : float, default=1e-6
+        The bound on (primal - dual) / primal.
+    solver : {"auto", "newton", "cg", "gradient"}, default="auto"
+        "auto" is "cg" (conjugate gradient) for a large sparse X, and otherwise "newton".
+        scikit-learn's "svd" and "cholesky" mean "newton", and its other names mean "auto".
+    positive : bool, default=False
+        Whether to hold w >= 0, by coordinate descent.
+    random_state : int, RandomState or None, default=None
+        Accepted for scikit-learn's sake. No solver here is random.
+    penalty_weights : array of shape (n_features,), default=None
+        The factors p. 0 frees a coefficient and inf holds it at 0.
+    standardize : bool, default=False
+        Whether to penalise as if each column had unit spread. `coef_` stays in X's units.
+    learning_rate : float or InverseTime, default=None
+        For "gradient": the rate on the objective divided by 2 sum s, whose loss is half the mean
+        squared error. By default a safe one.
+    warm_start : bool, default=False
+        Whether an iterative solver starts from the last fit.
+    backend : {"auto", "compiled", "numpy"}, default="auto"
+        Which kernels to run.
+    max_time : float, default=None
+        Seconds after which the fit stops with its best point.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        Threads; by default all the cores that the process may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    solver_ : str
+        The method that ran.
+    n_iter_ : ndarray of shape (n_targets,)
+    certificate_ : Certificate
+        Primal, dual and gap, summed over the targets.
+    history_ : dict of lists
+        "objective", "gap" and "seconds" after each step.
+    backend_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+    """
+
+    _rules = _LeastSquaresRegressor._rules | {
+        "alpha": rules.NONNEGATIVE | rules.ARRAY,
+        "solver": rules.one_of(*METHODS, *THEIR_METHODS),
+        "random_state": rules.SEED,
+        "penalty_weights": rules.NONE | rules.ARRAY,
+        "standardize": rules.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = TOL,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        penalty_weights: Any = None,
+        standardize: bool = False,
+        learning_rate: float | InverseTime | None = None,
+        warm_start: bool = False,
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.penalty_weights = penalty_weights
+        self.standardize = standardize
+        self.learning_rate = learning_rate
+        self.warm_start = warm_start
+        self.backend = backend
+        self.max_time = max_time
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
+        super()._store(problem, fits, solver, several)
+        if len(fits) == 1:  # scikit-learn's Ridge drops the axis of a lone target.
+            self.coef_ = self.coef_.ravel()
+
+
+def _penalty(model: Any, problem: RidgeProblem) -> Penalty:
+    """scikit-learn's models have no weights and no scaling."""
+    norms = problem.loss.norms
+    spread = norms if getattr(model, "standardize", False) else None
+    return elastic_net(len(norms), 0.0, getattr(model, "penalty_weights", None), spread)
+
+
+def _alphas(model: Any, targets: int) -> Array:
+    alphas = np.ravel(np.asarray(getattr(model, "alpha", 0.0), np.float64))
+    if len(alphas) not in (1, targets):
+        raise ValueError(
+            f"Number of targets and number of penalties do not correspond: {len(alphas)} != {targets}"
+        )
+    if not 0 <= alphas.min() <= alphas.max() < np.inf:
+        raise rules.ParameterError(f"alpha must hold finite numbers >= 0; got {model.alpha!r}.")
+    return alphas + np.zeros(targets)
+
+
+def _by_alpha(
+    model: Any, problem: RidgeProblem, penalty: Penalty
+) -> Iterator[tuple[list[int], RidgeProblem]]:
+    """Each set of targets that share an alpha, with their problem."""
+    alphas = _alphas(model, len(problem.y_center))
+    for alpha in dict.fromkeys(alphas.tolist()):
+        targets = np.flatnonzero(alphas == alpha).tolist()
+        yield targets, problem.take(targets).penalised(penalty, alpha)
+
+
+def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+    """The certificate of a fitted LinearRegression or Ridge, ours or scikit-learn's."""
+    w, proofs = np.atleast_2d(model.coef_).astype(np.float64), []
+    with Context(getattr(model, "backend", "auto"), None) as context:
+        samples = regression_samples(model, X, y, sample_weight, context)
+        problem = RidgeProblem.of(samples, model.fit_intercept)
+        if len(problem.y_center) != len(w):
+            raise ValueError(f"y has {len(problem.y_center)} targets, but the model has {len(w)}.")
+        if not (np.isfinite(w).all() and np.isfinite(model.intercept_).all()):
+            raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
+        penalty = _penalty(model, problem)
+        if (w * np.isinf(penalty.l1)).any():
+            raise ValueError("The model has a coefficient on a column of infinite penalty weight.")
+        # The solvers' variables express neither a wrong intercept nor a constant column's weight.
+        idle = (
+            penalty.value(w * (problem.scale == 0)) * _alphas(model, len(w)) / problem.loss.weight
+        )
+        excess = (model.intercept_ - problem.intercept(w)) ** 2 / 2 + idle
+        for k, part in _by_alpha(model, problem, penalty):
+            proofs += assess(part, w[k], excess[k], model.positive, TOL if tol is None else tol)
+    return combine(proofs)

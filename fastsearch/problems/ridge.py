@@ -1,0 +1,144 @@
+"""Least squares with a ridge penalty or none, for any number of targets, and its duality gap.
+
+As in `least_squares`, the weights sum to 1 and the columns Z have norm 1. For each target
+
+    F(z) = |y - Z z|^2 / 2 + sum_j l2_j z_j^2 / 2,    G = -grad F,    H = Z'Z + diag(l2).
+
+The residual as a dual point gives the gap sum_j G_j^2 / 2 l2_j. The residual after a Newton step
+gives G' H^-1 G / 2, which is exact and needs no penalty. Arrays z and G have a row for each target.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.matrix import Moments
+from fastsearch.data.samples import Samples
+from fastsearch.problems.certificate import Certificate, from_gap, without_bound
+from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.penalty import Penalty
+from fastsearch.runtime.arrays import Array
+
+EPS = float(np.finfo(float).eps)
+LEAST_L2 = 1e-20  # A weaker penalty drowns in the gradient's rounding error, and bounds nothing.
+
+
+class Point(NamedTuple):
+    z: Array
+    value: Array  # F
+    G: Array
+
+
+@dataclass(frozen=True)
+class RidgeProblem:
+    """Certificates and histories are in scikit-learn's units, which are `factor` times F."""
+
+    loss: LeastSquares  # That of the first target. It speaks for the columns.
+    samples: Samples  # With the centred targets.
+    y_center: Array
+    null_loss: Array
+    l2: Array
+    scale: Array  # w = scale * z; it is 0 where w is held at 0.
+
+    @classmethod
+    def of(cls, samples: Samples, intercept: bool) -> "RidgeProblem":
+        """The problem with no penalty. This checks X's values."""
+        first = samples if samples.y.ndim == 1 else samples.transform(_targets, 0)
+        loss = LeastSquares(first, intercept)
+        rows, center, null = loss.samples, np.array([loss.y_center]), np.array([loss.null_loss])
+        if samples.y.shape[1:] > (1,):
+            y = samples.total(_target_moments)
+            center = y.mean * intercept
+            null = (y.squares / y.weight + (y.mean - center) ** 2) / 2
+            rows = samples.transform(_centred, y.weight, center)
+        return cls(loss, rows, center, null, np.zeros(len(loss.scale)), loss.scale)
+
+    def penalised(self, penalty: Penalty, alpha: float) -> "RidgeProblem":
+        """With alpha times twice the penalty on w added to the sum of squares."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            l2 = alpha / self.loss.weight * (penalty.l2 * self.scale * self.scale)
+        held = np.isinf(penalty.l1) | ~np.isfinite(l2)
+        return replace(self, l2=np.where(held, 0, l2), scale=np.where(held, 0, self.scale))
+
+    def take(self, targets: list[int]) -> "RidgeProblem":
+        if len(targets) == len(self.y_center):
+            return self
+        rows = self.samples.transform(_targets, targets if len(targets) > 1 else targets[0])
+        center, null = self.y_center[targets], self.null_loss[targets]
+        return replace(self, samples=rows, y_center=center, null_loss=null)
+
+    @property
+    def factor(self) -> float:
+        return 2 * self.loss.weight
+
+    @cached_property
+    def columns(self) -> Array:
+        """Those whose coefficients can move."""
+        return np.flatnonzero(self.scale)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether the residual is a dual point."""
+        return bool((self.l2[self.columns] >= LEAST_L2).all())
+
+    def intercept(self, w: Array) -> Array:
+        return self.y_center - w @ self.loss.center
+
+    def at(self, z: Array) -> Point:
+        """One pass over X."""
+        if self.samples is self.loss.samples and not z.any():
+            return Point(z, self.null_loss, self.loss.null_gradient * (self.scale > 0) + z)
+        squares, g = self.samples.total(_residuals, z * self.scale, self.loss.center)
+        pull = self.l2 * z
+        return Point(z, (squares + (pull * z).sum(axis=1)) / 2, g * self.scale - pull)
+
+    def hessian_product(self, z: Array) -> Array:
+        return self.loss.hessian_product(z) * (self.scale > 0) + self.l2 * z
+
+    def gaps(self, point: Point) -> Array:
+        """With the residual as the dual point, or NaN. No optimum is below 0."""
+        if not self.is_bounded:
+            return np.where(point.value <= EPS**1.5 * self.null_loss, point.value, np.nan)
+        gaps = np.einsum("kj,kj,j->k", point.G, point.G, self._inverse_l2) / 2
+        return np.minimum(gaps, point.value)
+
+    def certificates(self, point: Point, gaps: Array, tol: float) -> list[Certificate]:
+        factor, proofs = self.factor, []
+        violations = np.abs(point.G * self.loss.norms).max(axis=1)
+        for value, gap, G, null, kkt in zip(
+            point.value, gaps, point.G, self.null_loss, factor * violations, strict=True
+        ):
+            if np.isnan(gap):
+                relative = np.abs(G).max() / (np.sqrt(2 * null) or 1)
+                proofs.append(
+                    without_bound(factor * value, kkt, "relative gradient", relative, tol)
+                )
+            else:
+                proofs.append(from_gap(factor * value, factor * gap, kkt, tol, factor * EPS * null))
+        return proofs
+
+    @cached_property
+    def _inverse_l2(self) -> Array:
+        return 1 / np.maximum(self.l2, LEAST_L2)
+
+
+def _targets(part: Samples, which: list[int] | int) -> Samples:
+    return replace(part, y=np.ascontiguousarray(part.y[:, which]))
+
+
+def _target_moments(part: Samples) -> Moments:
+    return DenseMatrix(part.y, part.context).moments(part.weights)
+
+
+def _centred(part: Samples, weight: float, center: Array) -> Samples:
+    return replace(part, y=part.y - center, weights=part.weights / weight)
+
+
+def _residuals(part: Samples, W: Array, center: Array) -> tuple[Array, Array]:
+    """Each target's weighted squared residual, and its row of X' (s r)."""
+    r, g = part.X.residual(W.T if part.y.ndim > 1 else W[0], part.y, part.weights, center)
+    r = r.reshape(len(r), -1)
+    return np.einsum("i,ik,ik->k", part.weights, r, r), g.T.reshape(W.shape)

@@ -1,0 +1,109 @@
+"""One target of least squares without a Gram matrix: conjugate gradient, gradient descent, and
+coordinate descent for coefficients that must not be negative. Each goes from z and returns its
+best point, that point's certificate and the iterations taken.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.lasso import LassoProblem
+from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.penalty import Penalty
+from fastsearch.problems.ridge import Point, RidgeProblem
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import History
+from fastsearch.solvers.first_order import descend
+from fastsearch.solvers.krylov import solve_cg
+from fastsearch.solvers.lasso.path import coefficient_matrix, solve_path
+
+Answer = tuple[Array, Certificate, int]
+
+
+def by_cg(problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: History) -> Answer:
+    """The recurrence's gradient drifts, so the true one checks it and restarts the iteration."""
+    point, steps, context = problem.at(z[None]), 0, history.context
+    proof, diagonal = _certificate(problem, point, tol), _diagonal(problem)
+
+    def stop(dz: Array, G: Array) -> bool:
+        value = np.maximum(point.value - np.einsum("j,j", dz, point.G[0] + G) / 2, 0)
+        estimate = _certificate(problem, Point(dz[None], value, G[None]), tol)
+        history.record(estimate.primal, estimate.gap)
+        return estimate.converged or context.expired
+
+    while not (proof.converged or context.expired) and steps < max_iter:
+        run = solve_cg(
+            problem.hessian_product,
+            point.G[0],
+            1e-15,
+            max_iter - steps,
+            lambda G: G * diagonal,
+            stop,
+        )
+        steps += run.iterations
+        before, point = point, problem.at(point.z + run.x)
+        proof = _certificate(problem, point, tol)
+        if not np.abs(point.G).max() < np.abs(before.G).max() / 2:
+            break
+    return point.z[0], explain(proof, context.expired, steps == max_iter), steps
+
+
+def _diagonal(problem: RidgeProblem) -> Array:
+    """Jacobi's preconditioner. With no penalty, one that undoes the scaling: only then does the
+    iteration end at the shortest w."""
+    if problem.l2.any():
+        return 1 / (1 + problem.l2)
+    return (problem.loss.norms / (problem.loss.norms.max() or 1)) ** 2
+
+
+def by_gradient(
+    problem: RidgeProblem,
+    z: Array,
+    tol: float,
+    max_iter: int,
+    history: History,
+    rate: float | InverseTime | None,
+) -> Answer:
+    """Descent on F as a function of w, so that a given rate means what the textbook says."""
+    norms, inverse_diagonal = problem.loss.norms, problem.scale**2 / (1 + problem.l2)
+
+    def evaluate(w: Array) -> tuple[Array, Certificate]:
+        point = problem.at((w * norms)[None])
+        return -point.G[0] * norms, _certificate(problem, point, tol)
+
+    w, proof, steps = descend(
+        evaluate, z * problem.scale, rate, lambda g: g * inverse_diagonal, max_iter, history
+    )
+    return w * norms, proof, steps
+
+
+def by_coordinates(
+    problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: History
+) -> Answer:
+    """The Lasso's solver with no L1 term, run until the active set is beyond doubt."""
+    lasso, own = nonnegative(problem), History(history.context)
+    start = z * problem.scale
+    [solution] = solve_path(lasso, np.ones(1), min(tol, 1e-12), max_iter, start, own)
+    history.rows += [(problem.factor * F, problem.factor * gap, t) for F, gap, t in own.rows]
+    w = coefficient_matrix([solution], len(z))[:, 0]
+    proof = in_full_units(problem, lasso.certify(1.0, w, float(lasso.loss.intercept(w)), tol))
+    proof = explain(proof, history.context.expired, solution.n_iter >= max_iter)
+    return w * problem.loss.norms, proof, solution.n_iter
+
+
+def nonnegative(problem: RidgeProblem) -> LassoProblem:
+    """One target's problem with w >= 0. Its y is centred already."""
+    loss = LeastSquares(problem.samples, bool(problem.loss.center.any()))
+    held = np.where(problem.scale > 0, 0, np.inf)
+    return LassoProblem(loss, Penalty(held, problem.l2 * problem.loss.norms**2, positive=True))
+
+
+def in_full_units(problem: RidgeProblem, proof: Certificate) -> Certificate:
+    figures = ("primal", "dual", "gap", "kkt_violation")
+    return replace(proof, **{name: problem.factor * getattr(proof, name) for name in figures})
+
+
+def _certificate(problem: RidgeProblem, point: Point, tol: float) -> Certificate:
+    return problem.certificates(point, problem.gaps(point), tol)[0]

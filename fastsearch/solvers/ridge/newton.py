@@ -1,0 +1,168 @@
+"""Newton's method on a quadratic: one step solves it, and any more only mend rounding error.
+
+The step needs the Gram matrix of the columns or, if X is wide, the smaller one of the rows.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastsearch.data.dense import TILE, DenseMatrix
+from fastsearch.data.samples import Samples
+from fastsearch.problems.ridge import EPS, Point, RidgeProblem
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers.ridge.inverse import invert
+
+NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
+
+
+class ByColumns:
+    """z += H^-1 G. `gram` is the loss's Hessian on the problem's columns."""
+
+    def __init__(self, problem: RidgeProblem, gram: Array) -> None:
+        self.problem, columns, loss = problem, problem.columns, problem.loss
+        l2 = problem.l2[columns]
+        self.unit = (1 + l2) ** -0.5  # It gives H a diagonal of ones.
+        H = (gram + np.diag(l2)) * self.unit * self.unit[:, None]
+        noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
+        self.inverse = invert(H, self._probe, problem.scale[columns] * self.unit, noise)
+
+    def step(self, point: Point) -> Array:
+        columns, dz = self.problem.columns, np.zeros_like(point.z)
+        dz[:, columns] = self.inverse.solve(point.G[:, columns] * self.unit) * self.unit
+        return dz
+
+    def gaps(self, point: Point, step: Array) -> Array:
+        return np.minimum((point.G * step).sum(axis=1) / 2, point.value)
+
+    def root(self) -> Array:
+        """A small matrix with the singular values of the centred, weighted X."""
+        return self.inverse.root * self.problem.loss.norms[self.problem.columns]
+
+    def _probe(self, V: Array) -> tuple[Array, Array]:
+        p, dz = self.problem, V * self.unit[:, None]
+        W, scale = np.zeros((len(p.scale), V.shape[1])), p.scale[p.columns, None]
+        W[p.columns], pull = dz * scale, dz * p.l2[p.columns, None]
+        products, inner = p.samples.total(_column_probe, W, p.loss.center)
+        return (products[p.columns] * scale + pull) * self.unit[:, None], inner + dz.T @ pull
+
+
+class ByRows:
+    """w = D^2 X'a, where (X D^2 X' + ridge) a = y and ridge / D^2 is the penalty on w.
+
+    It needs every column penalised or none, and the rows in one part. It starts from w = 0.
+    """
+
+    def __init__(self, problem: RidgeProblem) -> None:
+        self.problem, l2 = problem, problem.l2[problem.columns]
+        self.ridge, self.D = l2.min(), np.zeros(len(problem.scale))
+        scale = problem.scale[problem.columns]
+        self.D[problem.columns] = scale * np.sqrt(self.ridge / l2) if self.ridge else scale.min()
+        K = problem.samples.total(_row_gram, self.D, problem.loss.center)
+        K.flat[:: len(K) + 1] += self.ridge
+        noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(K) ** 0.5
+        self.inverse = invert(K, self._probe, np.ones(len(K)), np.full(len(K), noise))
+        self.a = np.zeros((len(problem.y_center), len(K)))
+
+    def step(self, point: Point) -> Array:
+        p = self.problem
+        r = p.samples.total(_root_weighted_residuals, point.z * p.scale, p.loss.center)
+        da = self.inverse.solve(r - self.ridge * self.a)
+        self.a += da
+        return p.samples.total(_row_sums, da.T, p.loss.center).T * self.D * (self.D * p.loss.norms)
+
+    def gaps(self, point: Point, step: Array) -> Array:
+        return self.problem.gaps(point)
+
+    def root(self) -> Array:
+        return self.inverse.root / self.D.max()
+
+    def _probe(self, V: Array) -> tuple[Array, Array]:
+        p = self.problem
+        products, inner = p.samples.total(_row_probe, V, self.D, p.loss.center)
+        return products + self.ridge * V, inner + self.ridge * (V.T @ V)
+
+
+def newton_steps(system: ByColumns | ByRows) -> Iterator[tuple[Point, Array]]:
+    """Points with their gaps, while the corrections shrink."""
+    problem, last = system.problem, np.inf
+    point = problem.at(np.zeros((len(problem.y_center), len(problem.scale))))
+    step = system.step(point)
+    while True:
+        point = problem.at(point.z + step)
+        step = system.step(point)
+        gaps = system.gaps(point, step)
+        size = (np.abs(step).max(axis=1) / np.abs(point.z).max(axis=1, initial=1e-300)).max()
+        if size <= NEGLIGIBLE:  # It lowers F by less than F's rounding error, so it needs no pass.
+            point = point._replace(z=point.z + step)
+        yield point, gaps
+        if not NEGLIGIBLE < size < last / 2:
+            return
+        last = size
+
+
+def spectrum(problem: RidgeProblem, system: ByColumns | ByRows | None) -> tuple[int, Array]:
+    """The rank and singular values of the centred X under the user's weights, given no penalty."""
+    values = np.zeros(min(problem.samples.shape))
+    if system is None:
+        return 0, values
+    found = np.linalg.svd(system.root(), compute_uv=False)[: len(values)]
+    values[: len(found)] = found * problem.loss.weight**0.5
+    return int(system.inverse.rank), values
+
+
+def _column_probe(part: Samples, W: Array, center: Array) -> tuple[Array, Array]:
+    """X' S X W and its product with W', from a few vectors' worth of X W at a time."""
+    (m, n), k = part.shape, W.shape[1]
+    height = max(4 * m // k, TILE // k, 1)
+    products, inner = np.zeros((n, k)), np.zeros((k, k))
+    for start in range(0, m, height):
+        at = slice(start, start + height)
+        X = part.X if height >= m else part.X.take_rows(at)
+        Y = X.matvec(W, center)
+        weighted = Y * part.weights[at, None]
+        products += X.rmatvec(weighted, center)
+        inner += Y.T @ weighted
+    return products, inner
+
+
+def _row_gram(part: Samples, D: Array, center: Array) -> Array:
+    """A A' for A = S^1/2 (X - center) D."""
+    X: Any = part.X
+    if isinstance(X, DenseMatrix):
+        width = max(TILE // X.shape[0], 256)
+        blocks = [slice(j, j + width) for j in range(0, X.shape[1], width)]
+        K = X.context.team.total(partial(_block_gram, X.array, D, center), blocks)
+    else:
+        A, c = X.array.multiply(D).tocsr(), center * D
+        shift = A @ c - c @ c / 2
+        K = (A @ A.T).toarray() - shift - shift[:, None]
+    roots = np.sqrt(part.weights)
+    return K * roots * roots[:, None]
+
+
+def _block_gram(X: Array, D: Array, center: Array, columns: slice) -> Array:
+    B = X[:, columns] - center[columns]
+    B *= D[columns]
+    return B @ B.T
+
+
+def _row_probe(part: Samples, V: Array, D: Array, center: Array) -> tuple[Array, Array]:
+    Y = _row_sums(part, V, center) * D[:, None]
+    return part.X.matvec(Y * D[:, None], center) * np.sqrt(part.weights)[:, None], Y.T @ Y
+
+
+def _row_sums(part: Samples, a: Array, center: Array) -> Array:
+    return _each(partial(part.X.rmatvec, center=center), a * np.sqrt(part.weights)[:, None])
+
+
+def _root_weighted_residuals(part: Samples, W: Array, center: Array) -> Array:
+    fitted = _each(partial(part.X.matvec, center=center), W.T) if W.any() else 0
+    return (part.y.reshape(len(part.y), -1) - fitted).T * np.sqrt(part.weights)
+
+
+def _each(product: Callable[[Array], Array], V: Array) -> Array:
+    """A lone column goes as a vector, which is centred exactly and costs less."""
+    return product(V[:, 0])[:, None] if V.shape[1] == 1 else product(V)

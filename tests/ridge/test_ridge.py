@@ -1,0 +1,267 @@
+"""Ridge and least squares against closed forms, scikit-learn and NIST's certified values."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from benchmarks import nist
+from fastsearch import InverseTime, LinearRegression, Ridge, certify
+from tests.cases import STORAGES, regression
+
+SOLVERS = ["newton", "cg", "gradient"]
+
+
+def by_svd(X, y, penalties=0.0, weights=None, intercept=True):
+    """The shortest minimiser, its intercept and the objective, from the stacked system."""
+    s = np.ones(len(y)) if weights is None else weights
+    center, y_center = (s @ X / s.sum(), s @ y / s.sum()) if intercept else (0 * X[0], 0.0)
+    A = np.vstack([(X - center) * s[:, None] ** 0.5, np.diag((penalties + 0 * X[0]) ** 0.5)])
+    b = np.append((y - y_center) * s**0.5, 0 * X[0])
+    w = np.linalg.lstsq(A, b, rcond=1e-12)[0]
+    return w, y_center - center @ w, np.sum((A @ w - b) ** 2)
+
+
+@parametrize_with_checks([Ridge(tol=1e-12), LinearRegression(tol=1e-12)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@given(
+    m=st.integers(1, 40),
+    n=st.integers(1, 40),
+    alpha=st.sampled_from([0, 1e-3, 1, 1e3]),
+    intercept=st.booleans(),
+    storage=st.sampled_from(sorted(STORAGES)),
+    solver=st.sampled_from(["auto", "cg"]),
+)
+def test_any_shape_matches_the_svd(backend, m, n, alpha, intercept, storage, solver):
+    r = np.random.default_rng(m * n)
+    X = ((r.normal(size=(m, n)) + 1) * r.uniform(0.2, 5, n)).astype(np.float32).astype(float)
+    y, s = r.normal(size=m), np.append(1.0, r.integers(0, 4, m - 1))
+    model = Ridge(alpha, fit_intercept=intercept, solver=solver, tol=1e-13, backend=backend)
+    model.fit(STORAGES[storage](X), y, s)
+    w, b, optimum = by_svd(X, y, alpha, s, intercept)
+    assert_allclose(np.append(model.coef_, model.intercept_), np.append(w, b), atol=1e-5)
+    assert model.certificate_.primal == pytest.approx(optimum, rel=1e-12, abs=1e-12)
+    assert not model.certificate_.dual > optimum * (1 + 1e-12) + 1e-12
+
+
+@pytest.mark.parametrize("name", nist.NAMES)
+def test_nist(shared_data, backend, name):
+    problem = nist.read(shared_data, name)
+    theirs = max(nist.digits(linear_model.LinearRegression(tol=t), *problem) for t in (0, 1e-6))
+    assert nist.digits(LinearRegression(backend=backend), *problem) >= max(theirs - 1, 5.5)
+
+
+def test_one_newton_step_suffices(backend):
+    X, y = regression(200, 10)
+    model = Ridge(3.0, backend=backend).fit(X, y)
+    assert_allclose(model.coef_, linear_model.Ridge(3.0).fit(X, y).coef_, rtol=1e-11)
+    assert model.n_iter_ == [1] and model.solver_ == "newton"
+    assert model.history_["objective"] == [model.certificate_.primal]
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (8, 60)])
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_dependent_columns_give_the_shortest_answer(backend, shape, storage):
+    X, y = regression(*shape)
+    groups = np.eye(3)[np.arange(len(y)) % 3]
+    X = np.column_stack([X, 100 * X[:, 0], X[:, 1] - X[:, 2], groups, 0 * y, 0 * y + 7.1])
+    X, y = np.vstack([X, X[:1]]), np.append(y, 5)
+    model = LinearRegression(backend=backend).fit(STORAGES[storage](X), y)
+    theirs = linear_model.LinearRegression(tol=1e-10).fit(X, y)
+    assert_allclose(model.coef_, theirs.coef_, atol=1e-9)
+    assert not model.coef_[-2:].any()
+    assert model.rank_ == theirs.rank_
+    assert_allclose(model.singular_, theirs.singular_, atol=1e-9)
+
+
+def test_twin_columns_share_equally_whatever_the_scales():
+    X, y = regression(100, 4)
+    units = np.array([1e9, 1e-6, 1, 1])
+    w = LinearRegression().fit((X * units)[:, [0, 0, 1, 2, 3]], y).coef_
+    assert_allclose(w, (by_svd(X, y)[0] / units)[[0, 0, 1, 2, 3]] / [2, 2, 1, 1, 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("condition", [1e4, 1e7, 1e10])
+def test_as_accurate_as_qr(backend, condition):
+    r = np.random.default_rng(1)
+    U, V = np.linalg.qr(r.normal(size=(300, 12)))[0], np.linalg.qr(r.normal(size=(12, 12)))[0]
+    X, w = U * np.geomspace(1, 1 / condition, 12) @ V, r.normal(size=12)
+    model = LinearRegression(fit_intercept=False, backend=backend).fit(X, X @ w)
+    assert_allclose(model.coef_, w, atol=1e-15 * condition)
+
+
+@pytest.mark.parametrize("solver", ["auto", *SOLVERS])
+@pytest.mark.parametrize("shape", [(50, 6), (6, 50)])
+def test_several_targets_with_their_own_alphas(backend, solver, shape):
+    X, y = regression(*shape)
+    Y, alphas = np.column_stack([y, 1e6 * X[:, 0] + 3, 0 * y + 2]), np.array([0.5, 20, 0.5])
+    model = Ridge(alphas, solver=solver, tol=1e-12, backend=backend).fit(X, Y)
+    theirs = linear_model.Ridge(alphas).fit(X, Y)
+    assert_allclose(model.predict(X + 1), theirs.predict(X + 1), rtol=1e-4, atol=1e-5)
+    assert certify(theirs, X, Y).primal == pytest.approx(model.certificate_.primal)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LinearRegression"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("targets", [(), (1,), (2,)])
+def test_shapes_are_scikit_learns(name, intercept, targets):
+    X, y = regression(20, 4)[0], np.random.default_rng(1).normal(size=(20, *targets))
+    ours = globals()[name](fit_intercept=intercept).fit(X, y)
+    theirs = getattr(linear_model, name)(fit_intercept=intercept).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, strict=True)
+    assert_allclose(ours.predict(X), theirs.predict(X), strict=True)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(40, 5), (10, 15)])
+@pytest.mark.parametrize("first", [0, 0.3])
+def test_penalty_weights_and_standardize(solver, shape, first):
+    X, y = regression(*shape)
+    X *= np.geomspace(0.1, 30, shape[1])
+    p = np.append([first, np.inf], np.full(shape[1] - 2, 2.0))
+    model = Ridge(4.0, penalty_weights=p, standardize=True, solver=solver, tol=1e-12).fit(X, y)
+    kept = np.isfinite(p)
+    w, _, optimum = by_svd(X[:, kept], y, (4 * p * X.var(axis=0))[kept])
+    assert_allclose(model.coef_, np.insert(w, 1, 0), rtol=1e-4, atol=1e-6)
+    assert certify(model, X, y).primal == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("alpha", [0, 5.0])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_positive(backend, alpha, intercept):
+    X, y = regression(50, 8)
+    model = Ridge(alpha, positive=True, fit_intercept=intercept, backend=backend).fit(X, y + 1)
+    A = np.vstack([X - intercept * X.mean(axis=0), alpha**0.5 * np.eye(8)])
+    w, norm = optimize.nnls(A, np.append(y + 1 - intercept * (y.mean() + 1), np.zeros(8)))
+    assert_allclose(model.coef_, w, atol=1e-8)
+    for certificate in model.certificate_, certify(model, X, y + 1):
+        assert certificate.converged and certificate.primal == pytest.approx(norm**2)
+
+
+@pytest.mark.parametrize("rate", [0.1, InverseTime(1, 4)])
+def test_gradient_descent_is_the_textbooks(rate):
+    X, y = regression(40, 5)
+    w = np.zeros(5)
+    for t in range(1, 7):
+        w -= (0.1 if rate == 0.1 else 1 / (4 + t)) * (X.T @ (X @ w - y) + 2 * w) / 40
+    model = Ridge(2.0, fit_intercept=False, solver="gradient", learning_rate=rate, max_iter=6)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        assert_allclose(model.fit(X, y).coef_, w, rtol=1e-12)
+    with pytest.raises(ValueError, match="diverged"):
+        Ridge(solver="gradient", learning_rate=rate).fit(1e3 * X, y)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("model", [Ridge, LinearRegression])
+def test_raw_california(shared_data, model, solver):
+    with np.load(shared_data / "california.npz") as data:
+        X, y = data["X"].astype(float), data["y"].astype(float)
+    fit = model(solver=solver).fit(X, y)
+    assert fit.certificate_.primal == pytest.approx(by_svd(X, y, float(model is Ridge))[2], 1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_timestamp_column_does_no_harm(solver):
+    X, y = regression(300, 4)
+    stamped = np.column_stack([X, 1.7e9 + 1e6 * np.random.default_rng(5).normal(size=300)])
+    model = Ridge(solver=solver).fit(stamped, y)
+    assert model.certificate_.primal <= by_svd(X, y, 1.0)[2] * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(60, 8), (8, 20)])
+def test_extreme_scales(solver, shape):
+    X, y = regression(*shape)
+    plain = LinearRegression().fit(X, y).predict(X)
+    for x_unit, y_unit in (1e120, 1), (1, 1e-100), (1e-100, 1e8):
+        model = LinearRegression(solver=solver).fit(X * x_unit, y * y_unit)
+        assert_allclose(model.predict(X * x_unit) / y_unit, plain, atol=1e-3)
+    assert_allclose(Ridge(solver=solver).fit(X * 1e120, y).predict(X * 1e120), plain, atol=1e-3)
+    with pytest.raises(ValueError, match="too small"):
+        Ridge(solver=solver).fit(X * 1e-170, y)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("model", [Ridge, LinearRegression])
+def test_nothing_to_explain(model, solver):
+    X, y = regression(30, 4)
+    for A, b in (X, 0 * y + 0.3), (0 * X + 0.7, y):
+        fit = model(solver=solver).fit(A, b)
+        assert not fit.coef_.any() and fit.intercept_ == pytest.approx(b.mean())
+        assert certify(fit, A, b).converged
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (6, 50)])
+@pytest.mark.parametrize("alpha", [0, 2.0])
+def test_certify_brackets_the_optimum_of_a_spoilt_model(shape, alpha):
+    X, y = regression(*shape)
+    X[:, -1] = 3
+    model = linear_model.Ridge(alpha, solver="svd" if alpha else "lsqr", tol=1e-14).fit(X, y)
+    assert certify(model, X, y).converged
+    model.coef_, model.intercept_ = model.coef_ + 0.01, model.intercept_ + 0.1
+    primal = np.sum((y - model.predict(X)) ** 2) + alpha * model.coef_ @ model.coef_
+    certificate = certify(model, X, y)
+    assert not certificate.converged and certificate.primal == pytest.approx(primal)
+    assert certificate.dual == pytest.approx(by_svd(X, y, alpha)[2], abs=1e-7)
+
+
+def test_large_sparse_goes_by_conjugate_gradient():
+    X = sparse.random_array((3000, 2000), density=0.004, rng=0, format="csr")
+    y = np.random.default_rng(0).normal(size=3000)
+    model = Ridge(tol=1e-12).fit(X, y)
+    assert model.solver_ == "cg" and len(model.history_["gap"]) == model.n_iter_[0]
+    assert_allclose(model.coef_, linear_model.Ridge(tol=1e-12).fit(X, y).coef_, atol=1e-5)
+    with pytest.raises(ValueError, match="use solver='cg'"):
+        Ridge(solver="newton").fit(sparse.eye_array(10**5), np.arange(10**5))
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_out_of_time_keeps_the_warm_start(solver):
+    X, y = regression(50, 5)
+    model = Ridge(solver=solver, warm_start=True).fit(X, y)
+    before = model.coef_
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model.set_params(alpha=30.0, max_time=0).fit(X, y)
+    assert_allclose(model.coef_, before)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float64])
+def test_a_memory_map_is_not_copied(tmp_path, dtype):
+    r = np.random.default_rng(0)
+    X = r.integers(-9, 9, (60_000, 200), np.int16).astype(dtype)
+    X[:, 1] = X[:, 0]
+    np.save(tmp_path / "X.npy", X)
+    X, y, model = np.load(tmp_path / "X.npy", "r"), X[:, 0] + 1.0, LinearRegression(n_jobs=2)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.size * 8 / 10
+    assert_allclose(model.coef_[:3], [0.5, 0.5, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"alpha": -1}, "alpha"),
+        ({"alpha": [np.nan]}, "alpha"),
+        ({"alpha": [1, 2]}, "number of penalties"),
+        ({"learning_rate": 0.1}, "learning_rate"),
+        ({"positive": True, "solver": "cg"}, "positive"),
+        ({"penalty_weights": [1, 2]}, "penalty_weights"),
+    ],
+)
+def test_bad_parameters_are_named(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        Ridge(**settings).fit(*regression(20, 4))
