@@ -48,7 +48,7 @@ class _LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     learning_rate: float | InverseTime | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse, and to y, which may have a column for each of several targets."""
+        """Fit to X, dense or sparse, and to y, which may have a column for each target."""
         with self._fitting() as context:
             solver = self._solver(context)
             samples = regression_samples(self, X, y, sample_weight, context, reset=True)
@@ -309,9 +309,7 @@ def _penalty(model: Any, problem: RidgeProblem) -> Penalty:
 def _alphas(model: Any, targets: int) -> Array:
     alphas = np.ravel(np.asarray(getattr(model, "alpha", 0.0), np.float64))
     if len(alphas) not in (1, targets):
-        raise ValueError(
-            f"Number of targets and number of penalties do not correspond: {len(alphas)} != {targets}"
-        )
+        raise ValueError(f"The number of penalties is {len(alphas)}, but y has {targets} targets.")
     if not 0 <= alphas.min() <= alphas.max() < np.inf:
         raise rules.ParameterError(f"alpha must hold finite numbers >= 0; got {model.alpha!r}.")
     return alphas + np.zeros(targets)

@@ -1,7 +1,6 @@
 """Ridge regression and least squares: choose a method for the data, run it, or judge a model."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Samples
-from fastsearch.problems.certificate import Certificate, explain, from_gap
-from fastsearch.problems.ridge import EPS, RidgeProblem
+from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
@@ -18,7 +17,7 @@ from fastsearch.solvers.ridge import iterative
 from fastsearch.solvers.ridge.newton import ByColumns, ByRows, newton_steps
 
 LARGEST_SYSTEM = 8192  # Unknowns, beyond which no Gram matrix is formed.
-CG_PASSES = 60  # What conjugate gradient typically costs.
+FEWEST_PASSES = 6  # What conjugate gradient costs at best.
 
 
 class Fit(NamedTuple):
@@ -53,7 +52,7 @@ class Solver:
             return self._newton(problem, shape, z)
         # Conjugate gradient gives way once it has cost more than the Newton step would.
         gives_way = self.method == "auto" and shape.unknowns <= LARGEST_SYSTEM
-        limit = min(self.max_iter, int(3 * shape.passes)) if gives_way else self.max_iter
+        limit = min(self.max_iter, int(5 * shape.passes)) if gives_way else self.max_iter
         fits = [self._iterate(problem.take([k]), z[k], method, limit) for k in range(len(z))]
         if gives_way and not (context.expired or all(fit.certificate.converged for fit in fits)):
             return self._newton(problem, shape, z)
@@ -137,13 +136,13 @@ class _Shape:
     def passes(self) -> float:
         """The conjugate-gradient steps for each target that take as long, if X is sparse."""
         pairs = self.entries**2 / (self.n if self.by_rows else self.m)
-        factoring = self.unknowns**3 / 100 + 10 * self.unknowns**2 + pairs / 2
+        factoring = self.unknowns**3 / 100 + 10 * self.unknowns**2 + pairs / 2 + 2 * self.entries
         return factoring / (self.targets * (self.entries + 10_000))
 
     @property
     def cheapest(self) -> str:
         affordable = self.unknowns <= LARGEST_SYSTEM
-        return "newton" if affordable and (self.is_dense or self.passes < CG_PASSES) else "cg"
+        return "newton" if affordable and (self.is_dense or self.passes < FEWEST_PASSES) else "cg"
 
 
 def _storage(part: Samples) -> tuple[int, int, int]:

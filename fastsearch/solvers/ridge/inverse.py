@@ -1,7 +1,7 @@
 """Invert a Gram matrix H = A'A as accurately as a QR factorisation of A would.
 
-Forming H squares the condition number, so its small eigenvalues are rounding error. A second look
-at A along just their eigenvectors measures them properly, and tells an exact dependence from a
+Forming H squares the condition number, so its last Cholesky pivots may be rounding error. A second
+look at A along just those directions measures them properly, and tells an exact dependence from a
 near one. With refinement from true residuals, the solution is then as good as A's entries allow.
 """
 
@@ -12,70 +12,81 @@ from scipy.linalg import lapack
 
 from fastsearch.runtime.arrays import Array
 
-DOUBTFUL = 1e-9  # Eigenvalues below this, relative to the largest, are measured again.
-DEPENDENT = 1e-24  # And below this they count as 0: a singular value of 1e-12.
+DOUBTFUL = 1e-9  # Pivots below this, relative to the largest, are measured again.
+DEPENDENT = 1e-24  # And a curvature below this counts as 0: a singular value of 1e-12.
 
 # probe(V) = (A'(AV), (AV)'(AV)), computed from A itself.
 Probe = Callable[[Array], tuple[Array, Array]]
 
 
-class Cholesky:
-    def __init__(self, factor: Array) -> None:
-        self.root, self.rank = factor, len(factor)  # root' root = H
-
-    def solve(self, G: Array) -> Array:
-        """G H^-1."""
-        return lapack.dpotrs(self.root, G.T)[0].T
-
-
-class Spectral:
-    """The pseudo-inverse, whose solutions z have the least |units * z|.
+class Inverse:
+    """The pseudo-inverse whose solutions z have the least |units * z|.
 
     `noise` bounds the error in each column of A. A direction shorter than that is a dependence.
     """
 
     def __init__(self, H: Array, probe: Probe, units: Array, noise: Array) -> None:
-        values, basis = np.linalg.eigh(H)
-        largest, k = values[-1], np.count_nonzero(values <= DOUBTFUL * values[-1])
-        if k:
-            values[:k], basis[:, :k] = _measure(basis[:, :k], basis[:, k:], values[k:], probe)
-        kept = values > DEPENDENT * largest + noise**2 @ basis**2
-        self.rank, self._all, self._values = np.count_nonzero(kept), basis, values * kept
-        self._basis = _shortest(basis[:, kept], basis[:, ~kept], units) / np.sqrt(values[kept])
-
-    @property
-    def root(self) -> Array:
-        return np.sqrt(self._values)[:, None] * np.linalg.inv(self._all)
+        n, largest = len(H), H.diagonal().max()
+        factor, pivots, k, _ = lapack.dpstrf(H.T, DOUBTFUL * largest + 100 * noise.max() ** 2)
+        self._sure, self._rest = pivots[:k] - 1, pivots[k:] - 1
+        self._R, self._coupling = np.asfortranarray(factor[:k, :k]), factor[:k, k:]
+        self._faint, self._tail, self._null = np.empty((n, 0)), np.empty((0, n - k)), None
+        if k < n:
+            values, rotation, V = self._measure(probe)
+            kept = values > (DEPENDENT * largest + noise**2) @ V**2
+            roots = np.sqrt(values[kept])
+            self._faint, self._tail = V[:, kept] / roots, (rotation[:, kept] * roots).T
+            self._null = None if kept.all() else _NullSpace(V[:, ~kept], units)
+        self.rank = k + len(self._tail)
 
     def solve(self, G: Array) -> Array:
-        return G @ self._basis @ self._basis.T
+        """H^+ G, for each column of G."""
+        G = G if self._null is None else self._null.annul(G)
+        z = self._faint @ (self._faint.T @ G)
+        z[self._sure] += self._back(self._back(G[self._sure], transposed=True))
+        return z if self._null is None else self._null.shorten(z)
+
+    def root(self) -> Array:
+        """A matrix B with `rank` rows, for which B'B = H."""
+        k, B = len(self._R), np.zeros((self.rank, len(self._faint)))
+        B[:k, self._sure] = np.triu(self._R)
+        B[:, self._rest] = np.vstack([self._coupling, self._tail])
+        return B
+
+    def _back(self, B: Array, transposed: bool = False) -> Array:
+        return lapack.dtrtrs(self._R, B, trans=transposed)[0] if len(B) else B
+
+    def _measure(self, probe: Probe) -> tuple[Array, Array, Array]:
+        """The eigenvalues and eigenvectors of what the sure columns leave of the rest, and the
+        combinations of all the columns that those eigenvectors stand for."""
+        V = np.zeros((len(self._faint), len(self._rest)))
+        V[self._sure], V[self._rest] = -self._back(self._coupling), np.eye(len(self._rest))
+        products, inner = probe(V)
+        missed = self._back(products[self._sure], transposed=True)
+        self._coupling = self._coupling + missed
+        V[self._sure] -= self._back(missed)
+        values, rotation = np.linalg.eigh(inner - missed.T @ missed)
+        return values, rotation, V @ rotation
 
 
-def invert(H: Array, probe: Probe, units: Array, noise: Array) -> Cholesky | Spectral:
-    factor, failed = lapack.dpotrf(H)
-    if not failed:
-        reciprocal_condition = lapack.dpocon(factor, np.abs(H).sum(axis=0).max())[0]
-        if reciprocal_condition > DOUBTFUL + 1e3 * noise.max() ** 2:
-            return Cholesky(factor)
-    return Spectral(H, probe, units, noise)
+class _NullSpace:
+    """The projection I - N D' along the null vectors N, which is orthogonal in `units`."""
 
+    def __init__(self, N: Array, units: Array) -> None:
+        # Elsewhere the null vectors hold only rounding error, which unequal units would magnify.
+        rows = np.flatnonzero(np.abs(N).max(axis=1) > 1e-10)
+        self.rows = rows[np.argsort(-units[rows])]  # QR wants its heavy rows first.
+        u = units[self.rows, None] / units[self.rows[0]]
+        self.N = N[self.rows]
+        Q, R = np.linalg.qr(u * self.N)
+        self.D = lapack.dtrtrs(R, (u * Q).T)[0].T
 
-def _measure(doubtful: Array, sure: Array, values: Array, probe: Probe) -> tuple[Array, Array]:
-    """Directions that are conjugate to the sure ones and to each other, and their curvatures."""
-    products, inner = probe(doubtful)
-    overlap = sure.T @ products
-    shift = overlap / values[:, None]
-    curvatures, rotation = np.linalg.eigh(inner - overlap.T @ shift)
-    return curvatures, (doubtful - sure @ shift) @ rotation
+    def shorten(self, z: Array) -> Array:
+        z[self.rows] -= self.N @ (self.D.T @ z[self.rows])
+        return z
 
-
-def _shortest(V: Array, null: Array, units: Array) -> Array:
-    """V's columns, each moved within the null space to its least length in `units`."""
-    # Elsewhere the null vectors hold only rounding error, which unequal units would magnify.
-    involved = np.flatnonzero(np.linalg.norm(null, axis=1) > 1e-9)
-    if len(involved):
-        involved = involved[np.argsort(-units[involved])]  # QR wants its heavy rows first.
-        u = units[involved, None] / units[involved[0]]
-        Q, R = np.linalg.qr(u * null[involved])
-        V[involved] -= null[involved] @ np.linalg.solve(R, Q.T @ (u * V[involved]))
-    return V
+    def annul(self, G: Array) -> Array:
+        """The transpose of `shorten`: it leaves the part of G that H can produce."""
+        G = G.copy()
+        G[self.rows] -= self.D @ (self.N.T @ G[self.rows])
+        return G

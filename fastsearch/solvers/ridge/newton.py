@@ -13,7 +13,7 @@ from fastsearch.data.dense import TILE, DenseMatrix
 from fastsearch.data.samples import Samples
 from fastsearch.problems.ridge import EPS, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge.inverse import invert
+from fastsearch.solvers.ridge.inverse import Inverse
 
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
 
@@ -27,11 +27,11 @@ class ByColumns:
         self.unit = (1 + l2) ** -0.5  # It gives H a diagonal of ones.
         H = (gram + np.diag(l2)) * self.unit * self.unit[:, None]
         noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
-        self.inverse = invert(H, self._probe, problem.scale[columns] * self.unit, noise)
+        self.inverse = Inverse(H, self._probe, problem.scale[columns] * self.unit, noise)
 
     def step(self, point: Point) -> Array:
         columns, dz = self.problem.columns, np.zeros_like(point.z)
-        dz[:, columns] = self.inverse.solve(point.G[:, columns] * self.unit) * self.unit
+        dz[:, columns] = self.inverse.solve((point.G[:, columns] * self.unit).T).T * self.unit
         return dz
 
     def gaps(self, point: Point, step: Array) -> Array:
@@ -39,7 +39,7 @@ class ByColumns:
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
-        return self.inverse.root * self.problem.loss.norms[self.problem.columns]
+        return self.inverse.root() * self.problem.loss.norms[self.problem.columns]
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p, dz = self.problem, V * self.unit[:, None]
@@ -63,13 +63,13 @@ class ByRows:
         K = problem.samples.total(_row_gram, self.D, problem.loss.center)
         K.flat[:: len(K) + 1] += self.ridge
         noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(K) ** 0.5
-        self.inverse = invert(K, self._probe, np.ones(len(K)), np.full(len(K), noise))
+        self.inverse = Inverse(K, self._probe, np.ones(len(K)), np.full(len(K), noise))
         self.a = np.zeros((len(problem.y_center), len(K)))
 
     def step(self, point: Point) -> Array:
         p = self.problem
         r = p.samples.total(_root_weighted_residuals, point.z * p.scale, p.loss.center)
-        da = self.inverse.solve(r - self.ridge * self.a)
+        da = self.inverse.solve((r - self.ridge * self.a).T).T
         self.a += da
         return p.samples.total(_row_sums, da.T, p.loss.center).T * self.D * (self.D * p.loss.norms)
 
@@ -77,7 +77,7 @@ class ByRows:
         return self.problem.gaps(point)
 
     def root(self) -> Array:
-        return self.inverse.root / self.D.max()
+        return self.inverse.root() / self.D.max()
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem
