@@ -1,0 +1,132 @@
+"""The linear SVM with an L2 penalty and a free intercept, and its dual.
+
+With slacks u = 1 - y (Xw + b), and sum a y = 0 if there is an intercept:
+
+    hinge     P = |w|^2 / 2 + sum c max(u, 0)      D = sum a - |X'(a y)|^2 / 2,  0 <= a <= c
+    squared   P = |w|^2 / 2 + sum c max(u, 0)^2    D = the same - sum a^2 / 4c,  0 <= a
+
+P - D is a sum of nonnegative terms, one for each row and |w - X'(a y)|^2 / 2, so nothing cancels.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastsearch.data.matrix import Matrix
+from fastsearch.kernels import Kernels
+from fastsearch.problems.certificate import Certificate, from_gap
+from fastsearch.problems.smooth.loss import SmoothLoss
+from fastsearch.runtime.arrays import Array
+
+EPSILON = float(np.finfo(float).eps)
+
+
+class Pair(NamedTuple):
+    """A primal point and multipliers, each with its product with the centred X."""
+
+    w: Array
+    b: float  # The score at the problem's centre.
+    slack: Array
+    a: Array
+    pull: Array  # X'(a y), which is w at the optimum.
+
+
+@dataclass(frozen=True)
+class Hinge:
+    X: Matrix
+    signs: Array
+    costs: Array  # C times each row's weight.
+    squared: bool
+    fit_intercept: bool
+    center: Array | None  # Any row near the data: a free intercept absorbs it.
+
+    @cached_property
+    def top(self) -> Array:
+        """The multipliers' upper bounds."""
+        return np.where(self.costs > 0, np.inf, 0) if self.squared else self.costs
+
+    @cached_property
+    def damping(self) -> Array:
+        """The dual's curvature along each multiplier, beyond that of |X'(a y)|^2 / 2."""
+        return self.squared / np.where(self.costs > 0, 2 * self.costs, 1)
+
+    def margins(self, w: Array, b: float) -> Array:
+        if not w.any():
+            return self.signs * b
+        return self.signs * (self.X.matvec(w, self.center) + b)
+
+    def pull(self, a: Array) -> Array:
+        if not a.any():
+            return np.zeros(self.X.shape[1])
+        return self.X.rmatvec(a * self.signs, self.center)
+
+    def pair(self, w: Array, b: float, a: Array) -> Pair:
+        """Afresh from the data, with the multipliers made feasible."""
+        a = self.balanced(a)
+        return Pair(w, b, 1 - self.margins(w, b), a, self.pull(a))
+
+    def feasible(self, pair: Pair) -> Pair:
+        a = self.balanced(pair.a)
+        return pair if a is pair.a else pair._replace(a=a, pull=pair.pull + self.pull(a - pair.a))
+
+    def balanced(self, a: Array) -> Array:
+        """Multipliers near a with sum a y = 0.
+
+        Those inside their bounds give way if they can, which costs the dual only to second order.
+        """
+        excess = a @ self.signs if self.fit_intercept else 0
+        if excess == 0:
+            return a
+        room = np.minimum(a, self.top - a)
+        if room.sum() < abs(excess):
+            room = a * (self.signs * excess > 0)
+        return np.clip(a - excess / room.sum() * room * self.signs, 0, self.top)
+
+    def certificate(self, pair: Pair, tol: float) -> Certificate:
+        """It is a proof if the pair is feasible and fresh, and otherwise an estimate."""
+        w, b, slack, a, pull = pair
+        totals = self.X.context.kernels.hinge.totals
+        loss, gap, violation = totals(slack, a, self.costs, self.squared)
+        error = w - pull
+        # A row on the margin may pay its whole cost on the rounding error of its slack.
+        on_margin = 0 if self.squared else self.costs @ (np.abs(slack) < 1e-13)
+        return from_gap(
+            w @ w / 2 + loss,
+            error @ error / 2 + gap,
+            max(violation, np.abs(error).max()),
+            tol,
+            rounding=8 * EPSILON * (1 + abs(b)) * (on_margin + a.sum()),
+        )
+
+    def urgency(self, pair: Pair) -> Array:
+        """The size of the dual's slope along each multiplier, negated where a bound stops it."""
+        ascent = pair.slack - pair.a * self.damping if self.squared else pair.slack
+        stopped = np.where(ascent > 0, pair.a == self.top, pair.a == 0)
+        return np.copysign(ascent, 0.5 - stopped)
+
+    def thinned(self, stride: int) -> "Hinge":
+        """Every stride-th row, standing for its neighbours."""
+        rows = slice(None, None, stride)
+        X, signs = self.X.take_rows(rows), self.signs[rows].copy()
+        return replace(self, X=X, signs=signs, costs=self.costs[rows] * stride)
+
+
+class SquaredHinge(SmoothLoss):
+    """max(1 - y z, 0)^2 as a smooth loss, for the L1 penalty. Its slope is -y a."""
+
+    def derivatives(
+        self, kernels: Kernels, z: Array, y: Array, s: Array, slope: Array, curvature: Array
+    ) -> float:
+        slack = np.maximum(1 - y * z, 0)
+        np.multiply(2 * s, slack > 0, out=curvature)
+        np.multiply(curvature, -y * slack, out=slope)
+        return float(np.einsum("i,i,i", s, slack, slack))
+
+    def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
+        a = -y * u
+        return np.inf if a.min() < 0 else float((a * (a / np.where(s > 0, 4 * s, 1) - 1)).sum())
+
+    def room(self, slope: Array, curvature: Array, s: Array) -> Array:
+        return np.abs(slope)

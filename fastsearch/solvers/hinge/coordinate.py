@@ -1,0 +1,108 @@
+"""Coordinate ascent on the linear SVM's dual: one multiplier at a time, with w kept up to date.
+
+A free intercept ties the multipliers by sum a y = 0. The method of multipliers unties them:
+b = b0 + rho sum a y acts as one more column, and b0 moves to b after each round.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import SMALL
+from fastsearch.problems.hinge import Hinge, Pair
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.threads import MAX_CALL_WORK
+
+OVERSHOOT = 1.2  # Over-relaxation; 1 is the exact maximum along each multiplier.
+PATIENCE = 2  # Rows stay in play within this many typical violations of leaving their bound.
+PROGRESS = 30  # Each outer iteration divides the gap by this, before all rows are looked at again.
+LEAST_CALL_WORK = 1 << 14  # Small problems repeat a sweep, to outweigh the cost of the call.
+LARGEST_SHUFFLED = 1 << 25  # A dense X beyond this may lie on disk.
+
+
+def can_shuffle(X: Matrix) -> bool:
+    """Whether X's rows can be read in any order, with no large dense copy."""
+    if not isinstance(X, DenseMatrix) or X.size <= SMALL:
+        return True
+    return X.native and X.array.flags.c_contiguous and X.size <= LARGEST_SHUFFLED
+
+
+def coordinate_steps(
+    problem: Hinge, start: Pair, tol: float, passes: float, seed: int
+) -> Iterator[Pair]:
+    """Better and better pairs, until they have cost that many passes over X."""
+    ascent = _Ascent(problem, start, seed)
+    budget, pair = passes * len(start.a), start
+    while ascent.visits < budget:
+        certificate = problem.certificate(pair, tol)
+        goal = max(certificate.gap / PROGRESS, 0.7 * tol * certificate.primal)
+        ascent.urgency = problem.urgency(pair)
+        while ascent.round() > goal and ascent.visits < budget and not problem.X.context.expired:
+            pass
+        pair = ascent.pair()
+        yield problem.feasible(pair)
+
+
+class _Ascent:
+    def __init__(self, problem: Hinge, start: Pair, seed: int) -> None:
+        self.problem, self.seed, self.visits = problem, seed, 0
+        self.a, self.w = start.a.copy(), np.append(start.pull, start.b)
+        self.urgency = np.ones(len(self.a))
+        self.lines = _lines(problem)
+        squares = np.empty(len(self.a))
+        problem.X.context.kernels.hinge.row_squares(*self.lines, squares)
+        self.rho = _intercept_square(problem, squares)
+        self.strides = OVERSHOOT / np.maximum(squares + self.rho + problem.damping, 1e-150)
+
+    def round(self) -> float:
+        """Sweep the rows in play, then twice more the few that hold most of the gap."""
+        rows = np.flatnonzero(self.urgency >= -PATIENCE * _typical(self.urgency))
+        gap = self._sweep(rows, 1)
+        urgency = self.urgency[rows]
+        self._sweep(rows[urgency > _typical(urgency)], 2)
+        self.w[-1] += self.rho and self.rho * (self.a @ self.problem.signs)
+        return gap
+
+    def pair(self) -> Pair:
+        w, b = self.w[:-1].copy(), self.w[-1]
+        return Pair(w, b, 1 - self.problem.margins(w, b), self.a.copy(), w)
+
+    def _sweep(self, rows: Array, repeats: int) -> float:
+        p, gap = self.problem, 0.0
+        work = max(len(rows), 1) * max(p.X.size / len(self.a), 8)
+        repeats = max(repeats, int(LEAST_CALL_WORK / work))
+        self.visits += max(len(rows), 1) * repeats
+        pieces = int(work / MAX_CALL_WORK) + 1
+        model = (*self.lines, self.strides, p.signs, p.costs, p.squared, self.rho)
+        for k in range(pieces):
+            self.seed += 1
+            order = rows[k::pieces].copy(), repeats, self.seed
+            gap += p.X.context.kernels.hinge.sweep(*model, *order, self.a, self.w, self.urgency)
+        return gap
+
+
+def _typical(urgency: Array) -> float:
+    """The root mean square of the violations."""
+    violations = np.maximum(urgency, 0)
+    return (violations @ violations / max(np.count_nonzero(urgency > 0), 1)) ** 0.5
+
+
+def _intercept_square(problem: Hinge, squares: Array) -> float:
+    """A small part of a row's square, yet enough for the multipliers to move b across the margin."""
+    if not problem.fit_intercept:
+        return 0.0
+    total = problem.costs.sum()
+    return float(0.1 * (squares @ problem.costs) / total + 1 / total)
+
+
+def _lines(problem: Hinge) -> tuple[Array, ...]:
+    """X's rows as the kernels read them."""
+    X: Any = problem.X
+    if not isinstance(X, DenseMatrix):
+        return *X.as_format("csr").lines(slice(0, X.shape[0])), np.empty(0)
+    m, n = X.shape
+    center = np.zeros(n) if problem.center is None else problem.center
+    return X.array.reshape(-1), np.empty(0, np.int64), np.arange(m + 1) * n, center

@@ -1,0 +1,251 @@
+"""LinearSVC against a general QP solver, LIBSVM, LIBLINEAR and the optimality conditions."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, sparse
+from sklearn import svm
+from sklearn.datasets import load_iris, load_svmlight_file
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastsearch import LinearSVC, certify
+from tests.cases import STORAGES, classification
+
+KINDS = [{"loss": "hinge"}, {"loss": "squared_hinge"}, {"penalty": "l1"}]
+every_kind = pytest.mark.parametrize("kind", KINDS, ids=["hinge", "squared", "l1"])
+
+
+def objective(model, X, y, weights=1.0):
+    w, slack = model.coef_[0], 1 - np.where(y > 0, 1, -1) * model.decision_function(X)
+    loss = np.sum(weights * np.maximum(slack, 0) ** (1 if model.loss == "hinge" else 2))
+    return model.C * loss + (abs(w).sum() if model.penalty == "l1" else w @ w / 2)
+
+
+def dual_optimum(X, y, costs, loss, intercept):
+    signs = 2.0 * y - 1
+    Q = X @ X.T * np.outer(signs, signs) + np.diag(0.5 / costs) * (loss != "hinge")
+    found = optimize.minimize(
+        lambda a: (a @ Q @ a / 2 - a.sum(), Q @ a - 1),
+        0 * costs,
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, c if loss == "hinge" else None) for c in costs],
+        constraints=[{"type": "eq", "fun": lambda a: a @ signs}] * intercept,
+        options={"ftol": 1e-13, "maxiter": 1000},
+    )
+    return -found.fun
+
+
+@parametrize_with_checks([LinearSVC(tol=1e-12, **kind) for kind in KINDS])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_small_hard_margin_case(backend):
+    model = LinearSVC(loss="hinge", C=1e6, tol=1e-12, backend=backend)
+    model.fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    assert_allclose([*model.coef_[0], *model.intercept_], [0.5, 0.5, -2], atol=1e-9)
+    assert model.certificate_.dual == pytest.approx(0.25)
+
+
+@given(
+    m=st.integers(2, 30),
+    n=st.integers(2, 30),
+    C=st.sampled_from([1e-3, 0.1, 10]),
+    loss=st.sampled_from(["hinge", "squared_hinge"]),
+    intercept=st.booleans(),
+    storage=st.sampled_from(sorted(STORAGES)),
+)
+def test_the_certificate_brackets_a_qp_solvers_optimum(backend, m, n, C, loss, intercept, storage):
+    X, y = classification(m, n, seed=m + n)
+    X, y[:2] = (X + 0.5).astype(np.float32).astype(float), (0, 1)
+    s = np.random.default_rng(m).uniform(0.5, 2, m)
+    model = LinearSVC(loss=loss, C=C, fit_intercept=intercept, tol=1e-7, backend=backend)
+    certificate = model.fit(STORAGES[storage](X), y, s).certificate_
+    optimum = dual_optimum(X, y, C * s, loss, intercept)
+    assert certificate.primal == pytest.approx(objective(model, X, y, s), rel=1e-10)
+    assert certificate.dual * (1 - 1e-7) <= optimum <= certificate.primal * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("shape", [(200, 5), (3000, 12), (60, 1600)])
+def test_the_free_intercept_is_libsvms(backend, shape):
+    X, y = classification(*shape)
+    model = LinearSVC(loss="hinge", C=0.1, tol=1e-10, backend=backend).fit(X + 3, y)
+    theirs = svm.SVC(kernel="linear", C=0.1, tol=1e-6).fit(X - X.mean(axis=0), y)
+    assert_allclose(
+        model.decision_function(X + 3), theirs.decision_function(X - X.mean(axis=0)), atol=2e-3
+    )
+
+
+@every_kind
+@pytest.mark.parametrize("class_weight", [None, {0: 3, 2: 0.2}])
+def test_without_an_intercept_it_is_liblinear(backend, kind, class_weight):
+    X, y = load_iris(return_X_y=True)
+    X = X - X.mean(axis=0)
+    settings = kind | {"fit_intercept": False, "class_weight": class_weight, "tol": 1e-9}
+    model = LinearSVC(**settings, backend=backend).fit(X, y)
+    theirs = svm.LinearSVC(**settings, max_iter=10**6, random_state=0).fit(X, y)
+    assert_allclose(model.coef_, theirs.coef_, atol=1e-3)
+    assert model.intercept_ == 0.0
+    judged = certify(theirs, X, y)
+    assert judged.converged and judged.primal == pytest.approx(model.certificate_.primal)
+
+
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_l1_meets_the_optimality_conditions(backend, storage):
+    X, y = classification(150, 30)
+    model = LinearSVC("l1", C=0.05, tol=1e-12, backend=backend).fit(STORAGES[storage](X), y)
+    w, signs = model.coef_[0], 2 * y - 1
+    pull = 0.1 * signs * np.maximum(1 - signs * model.decision_function(X), 0)
+    assert 0 < np.count_nonzero(w) < 30 and abs(pull.sum()) < 1e-7
+    assert_allclose((pull @ X)[w != 0], np.sign(w[w != 0]), atol=1e-6)
+    assert abs(pull @ X).max() < 1 + 1e-6
+
+
+@every_kind
+def test_unscaled_svmguide1_converges(shared_data, kind):
+    X, y = load_svmlight_file(shared_data / "svmlight" / "svmguide1")
+    model = LinearSVC(**kind).fit(X, y)
+    assert model.certificate_.primal == pytest.approx(objective(model, X, y))
+    assert model.score(X, y) > 0.95
+
+
+def test_a_tall_fit_starts_from_a_sample(backend):
+    X, y = classification(20_000, 4)
+    order = np.argsort(y)
+    model = LinearSVC(loss="hinge", tol=1e-9, backend=backend).fit(X[order], y[order])
+    best = objective(model, X, y)
+    assert model.history_["objective"][0] < 1.01 * best
+    for step in 1e-3 * np.vstack([np.eye(4), -np.eye(4)]):
+        model.coef_ += step
+        assert objective(model, X, y) > best
+        model.coef_ -= step
+
+
+@every_kind
+def test_a_shift_moves_only_the_intercept(backend, kind):
+    X, y = classification(60, 2)
+    plain, shifted = (LinearSVC(**kind, tol=1e-10, backend=backend).fit(A, y) for A in (X, X + 1e4))
+    assert_allclose(shifted.coef_, plain.coef_, atol=1e-5)
+
+
+@every_kind
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_a_timestamp_column_does_no_harm(kind, storage):
+    X, y = classification(300, 4)
+    stamped = np.column_stack([X, 1.7e9 + 1e6 * np.random.default_rng(5).normal(size=300)])
+    primal = LinearSVC(**kind).fit(STORAGES[storage](stamped), y).certificate_.primal
+    assert primal <= LinearSVC(**kind).fit(X, y).certificate_.primal * (1 + 1e-4)
+
+
+@every_kind
+@pytest.mark.parametrize("unit", [1e-6, 1e4])
+@pytest.mark.parametrize("shape", [(40, 2), (30, 60)])
+def test_large_and_small_units_converge(backend, kind, unit, shape):
+    X, y = classification(*shape)
+    model = LinearSVC(**kind, backend=backend).fit(X * unit, y)
+    assert model.certificate_.primal == pytest.approx(objective(model, X * unit, y), rel=1e-5)
+
+
+@every_kind
+@pytest.mark.parametrize("unit", [1e120, 1e-170, 1e200])
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_extreme_units_end_finite_or_in_a_clear_error(kind, unit, storage):
+    X, y = classification(40, 3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        try:
+            model = LinearSVC(**kind).fit(STORAGES[storage](X * unit), y)
+        except ValueError as error:
+            assert "rescale" in str(error)
+        else:
+            assert model.certificate_.primal == pytest.approx(objective(model, X * unit, y))
+            assert model.certificate_.primal <= len(y)
+
+
+@every_kind
+def test_integer_weights_repeat_rows(kind):
+    X, y = load_iris(return_X_y=True)
+    counts = np.random.default_rng(0).integers(0, 4, len(y))
+    model = LinearSVC(**kind, class_weight="balanced", tol=1e-12)
+    weighted = model.fit(X, y, counts).decision_function(X)
+    repeated = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).decision_function(X)
+    assert_allclose(weighted, repeated, atol=1e-5)
+
+
+@every_kind
+@pytest.mark.parametrize("absent", [0, 1])
+def test_a_class_of_weight_zero_is_left_out(kind, absent):
+    y = np.arange(90) % 3
+    X = np.random.default_rng(0).normal(size=(90, 2)) + 20 * y[:, None]
+    by_rows = LinearSVC(**kind).fit(X, y, y != absent)
+    for model in by_rows, LinearSVC(**kind, class_weight={absent: 0}).fit(X, y):
+        assert model.score(X[y != absent], y[y != absent]) == 1
+        assert absent not in model.predict(X)
+
+
+@every_kind
+def test_degenerate_rows(backend, kind):
+    X = classification(20, 3)[0]
+    for A in np.vstack([X, X]), np.zeros((40, 3)), sparse.csr_array((40, 3)):
+        model = LinearSVC(**kind, tol=1e-9, backend=backend).fit(A, np.arange(40) // 20)
+        assert_allclose(model.coef_, 0, atol=1e-3)
+        assert model.certificate_.primal == pytest.approx(40)
+
+
+@every_kind
+def test_certify_sees_a_spoilt_model(kind):
+    X, y = classification(100, 5)
+    model = LinearSVC(**kind, tol=1e-8).fit(X, y)
+    assert certify(model, X, y).converged
+    model.coef_, model.intercept_ = model.coef_ * 0.8, model.intercept_ + 0.1
+    certificate = certify(model.sparsify(), X, y)
+    assert not certificate.converged
+    assert certificate.primal == pytest.approx(objective(model.densify(), X, y))
+    assert certificate.dual == pytest.approx(model.certificate_.dual)
+
+
+@every_kind
+@pytest.mark.parametrize("shape", [(100, 300), (4000, 20)])
+def test_limits_keep_the_best_point_for_a_warm_start(kind, shape):
+    X, y = classification(*shape)
+    model = LinearSVC(**kind, tol=1e-9, max_iter=1, warm_start=True)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        first = model.fit(X, y).certificate_
+    assert first.primal == pytest.approx(objective(model, X, y))
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model.set_params(max_iter=1000, max_time=0).fit(X, y)
+    assert model.certificate_.primal == pytest.approx(first.primal)
+    model.set_params(max_time=None).fit(X, y)
+    assert first.dual <= model.certificate_.primal < first.primal
+    assert len(model.history_["gap"]) >= model.n_iter_ > 1
+    assert model.fit(X, y).n_iter_ <= 1
+
+
+def test_fits_in_threads_are_identical():
+    X, y = classification(100, 200)
+    before = np.random.get_state()[1].copy()
+    with ThreadPoolExecutor(4) as pool:
+        models = list(pool.map(lambda _: LinearSVC(loss="hinge").fit(X, y), range(8)))
+    assert len({model.coef_.tobytes() for model in models}) == 1
+    assert_array_equal(np.random.get_state()[1], before)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"multi_class": "crammer_singer"}, "not implemented"),
+        ({"penalty": "l1", "loss": "hinge"}, "squared_hinge"),
+        ({"C": np.inf}, "C must"),
+        ({"class_weight": {0: 0}}, "one class"),
+    ],
+)
+def test_bad_parameters_are_named(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        LinearSVC(**settings).fit(*classification(20, 4))
