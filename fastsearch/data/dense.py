@@ -44,7 +44,10 @@ class DenseMatrix(Matrix):
         product = self._sum if self.by_rows else self._dots
         if v.ndim == 1 or center is None:
             return product(v, center)
-        return product(v, None) - np.outer(center, v.sum(axis=0))
+        out = product(v, None)
+        if center.any():
+            out -= np.outer(center, v.sum(axis=0))
+        return out
 
     def residual(
         self, w: Array, y: Array, weights: Array, center: Array | None = None
@@ -85,7 +88,8 @@ class DenseMatrix(Matrix):
     def each(self, task: Callable[[Array, slice], None], width: int = 1) -> None:
         """Call task(lines[at], at) for blocks that cover X, on the team's threads.
 
-        A `width` above 1 is the number of columns that the task multiplies a block by, with BLAS.
+        A `width` above 1 is the number of columns that the task multiplies a block by. Such a
+        task gets its lines in float64.
         """
         tiled = self._needs_tiles(width)
         self.context.team.map(lambda at: self._visit(task, at, tiled), self._blocks(width))
@@ -106,7 +110,7 @@ class DenseMatrix(Matrix):
         return self.context.team.split(len(self.lines), self.size * (1 + width // 8))
 
     def _needs_tiles(self, width: int) -> bool:
-        """NumPy makes temporaries of a block's size, as BLAS needs for any type but float64."""
+        """NumPy's temporaries and any conversion take as much memory as the block does."""
         numpy = self.context.kernels.backend == "numpy"
         return numpy or not self.native or (width > 1 and self.array.dtype != np.float64)
 
@@ -126,7 +130,7 @@ class DenseMatrix(Matrix):
         return (center, np.zeros(count)) if self.by_rows else (np.zeros(length), center)
 
     def _dots(self, v: Array, center: Array | None) -> Array:
-        out = np.empty((len(self.lines), *v.shape[1:]))
+        out = np.zeros((len(self.lines), *v.shape[1:]))
         along, across = self._shifts(center)
         v = np.ascontiguousarray(v, np.float64)
 
@@ -134,7 +138,7 @@ class DenseMatrix(Matrix):
             if v.ndim == 1:
                 self._kernels.line_dots(A, along, across[at], v, out[at])
             else:
-                np.matmul(A, v, out=out[at])
+                self._kernels.product(A, v, out[at])
 
         self.each(task, 1 if v.ndim == 1 else v.shape[1] + 1)
         return out
@@ -147,11 +151,9 @@ class DenseMatrix(Matrix):
             if u.ndim == 1:
                 self._kernels.line_sum(A, along, across[at], u[at], out)
             else:
-                out += u[at].T @ A
+                self._kernels.product(A.T, u[at], out)
 
-        return self.accumulate(
-            add, (*u.shape[1:], len(along)), 1 if u.ndim == 1 else u.shape[1] + 1
-        ).T
+        return self.accumulate(add, (len(along), *u.shape[1:]), u[0].size + u.ndim - 1)
 
     def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
         # A row of the data as the origin makes a constant column's sums exactly zero.

@@ -106,7 +106,10 @@ class GrowingGram:
     def _reserve(self, panels: int) -> None:
         if panels > len(self._P):
             # An odd count keeps the rows of H from competing for the same cache sets.
-            capacity = min(2 * panels + 4, panel_count(self._X.shape[1])) | 1
+            likely = panel_count(
+                min(5 * len(self._rows) // 2, 2304)
+            )  # Untouched pages cost nothing.
+            capacity = min(max(3 * panels // 2, likely), panel_count(self._X.shape[1])) | 1
             P = aligned_zeros((capacity, *self._P.shape[1:]), self._P.dtype)
             H = aligned_zeros((capacity * WIDTH, capacity * WIDTH), P.dtype)
             k = self._size

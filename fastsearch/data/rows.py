@@ -14,7 +14,6 @@ from fastsearch.runtime.threads import MAX_CALL_WORK
 
 VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many entries.
 WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
-NUMPY_SPAN = 2048
 _NO_INDEX = np.empty(0, np.int32)
 
 
@@ -40,8 +39,6 @@ class Rows:
         self.X, self.sparse = X, isinstance(X, SparseMatrix)
         self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
         self.span = self.window or max(int(MAX_CALL_WORK / self.cost), 1)
-        if self.context.kernels.backend == "numpy":
-            self.span = min(self.span, NUMPY_SPAN)
 
     def read(self, order: Array, *columns: Array) -> tuple[Array, ...]:
         """A kernel's arguments for visiting those rows: the matrix, the order, and the `columns`,

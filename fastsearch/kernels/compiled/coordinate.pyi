@@ -25,6 +25,7 @@ def sweep_columns(
     l1: Array,
     l2: Array,
     positive: bool,
+    tol: float,
     w: Array,
     u: Array,
 ) -> float: ...

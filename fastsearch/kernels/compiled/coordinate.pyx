@@ -17,7 +17,7 @@ from .tile cimport STRIP, add_tile
 include "cholesky.pxi"
 
 cdef double CALL_CYCLES = 2e8  # A call returns after about this much work.
-cdef double EAGERNESS = 3  # A Newton step may cost this many times the sweeps that came before it.
+cdef double RELAXATION = 1.3
 
 
 cdef struct Problem:
@@ -36,6 +36,18 @@ cdef inline double minimiser(double x, double curvature, double l1, bint positiv
     return (x + l1) / curvature if x < -l1 and not positive else 0
 
 
+cdef inline double overshoot(double old, double new, double relaxation) noexcept nogil:
+    """Going further by a factor under 2 still descends, while the sign holds. It speeds up the
+    slow directions of correlated columns (successive over-relaxation)."""
+    cdef double further = old + relaxation * (new - old)
+    return further if min(old, new, further) > 0 or max(old, new, further) < 0 else new
+
+
+cdef inline bint worth_moving(double violation, double w, double tol) noexcept nogil:
+    """A coordinate well within tol stays, which saves its axpy, unless it should be exactly 0."""
+    return violation > tol / 2 or (w == 0 and violation > 0)
+
+
 cdef inline void move(Problem* q, const real* row, Py_ssize_t j, double w) noexcept nogil:
     cdef Py_ssize_t i
     cdef double step = w - q.w[j]
@@ -46,8 +58,8 @@ cdef inline void move(Problem* q, const real* row, Py_ssize_t j, double w) noexc
     q.cycles += q.k / 4 + 20
 
 
-cdef double sweep(Problem* q, const real[:, :] H, double tol) noexcept nogil:
-    """Visit each coordinate, and return the largest violation met. Those well within tol stay."""
+cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation) noexcept nogil:
+    """Visit each coordinate, and return the largest violation met."""
     cdef Py_ssize_t j
     cdef double w, curvature, violation, worst = 0
     for j in range(q.k):
@@ -56,8 +68,8 @@ cdef double sweep(Problem* q, const real[:, :] H, double tol) noexcept nogil:
             w = minimiser(H[j, j] * q.w[j] + q.g[j], curvature, q.l1[j], q.positive)
             violation = fabs(w - q.w[j]) * curvature
             worst = max(worst, violation)
-            if violation > tol / 2 or (w == 0 and violation > 0):
-                move(q, &H[j, 0], j, w)
+            if worth_moving(violation, w, tol):
+                move(q, &H[j, 0], j, overshoot(q.w[j], w, relaxation))
     q.cycles += 4 * q.k
     return worst
 
@@ -231,14 +243,15 @@ def descend(
     cdef double violation = INFINITY, before
     with nogil:
         while violation > tol and sweeps < max_sweeps and q.cycles < CALL_CYCLES:
-            if sweeps and EAGERNESS * factor.credit >= newton_cycles(&q, factor):
+            # Waiting until the sweeps have cost as much as the step at most doubles the time.
+            if sweeps and factor.credit >= newton_cycles(&q, factor):
                 if not match_support(&q, H, factor, <Ranked*>s.w):
                     break
                 newton(&q, H, factor, &s, &work[5, 0])
                 accept_if_better(&q, H, factor, &work[5, 0], s.w, s.d)
                 factor.credit = 0
             before = q.cycles
-            violation = sweep(&q, H, tol)
+            violation = sweep(&q, H, tol, RELAXATION if sweeps > 1 else 1)
             factor.credit += q.cycles - before
             sweeps += 1
     return violation, sweeps
@@ -248,11 +261,12 @@ def sweep_columns(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const int64_t[::1] chosen, const double[::1] center, const double[::1] curvature,
     const double[::1] g, const double[::1] l1, const double[::1] l2, bint positive,
-    double[::1] w, double[::1] u,
+    double tol, double[::1] w, real[::1] u,
 ):
     cdef Py_ssize_t last = u.shape[0] - 1, c, j, p, k, stop
-    cdef double total[4]
-    cdef double x, step, worst = 0
+    cdef real total[4]
+    cdef real step
+    cdef double x, violation, worst = 0
     with nogil:
         for c in range(chosen.shape[0]):
             j = chosen[c]
@@ -266,9 +280,10 @@ def sweep_columns(
                 total[0] += data[p] * u[indices[p]]
             x = g[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
             x = minimiser(curvature[j] * w[j] + x, curvature[j] + l2[j], l1[j], positive)
-            step = x - w[j]
-            if step != 0:
-                w[j], worst = x, max(worst, fabs(step) * (curvature[j] + l2[j]))
+            violation = fabs(x - w[j]) * (curvature[j] + l2[j])
+            worst = max(worst, violation)
+            if worth_moving(violation, x, tol):
+                step, w[j] = x - w[j], x
                 u[last] += step * center[j]
                 for p in range(indptr[j], stop):
                     u[indices[p]] += step * data[p]

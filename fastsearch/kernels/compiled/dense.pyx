@@ -5,20 +5,33 @@ so one of them is X's centre and the other is zero. Four lines go together, whic
 of everything else.
 """
 
-from .simd cimport F64_LANES, f64v, real, splat64, sum64, widen
+from .simd cimport F64_LANES, f64v, prefetch, real, splat64, sum64, widen
+from .tile cimport STRIP
 
 cdef enum:
     GROUP = 4
+    PANEL = 2 * F64_LANES
+    DEPTH = 512
+
+
+cdef inline Py_ssize_t lead(const real[:, :] A) noexcept nogil:
+    """How many entries ahead to prefetch. Short lines end before the CPU has seen a pattern."""
+    cdef Py_ssize_t line = A.shape[1] * sizeof(real)
+    if line > 8192:
+        return 2048 // sizeof(real)
+    return GROUP * (1 + 1024 // line) * (A.strides[0] // <Py_ssize_t>sizeof(real))
 
 
 cdef inline void add_lines(
-    const real** a, const double* u, const double* c, const double* along, double* out, Py_ssize_t n
+    const real** a, const double* u, const double* c, const double* along, double* out,
+    Py_ssize_t n, Py_ssize_t ahead,
 ) noexcept nogil:
     cdef Py_ssize_t j = 0, k
     cdef f64v total, shift
     while j + F64_LANES <= n:
         total, shift = widen(out + j), widen(along + j)
         for k in range(GROUP):
+            prefetch(a[k] + j + ahead)
             total = total + u[k] * (widen(a[k] + j) - shift - c[k])
         (<f64v*>(out + j))[0] = total
         j += F64_LANES
@@ -31,7 +44,7 @@ def line_dots(
     const real[:, :] A, const double[::1] along, const double[::1] across,
     const double[::1] v, double[::1] out,
 ):
-    cdef Py_ssize_t m = A.shape[0], n = A.shape[1], i, j, k, t
+    cdef Py_ssize_t m = A.shape[0], n = A.shape[1], ahead = lead(A), i, j, k, t
     cdef const real* a[GROUP]
     cdef double c[GROUP]
     cdef f64v dots[GROUP]
@@ -44,6 +57,7 @@ def line_dots(
             j = 0
             while j + F64_LANES <= n:
                 for k in range(GROUP):
+                    prefetch(a[k] + j + ahead)
                     dots[k] = dots[k] + (widen(a[k] + j) - widen(&along[j]) - c[k]) * widen(&v[j])
                 j += F64_LANES
             for k in range(min(GROUP, m - i)):
@@ -57,7 +71,7 @@ def line_sum(
     const real[:, :] A, const double[::1] along, const double[::1] across,
     const double[::1] u, double[::1] out,
 ):
-    cdef Py_ssize_t i, k, held = 0
+    cdef Py_ssize_t i, k, held = 0, ahead = lead(A)
     cdef const real* a[GROUP]
     cdef double c[GROUP]
     cdef double factor[GROUP]
@@ -67,12 +81,12 @@ def line_sum(
                 a[held], c[held], factor[held] = &A[i, 0], across[i], u[i]
                 held += 1
             if held == GROUP:
-                add_lines(a, factor, c, &along[0], &out[0], A.shape[1])
+                add_lines(a, factor, c, &along[0], &out[0], A.shape[1], ahead)
                 held = 0
         if held:
             for k in range(held, GROUP):
                 a[k], c[k], factor[k] = a[0], c[0], 0
-            add_lines(a, factor, c, &along[0], &out[0], A.shape[1])
+            add_lines(a, factor, c, &along[0], &out[0], A.shape[1], ahead)
 
 
 def row_residual(
@@ -80,7 +94,7 @@ def row_residual(
     const double[::1] weights, double[::1] r, double[::1] out,
 ):
     # Each group's dots share a loop with the previous group's sum, so memory never stands idle.
-    cdef Py_ssize_t m = X.shape[0], n = X.shape[1], i, j, k, t
+    cdef Py_ssize_t m = X.shape[0], n = X.shape[1], ahead = lead(X), i, j, k, t
     cdef const real* a[GROUP]
     cdef const real* behind[GROUP]
     cdef double u[GROUP]
@@ -98,6 +112,7 @@ def row_residual(
             while j + F64_LANES <= n:
                 total, shift, factor = widen(&out[j]), widen(&center[j]), widen(&w[j])
                 for k in range(GROUP):
+                    prefetch(a[k] + j + ahead)
                     dots[k] = dots[k] + (widen(a[k] + j) - shift) * factor
                     total = total + u[k] * (widen(behind[k] + j) - shift)
                 (<f64v*>&out[j])[0] = total
@@ -117,7 +132,7 @@ def row_moments(
     const real[:, :] X, const double[::1] origin, const double[::1] weights,
     const double[::1] y, double[:, ::1] out,
 ):
-    cdef Py_ssize_t m = X.shape[0], n = X.shape[1], i, j, k
+    cdef Py_ssize_t m = X.shape[0], n = X.shape[1], ahead = lead(X), i, j, k
     cdef const real* a[GROUP]
     cdef double s[GROUP]
     cdef double target[GROUP]
@@ -132,6 +147,7 @@ def row_moments(
             while j + F64_LANES <= n:
                 first, second, cross = widen(&out[0, j]), widen(&out[1, j]), widen(&out[2, j])
                 for k in range(GROUP):
+                    prefetch(a[k] + j + ahead)
                     d = widen(a[k] + j) - widen(&origin[j])
                     sd = s[k] * d
                     first, second, cross = first + sd, second + sd * d, cross + sd * target[k]
@@ -159,6 +175,7 @@ def column_moments(
             first = second = cross = splat64(0)
             i = 0
             while i + F64_LANES <= m:
+                prefetch(&A[j, i] + 512)
                 d = widen(&A[j, i]) - origin[j]
                 sd = widen(&weights[i]) * d
                 first, second, cross = first + sd, second + sd * d, cross + sd * widen(&y[i])
@@ -171,3 +188,45 @@ def column_moments(
                 out[0, j] += weights[i] * x
                 out[1, j] += weights[i] * x * x
                 out[2, j] += weights[i] * x * y[i]
+
+
+cdef inline void strip_product(
+    const double** a, Py_ssize_t step, Py_ssize_t ahead, const f64v* b, Py_ssize_t depth, f64v* out
+) noexcept nogil:
+    """STRIP rows of A, whose entries are `step` apart, times a panel."""
+    cdef f64v total[STRIP][2]
+    cdef Py_ssize_t i, s, v
+    for s in range(STRIP):
+        total[s][0] = total[s][1] = splat64(0)
+    for i in range(depth):
+        prefetch(a[0] + (i * step + ahead if step != 1 else i * STRIP + ahead))
+        for s in range(STRIP):
+            for v in range(2):
+                total[s][v] = total[s][v] + a[s][i * step] * b[2 * i + v]
+    for s in range(STRIP):
+        out[2 * s], out[2 * s + 1] = total[s][0], total[s][1]
+
+
+def product(const double[:, :] A, const double[:, :] V, double[:, ::1] out):
+    # V's columns fill the vectors' lanes, so A is read where it lies, in either order.
+    cdef Py_ssize_t m = A.shape[0], step = A.strides[1] // <Py_ssize_t>sizeof(double)
+    cdef Py_ssize_t chunk = DEPTH if step == 1 else 32, start, first, depth, width, i, s, c
+    cdef Py_ssize_t ahead = STRIP * A.strides[0] // <Py_ssize_t>sizeof(double) * (1 if step == 1 else 4)
+    cdef const double* a[STRIP]
+    cdef double panel[DEPTH][PANEL]
+    cdef double tile[STRIP][PANEL]
+    with nogil:
+        for start from 0 <= start < A.shape[1] by chunk:
+            depth = min(chunk, A.shape[1] - start)
+            for first from 0 <= first < V.shape[1] by PANEL:
+                width = min(PANEL, V.shape[1] - first)
+                for i in range(depth):
+                    for c in range(PANEL):
+                        panel[i][c] = V[start + i, first + c] if c < width else 0
+                for i from 0 <= i < m by STRIP:
+                    for s in range(STRIP):
+                        a[s] = &A[min(i + s, m - 1), start]
+                    strip_product(a, step, ahead, <f64v*>panel, depth, <f64v*>tile)
+                    for s in range(min(STRIP, m - i)):
+                        for c in range(width):
+                            out[i + s, first + c] += tile[s][c]

@@ -6,7 +6,7 @@ reads. A BLAS call would need that copy and then make another.
 
 from libc.stdint cimport int64_t
 
-from .simd cimport VECTOR_BYTES, f32v, f64v, real
+from .simd cimport VECTOR_BYTES, f32v, f64v, prefetch, real
 from .tile cimport STRIP, add_tile
 
 ctypedef fused stored:
@@ -25,6 +25,7 @@ def pack(
 ):
     cdef Py_ssize_t m = rows.shape[0], k = columns.shape[0], i, j, c, start, stop, block
     cdef const real* x
+    cdef const real* later
     cdef stored* out
     cdef bint consecutive = True
     cdef double root, shift, factor
@@ -42,16 +43,20 @@ def pack(
                 consecutive &= columns[j] == columns[j - 1] + 1
             for i in range(m):
                 x, root, start = &X[rows[i], 0], roots[i], 0
+                later = &X[rows[min(i + 1 + consecutive, m - 1)], 0]
                 while start < k:
                     c = (first + start) % WIDTH
                     stop = min(start + WIDTH - c, k)
                     out = &P[(first + start) // WIDTH, i, c] - start
                     if consecutive:
                         c = columns[0]
+                        for j in range(start, stop, 8):
+                            prefetch(later + c + j)
                         for j in range(start, stop):
                             out[j] = <stored>((x[c + j] - center[j]) * scale[j] * root)
                     else:
                         for j in range(start, stop):
+                            prefetch(later + columns[j])
                             out[j] = <stored>((x[columns[j]] - center[j]) * scale[j] * root)
                     start = stop
 

@@ -88,13 +88,14 @@ def sweep_columns(
     l1: Array,
     l2: Array,
     positive: bool,
+    tol: float,
     w: Array,
     u: Array,
 ) -> float:
     """One sweep for H = A'A - center center', where A is CSC. Returns the largest violation.
 
     g stays that of the starting point. With d the move from there, u caches A d, which is the
-    residual's change, and then <center, d>.
+    residual's change, and then <center, d>. Moves well within tol may be left out.
     """
     worst = 0.0
     for j in chosen:

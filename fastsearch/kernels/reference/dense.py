@@ -26,3 +26,8 @@ def row_moments(X: Array, origin: Array, weights: Array, y: Array, out: Array) -
 
 def column_moments(A: Array, origin: Array, weights: Array, y: Array, out: Array) -> None:
     row_moments(A.T, origin, weights, y, out)
+
+
+def product(A: Array, V: Array, out: Array) -> None:
+    """Add A V, for A in either order."""
+    out += A @ V

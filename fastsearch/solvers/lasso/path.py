@@ -18,6 +18,7 @@ from fastsearch.runtime.context import History
 from fastsearch.solvers.lasso.working_set import WorkingSet
 
 WINDOW = 16  # Alphas per pass over X.
+ROUGH = 0.03  # The share of its violation that a rough solve leaves.
 PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
 
 
@@ -56,7 +57,11 @@ def solve_path(
 
 
 class _Window:
-    """The alphas in progress. Row b of Z is the point for `open[b]`, on the working set."""
+    """The alphas in progress. Row b of Z is the point for `open[b]`, on the working set.
+
+    A lone alpha with more violators than a round admits is approached through larger ones, its
+    waypoints: solved at once, it would overfit the small set and rank the other columns badly.
+    """
 
     def __init__(
         self, problem: LassoProblem, alphas: Array, tol: float, max_iter: int, start: Array | None
@@ -64,6 +69,7 @@ class _Window:
         self.problem, self.tol, self.max_iter = problem, tol, max_iter
         self.context, self.working = problem.loss.context, WorkingSet(problem.loss)
         self.width = WINDOW if problem.loss.samples else 8 * WINDOW
+        self.waypoint = 0.0
         self.solutions = [Solution(alpha) for alpha in alphas.tolist()]
         self.open, self.waiting = self.solutions[:1], self.solutions[1:]
         z = np.zeros(len(problem.loss.scale)) if start is None else start * problem.loss.norms
@@ -84,10 +90,8 @@ class _Window:
                 self.context.advance(len(self.open) - len(pending))
             if not (pending or self.waiting):
                 return self.solutions
-            crowded = self._admit(found.excess)
-            self._improve(
-                pending, G[self.working.columns].T.copy(), self._tolerances(found, crowded)
-            )
+            self._admit(found.excess)
+            self._improve(pending, G[self.working.columns].T.copy(), found)
 
     def _review(self, found: Assessment, complete: bool) -> list[int]:
         """Keep each alpha's best point, and return the places of those that go on."""
@@ -95,7 +99,7 @@ class _Window:
         W, pending = self.Z * self.problem.loss.scale[self.working.columns], []
         for b, s in enumerate(self.open):
             primal, gap = float(found.primal[b]), float(found.gap[b])
-            if complete and not converged[b] and not gap < s.gap / 10:
+            if complete and not converged[b] and not gap < s.gap / 3:
                 self.working.sharpen()
             s.idle = 0 if primal < s.primal * (1 - 1e-13) or gap < s.gap / 2 else s.idle + complete
             s.gap = min(s.gap, gap)
@@ -109,43 +113,47 @@ class _Window:
                 pending.append(b)
         return pending
 
-    def _admit(self, excess: Array) -> bool:
-        """Add the columns nearest to entering. Returns whether some violators had to wait."""
+    def _admit(self, excess: Array) -> None:
+        """Add the columns nearest to entering, and set the waypoint by those that must wait."""
         used = self.Z.any(axis=0)
         violators, quota = np.count_nonzero(excess > 0), self.working.quota(np.count_nonzero(used))
-        if not (violators or self.waiting) or self.context.expired:
-            return False
         count = min(quota, 2 * violators + quota // 4, np.count_nonzero(excess > -inf))
+        previous, self.waypoint = self.waypoint, 0.0
+        if not (count and (violators or self.waiting)) or self.context.expired:
+            return
         if self.working.too_large(len(used) + count) and 2 * np.count_nonzero(used) < len(used):
             self.working.keep(used)
             self.Z = self.Z[:, used]
-        if count:
-            self.working.add(np.sort(np.argpartition(excess, -count)[-count:]))
-            self.Z = np.hstack([self.Z, np.zeros((len(self.Z), count))])
-        return violators > count
+        ranked = np.argpartition(excess, -count)[-count:]
+        self.working.add(np.sort(ranked))
+        self.Z = np.hstack([self.Z, np.zeros((len(self.Z), count))])
+        l1 = self.problem.penalty.l1[ranked[0]]
+        if violators > count and len(self.solutions) == 1:
+            level = self.open[0].alpha + (excess[ranked[0]] / l1 if l1 else 0)
+            level = min(level, previous or inf)
+            self.waypoint = level / 2 if level > 3.5 * self.open[0].alpha else 0.0
 
-    def _tolerances(self, found: Assessment, crowded: bool) -> Array:
+    def _tolerances(self, found: Assessment) -> Array:
         """How small the violations must get. A violation v adds up to about v |z|_1 to the gap."""
-        if crowded and not self.waiting:  # The working set will change, so precision is wasted.
-            return 0.03 * found.violation
         reach = np.abs(self.Z).sum(axis=1) + self.problem.y_norm
-        enough = np.minimum(
-            0.1 * self.tol * found.primal / (reach + 1e-300),
-            0.1 * found.violation + (found.violation == 0) * self.problem.y_norm,
-        )
+        enough = 0.1 * self.tol * found.primal / (reach + 1e-300)
+        if len(self.solutions) == 1:
+            support, violators = np.count_nonzero(self.Z), np.count_nonzero(found.excess > 0)
+            exact = not self.waypoint and self.working.worth_solving(support, violators)
+            enough = np.clip(enough, 0 if exact else ROUGH * found.violation, found.violation / 4)
         return np.maximum(enough, 1e-16 * reach)
 
-    def _improve(self, pending: list[int], G: Array, tols: Array) -> None:
+    def _improve(self, pending: list[int], G: Array, found: Assessment) -> None:
         """Refine the pending points, and fill the window with new alphas, each from the last."""
         last, count = len(self.open) - 1, min(self.width - len(pending), len(self.waiting))
-        source = pending + [last] * count
+        source, tols = pending + [last] * count, self._tolerances(found)
         self.open = [self.open[b] for b in pending] + self.waiting[:count]
         self.waiting, Z, G = self.waiting[count:], self.Z[source], G[source]
         self.Z = Z
         if self.context.expired or not len(self.working.columns):
             return
         quadratic, alphas = self.working.quadratic(), np.array([[s.alpha] for s in self.open])
-        h = self.problem.penalty.take(self.working.columns).times(alphas)
+        h = self.problem.penalty.take(self.working.columns).times(np.maximum(alphas, self.waypoint))
         for b, solution in enumerate(self.open):
             if b and source[b] == source[b - 1]:
                 Z[b], G[b] = Z[b - 1], G[b - 1]

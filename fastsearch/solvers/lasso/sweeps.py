@@ -7,8 +7,9 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.problems.penalty import Penalty
 from fastsearch.runtime.arrays import Array
 
-MEMORY = 5  # Sweeps between extrapolations.
-MAX_CYCLES = 40
+MEMORY = 8  # Sweeps between extrapolations.
+MAX_CYCLES = 200
+SHARE = 0.15  # Of the entries, for the columns that get extra sweeps.
 
 
 class SparseQuadratic:
@@ -47,29 +48,23 @@ class SparseQuadratic:
         )
 
     def minimize(self, z: Array, g: Array, penalty: Penalty, tol: float) -> bool:
-        context, start, u = self._X.context, z.copy(), np.zeros(self._X.shape[0] + 1)
-        fixed = self._center, self._curvature, g, penalty.l1, penalty.l2, penalty.positive
-
-        def sweep(chosen: Array) -> float:
-            return context.kernels.coordinate.sweep_columns(*self._A, chosen, *fixed, z, u)
-
-        def objective(z: Array, u: Array) -> float:
-            return penalty.value(z) - g @ (z - start) + (u[:-1] @ u[:-1] - u[-1] ** 2) / 2
-
-        solved = False
+        descent, solved = _Descent(self, z, g, penalty, tol), False
         for _ in range(MAX_CYCLES):
-            if context.expired or (solved := sweep(np.arange(len(z))) <= tol):
+            before = z.copy()
+            if self._X.context.expired or (solved := descent.sweep(np.arange(len(z)))):
                 break
-            support, iterates = np.flatnonzero(z), [(z.copy(), u.copy())]
-            while len(iterates) <= MEMORY and sweep(support) > tol and not context.expired:
-                iterates.append((z.copy(), u.copy()))
-            if len(iterates) > MEMORY:
-                trial = _anderson(*map(np.array, zip(*iterates, strict=True)))
-                feasible = not penalty.positive or trial[0].min() >= 0
-                if feasible and objective(*trial) < objective(z, u):
-                    z[:], u[:] = trial
-        g -= self._column_dots(u) - self._center * u[-1]
+            descent.accelerate(self._busiest(z - before))
+        g -= self._column_dots(descent.u.astype(float)) - self._center * descent.u[-1]
         return solved
+
+    def _busiest(self, step: Array) -> Array:
+        """The columns that gained most for their cost, up to a small share of all the entries.
+
+        The slow directions lie mostly among rare, nearly equal columns, which are cheap to sweep.
+        """
+        cost, moved = np.diff(self._A[2]) + 10, np.flatnonzero(step)
+        ranked = moved[np.argsort(-np.abs(step[moved]) / np.sqrt(cost[moved]))]
+        return np.sort(ranked[: 1 + np.searchsorted(np.cumsum(cost[ranked]), SHARE * cost.sum())])
 
     def _column_dots(self, v: Array, first: int = 0, square: bool = False) -> Array:
         data, indices, indptr = self._A
@@ -78,10 +73,44 @@ class SparseQuadratic:
         return out
 
 
+class _Descent:
+    """The state of one minimisation: z, and u = (A d, <c, d>) for its move d from the start."""
+
+    def __init__(
+        self, q: SparseQuadratic, z: Array, g: Array, penalty: Penalty, tol: float
+    ) -> None:
+        self._q, self._g, self._penalty, self._tol = q, g, penalty, tol
+        self._start, self.z, self.u = z.copy(), z, np.zeros(q._X.shape[0] + 1, q._A[0].dtype)
+
+    def sweep(self, chosen: Array) -> bool:
+        """Visit those columns, and return whether all were within the tolerance."""
+        q, h = self._q, self._penalty
+        problem = q._center, q._curvature, self._g, h.l1, h.l2, h.positive, self._tol
+        sweep = q._X.context.kernels.coordinate.sweep_columns
+        return sweep(*q._A, chosen, *problem, self.z, self.u) <= self._tol
+
+    def accelerate(self, chosen: Array) -> None:
+        """Sweep those columns several times, then extrapolate if that lowers the objective."""
+        Z, U = [self.z.copy()], []
+        for _ in range(MEMORY):
+            if self.sweep(chosen):
+                return
+            Z.append(self.z.copy())
+            U.append(self.u.copy())
+        z, u = _anderson(np.array(Z), np.array(U))
+        feasible = not self._penalty.positive or z.min() >= 0
+        if feasible and self._objective(z, u) < self._objective(self.z, self.u.astype(float)):
+            self.z[:], self.u[:] = z, u
+
+    def _objective(self, z: Array, u: Array) -> float:
+        curved = (u[:-1] @ u[:-1] - u[-1] ** 2) / 2
+        return self._penalty.value(z) - self._g @ (z - self._start) + curved
+
+
 def _anderson(Z: Array, U: Array) -> tuple[Array, Array]:
     """The affine combination of the iterates whose steps cancel best, and its cached residual."""
     steps = np.diff(Z, axis=0)
     steps /= np.abs(steps).max()
     c = np.linalg.solve(steps @ steps.T + 1e-12 * np.eye(len(steps)), np.ones(len(steps)))
     c /= c.sum()
-    return c @ Z[1:], c @ U[1:]
+    return c @ Z[1:], c @ U

@@ -4,7 +4,7 @@ The Hessian may be float32: every round starts from a float64 gradient, so its e
 the rounds, as in iterative refinement. When that shows, `sharpen` goes to float64.
 """
 
-from math import sqrt
+from math import prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,15 @@ class WorkingSet:
     def sharpen(self) -> None:
         self._precise = True
 
+    def worth_solving(self, support: int, violators: int) -> bool:
+        """Whether to solve on this set to full accuracy: it is nearly final, or that is cheap."""
+        k, samples = len(self.columns), self._loss.samples
+        if self._choose(k) not in ("packed", "streamed"):
+            return False  # Without Newton steps each digit costs the same, so rounds come free.
+        return (
+            samples is None or 4 * violators < support or support**2 * k < 2 * prod(samples.shape)
+        )
+
     def too_large(self, k: int) -> bool:
         """Whether k columns would need the slow, matrix-free form."""
         return self._choose(k) == "matrix-free"
@@ -48,11 +57,11 @@ class WorkingSet:
         """How many columns to admit in a round, beside a support of that size."""
         n, least = len(self._loss.scale), 100
         if self._sparse:
-            return max(support, len(self.columns) // 2, least) if n * n > self._X.size else n
+            return max(2 * support, 4 * least) if n * n > self._X.size else n
         if self._X is None or n <= least or self._choose(2 * least) == "streamed":
             # Each extension starts afresh, so take as many as cost a few passes to multiply.
             return max(int(20 * sqrt(n)), 2 * len(self.columns))
-        return max(support // 2, least, min(self._X.shape[0] // 4, int(2 * sqrt(n))))
+        return max(support // 2, least, min(self._X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def quadratic(self) -> Any:
         """The solver of the quadratic on these columns."""
