@@ -15,7 +15,7 @@ from fastsearch.optimize.kkt import kkt_report, row_sizes
 from fastsearch.optimize.lagrangian import Linearisation, Program
 from fastsearch.optimize.model import MAX_DENSE
 from fastsearch.optimize.objective import Functions, Objective, OutOfTime, Point
-from fastsearch.optimize.progress import Progress, Status, has_run_off
+from fastsearch.optimize.progress import Progress, Status, horizon
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product
 
@@ -68,10 +68,10 @@ class Augmented(Objective):
 class AugmentedLagrangian:
     def __init__(self, program: Program, x0: Array, method: str, tol: float) -> None:
         self.program, self.method, self.tol = program, method, tol
-        self.at = self.start = program.start(x0)
+        self.start = program.start(x0)
         self.multipliers = np.zeros(program.rows.count)
         self.penalty = 10.0
-        self._set_units()
+        self._move_to(self.start)
 
     def run(self, progress: Progress) -> OptimizeResult:
         program = self.program
@@ -92,9 +92,9 @@ class AugmentedLagrangian:
         fields |= {"multipliers": report.multipliers, "method": self.method}
         return progress.result(status, self.at.x, **fields, **program.objective.counts())
 
-    def _set_units(self) -> None:
-        """Weigh each row so that the penalty does not depend on its units or the objective's."""
-        at, size = self.at, np.maximum(np.abs(self.at.x), 1)
+    def _move_to(self, at: Linearisation) -> None:
+        """Weigh each row there, so that neither its units nor the objective's matter."""
+        self.at, size = at, np.maximum(np.abs(at.x), 1)
         self.row_unit = np.maximum(np.abs(at.J * size).max(axis=1, initial=0), np.abs(at.c))
         self.row_unit[self.row_unit == 0] = 1.0
         change = self.program.curvature(at.x, 0 * at.c).product()(size) * size
@@ -107,6 +107,9 @@ class AugmentedLagrangian:
     def _is_feasible(self, at: Linearisation) -> bool:
         allowed = self.tol * row_sizes(at, self.program.box.size(at.x))
         return bool((np.abs(self.program.rows.excess(at.c)) <= allowed).all())
+
+    def _meets_kkt(self) -> bool:
+        return kkt_report(self.program, self.at.x, self.tol).satisfied
 
     def _minimise(self, objective: Augmented) -> tuple[Status, Linearisation]:
         descent = Descent(objective, self.at.x, self.method, self.tol)
@@ -127,10 +130,12 @@ class AugmentedLagrangian:
         if np.abs(at.x - self.at.x).max() >= 0.99 * radius:
             return self._at_fence(at)
         before, self.at, self.multipliers = self.at, at, objective.shifted(at.c)
-        if status in _MINIMAL and self._is_feasible(at):
-            if kkt_report(self.program, at.x, self.tol).satisfied:
-                return Status.CONVERGED
-        if self._finish():
+        if status in _MINIMAL and self._is_feasible(at) and self._meets_kkt():
+            # The finish adds digits, but the check stands only for points close by.
+            if self._finish(reach=100 * self.tol) and not self._meets_kkt():
+                self.at = at
+            return Status.CONVERGED
+        if self._finish(reach=1.0):
             return self._stiffen(2)
         quick = self._violation(at) < 0.1 * self._violation(before)
         return None if quick else self._stiffen(10)
@@ -141,10 +146,14 @@ class AugmentedLagrangian:
         drift = (excess / row_sizes(at, np.maximum(np.abs(at.x), 1))).max(initial=0)
         if drift > 1e-2 and self._violation(at) >= self._violation(self.at):
             return self._stiffen(10)
-        self.at = at
-        if has_run_off(at.x, self.start.x, 1e14):
-            return self._restore() or Status.UNBOUNDED
-        self._set_units()
+        if at.x @ at.x > horizon(self.start.x, 1e14):
+            # Any violation looks small this far out, so settle feasibility back at the start.
+            self._move_to(self.start)
+            if infeasible := self._restore():
+                return infeasible
+            self.at = at
+            return Status.UNBOUNDED
+        self._move_to(at)
         return None
 
     def _stiffen(self, factor: float) -> Status | None:
@@ -164,10 +173,10 @@ class AugmentedLagrangian:
             return None if self._is_feasible(at) else Status.INFEASIBLE
         return None
 
-    def _finish(self) -> bool:
+    def _finish(self, reach: float) -> bool:
         """Newton's method on the KKT equations of the active rows, kept only if it converges."""
         rows, box = self.program.rows, self.program.box
-        at, multipliers, previous = self.at, self.multipliers.copy(), 1.0
+        at, multipliers, previous = self.at, self.multipliers.copy(), reach
         active, free = rows.equality | (multipliers > 0), ~box.touches(at.x)
         if free.sum() + active.sum() > 2 * MAX_DENSE:
             return False
@@ -181,7 +190,9 @@ class AugmentedLagrangian:
             if length <= 1e-2 * self.tol or not at.finite:
                 break
         signs = multipliers[~rows.equality] >= -1e-8 * np.abs(multipliers).max(initial=0)
-        if not (previous < 1e-6 and at.finite and signs.all() and self._is_feasible(at)):
+        if not (
+            previous < min(reach, 1e-6) and at.finite and signs.all() and self._is_feasible(at)
+        ):
             return False
         self.at, self.multipliers = at, rows.excess(multipliers)
         return True

@@ -50,8 +50,19 @@ class Box:
     def inward(self, x: Array, d: Array) -> Array:
         return np.where(self.blocks(x, d), 0.0, d) if self.bounded else d
 
+    def free(self, x: Array, g: Array) -> Array:
+        """Which variables the gradient g does not press against a bound."""
+        return ~self.blocks(x, -g) if self.bounded else np.ones(len(x), bool)
+
     def touches(self, x: Array) -> Array:
         return (x <= self.lower) | (x >= self.upper)
+
+    def normals(self, x: Array, slack: Array) -> Array:
+        """One row for each bound within `slack` of x: its outward unit normal."""
+        sides, axes = np.nonzero([x - self.lower <= slack, self.upper - x <= slack])
+        normals = np.zeros((len(axes), len(x)))
+        normals[np.arange(len(axes)), axes] = 2 * sides - 1
+        return normals
 
     def wall(self, x: Array, d: Array) -> float:
         """The least t at which x + t d meets a bound, rounded up so that clipping lands on it."""
@@ -60,9 +71,9 @@ class Box:
         room = np.where(d > 0, self.upper, self.lower) - x
         return float(np.min(room / d, where=d != 0, initial=np.inf)) * (1 + 4 * EPS)
 
-    def roomy_side(self, x: Array) -> Array:
+    def roomy_side(self, x: Array) -> Any:
         """+1 or -1 for each variable: towards its farther bound."""
-        return np.where(self.upper - x >= x - self.lower, 1.0, -1.0)
+        return np.where(self.upper - x >= x - self.lower, 1.0, -1.0) if self.bounded else 1.0
 
 
 def _limits(bounds: Any, n: int) -> tuple[Array, Array]:
@@ -78,7 +89,8 @@ def _limits(bounds: Any, n: int) -> tuple[Array, Array]:
 
 
 def _unzip(pairs: Any) -> tuple[list[float], list[float]]:
-    if not np.iterable(pairs) or any(not np.iterable(p) or len(p) != 2 for p in pairs):
+    pairs = list(pairs) if np.iterable(pairs) else [pairs]
+    if any(np.shape(pair) != (2,) for pair in pairs):
         raise ValueError("bounds must be a Bounds or one (lower, upper) pair for each variable.")
     lower = [-np.inf if low is None else low for low, _ in pairs]
     return lower, [np.inf if high is None else high for _, high in pairs]

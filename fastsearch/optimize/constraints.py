@@ -16,6 +16,8 @@ from fastsearch.optimize.inputs import Function, bind, bind_derivative, real_arr
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import one_of
 
+MAX_ENTRIES = 25_000_000
+
 _LIMITS = {
     "<=": (-np.inf, 0.0),
     ">=": (0.0, np.inf),
@@ -82,6 +84,14 @@ class _Block:
         return self.sign[:, None] * J[self.entry]
 
 
+def check_fits(rows: int, n: int) -> None:
+    if rows * n > MAX_ENTRIES:
+        raise ValueError(
+            f"The gradients of constraints and bounds are held in a dense matrix, and {rows} x {n} "
+            f"is over its limit of {MAX_ENTRIES:,} entries."
+        )
+
+
 def _read(constraint: Any, n: int) -> tuple[Function, Function | None, Any, Any]:
     if isinstance(constraint, Mapping):
         if unknown := set(constraint) - {"type", "fun", "jac", "args"}:
@@ -98,15 +108,13 @@ def _read(constraint: Any, n: int) -> tuple[Function, Function | None, Any, Any]
         fun, jac = _affine(constraint.A, n) if linear else (constraint.fun, constraint.jac)
     else:
         raise TypeError(
-            f"A constraint must be a dict, LinearConstraint or NonlinearConstraint; got {constraint!r}."
+            f"A constraint must be a dict, LinearConstraint or NonlinearConstraint: {constraint!r}."
         )
-    fun, jac = (
-        bind("A constraint's fun", fun, args),
-        bind_derivative("A constraint's jac", jac, args),
-    )
-    return fun, jac, *limits
+    jac = bind_derivative("A constraint's jac", jac, args)
+    return bind("A constraint's fun", fun, args), jac, *limits
 
 
 def _affine(matrix: Any, n: int) -> tuple[Function, Function]:
+    check_fits(matrix.shape[0], n)
     A = shaped("The matrix of a LinearConstraint", matrix, matrix.shape[0], n)
     return A.dot, lambda x: A

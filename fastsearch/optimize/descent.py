@@ -4,14 +4,14 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
-import numpy as np
-
 from fastsearch.optimize import directions, steps
 from fastsearch.optimize.objective import SMALL, Functions, Objective, OutOfTime, Point
-from fastsearch.optimize.progress import Progress, Status, has_run_off
+from fastsearch.optimize.progress import Progress, Status, horizon
 from fastsearch.optimize.verify import KinkVerifier, Verifier
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
+
+_MAX_CHECKS = 200  # A search that needs more is creeping along a kink.
 
 StepRule = Callable[[Point, Array], Point | None]
 
@@ -24,7 +24,7 @@ class Method(NamedTuple):
 METHODS = {
     "gradient": Method(directions.Steepest, lambda f: steps.LineSearch(f, 0.9)),
     "subgradient": Method(directions.Steepest, steps.TargetLevel),
-    "newton": Method(directions.Newton, lambda f: steps.LineSearch(f, 0.9, unit=True)),
+    "newton": Method(directions.Newton, lambda f: steps.LineSearch(f, 0.5, unit=True)),
     "cg": Method(directions.Conjugate, lambda f: steps.LineSearch(f, 0.1)),
     "coordinate": Method(directions.Coordinate, lambda f: steps.LineSearch(f, 1e-4)),
     "lbfgs": Method(directions.QuasiNewton, lambda f: steps.LineSearch(f, 0.9, unit=True)),
@@ -51,16 +51,19 @@ class Descent:
         learning_rate: float | InverseTime | None = None,
     ) -> None:
         self.objective, self.scheduled = objective, learning_rate is not None
-        self.start = self.point = self.best = objective.start(x0)
+        self.point = self.best = objective.start(x0)
+        self.horizon = horizon(self.point.x)
         direction, step = METHODS[method]
         pure = self.scheduled and method == "newton"
         self.direction = directions.Newton(objective, pure) if pure else direction(objective)
         self.step = steps.Scheduled(objective, learning_rate) if learning_rate else step(objective)
         self.keeps_best = method == "subgradient"
         verifier = KinkVerifier if self.keeps_best else Verifier
-        self.verify = verifier(objective, self.start, tol, polish=not self.scheduled)
+        self.verify = verifier(objective, self.point, tol, polish=not self.scheduled)
         self.patience = objective.n if method == "coordinate" else 1
-        self.negligible, self.idle = tol, 0
+        # The default method for large problems is checked now and then, lest conditioning beat it.
+        self.period = 10 * objective.n + 200 if method == "lbfgs" and not self.scheduled else inf
+        self.negligible, self.idle, self.checks = tol, 0, 0
 
     @property
     def answer(self) -> Point:
@@ -80,24 +83,28 @@ class Descent:
             return Status.MAX_TIME
 
     def _iterate(self, progress: Progress) -> Status | None:
-        d = self.direction(self.point)
-        following = self.step(self.point, d) if np.isfinite(d).all() else None
+        following = self.step(self.point, self.direction(self.point))
         self.idle = self.idle + 1 if self._is_idle(following) else 0
-        if self.idle >= self.patience:
-            self.idle = 0
-            status, better = self.verify(self.answer)
-            if not self.scheduled:
-                following = better
-            elif status is Status.STALLED and following and (following.x != self.point.x).any():
-                self.negligible /= 4
-            else:
-                following = None
-            if following is None:
-                return status
-        return following and self._move(following, progress)
+        if self.idle >= self.patience or (progress.nit + 1) % self.period == 0:
+            return self._check(following, progress)
+        return None if following is None else self._move(following, progress)
+
+    def _check(self, following: Point | None, progress: Progress) -> Status | None:
+        self.idle, self.checks = 0, self.checks + 1
+        status, offer = self.verify(self.answer)
+        if self.scheduled:
+            moves = following is not None and (following.x != self.point.x).any()
+            offer = following if moves and status is Status.STALLED else None
+            self.negligible /= 4
+        if offer is None:
+            return status
+        ends = status is Status.CONVERGED or self.checks >= _MAX_CHECKS
+        return self._move(offer, progress) or (status if ends else None)
 
     def _is_idle(self, following: Point | None) -> bool:
-        if following is None or (following.f == self.point.f and not self.keeps_best):
+        # A scheduled step goes on making progress after f has ceased to show it.
+        blind = self.keeps_best or (self.scheduled and self.checks > 0)
+        if following is None or (following.f == self.point.f and not blind):
             return True
         x = self.point.x
         return self.objective.box.length(x, following.x - x) <= self.negligible
@@ -106,8 +113,7 @@ class Descent:
         self.point = point
         self.best = point if point.f <= self.best.f else self.best
         progress.advance(point.x, point.f)
-        # Measuring x at every step would cost as much as a small function does.
-        if point.f == -inf or (progress.nit % 4 == 0 and has_run_off(point.x, self.start.x)):
+        if point.f == -inf or point.x.dot(point.x) > self.horizon:
             self.point = self.best
             return Status.UNBOUNDED if point is self.best else Status.DIVERGED
         return None

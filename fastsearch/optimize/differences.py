@@ -4,6 +4,7 @@ The function may return a number or a vector. It is never evaluated outside the 
 """
 
 from functools import lru_cache
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,10 +48,11 @@ def measure_noise(f: Function, x: Array, fx: Any, box: Box) -> Any:
     return np.maximum(np.where(np.isfinite(scatter), scatter, 0.0), EPS * np.abs(fx))
 
 
-def forward(f: Function, x: Array, fx: Any, box: Box) -> Array:
-    """One value for each axis: half the digits of a well-scaled float64 function."""
-    ends = box.clip(x + EPS**0.5 * box.size(x) * box.roomy_side(x))
-    changes = np.array([f(_with(x, i, end)) for i, end in enumerate(ends)]) - fx
+def forward(f: Function, x: Array, fx: Any, box: Box, steps: Array | None = None) -> Array:
+    """One value for each axis: by default, half the digits of a well-scaled float64 function."""
+    steps = EPS**0.5 * box.size(x) if steps is None else steps
+    ends = box.clip(x + steps * box.roomy_side(x))
+    changes = np.array([f(_with(x, i, end)) for i, end in enumerate(ends.tolist())]) - fx
     return _per_step(changes, ends - x)
 
 
@@ -82,27 +84,32 @@ def five_point(f: Function, x: Array, fx: Any, box: Box, axes: Array | None = No
 
 def second_differences(f: Function, x: Array, steps: Array, box: Box) -> Array:
     """The Hessian of a scalar f from n^2 + n + 1 values, centred one step inside the box."""
-    x = np.clip(x, box.lower + steps, box.upper - steps)
+    steps = np.minimum(steps, (box.upper - box.lower) / 2)
+    x = np.minimum(np.maximum(x, box.lower + steps), box.upper - steps)
     moves, centre = np.diag(steps), f(x)
 
     def bend(move: Array) -> float:
         return (f(box.clip(x + move)) - centre) + (f(box.clip(x - move)) - centre)
 
     bends = np.diag([bend(move) for move in moves])
-    for i, j in zip(*np.triu_indices(len(x), 1), strict=True):
+    for i, j in combinations(range(len(x)), 2):
         bends[i, j] = bends[j, i] = (bend(moves[i] + moves[j]) - bends[i, i] - bends[j, j]) / 2
     return _per_step(_per_step(bends, steps).T, steps)
 
 
-def along(f: Function, x: Array, fx: Array, v: Array, box: Box, h: float, central: bool) -> Array:
-    """The derivative of a vector f along v, for a step h."""
-    ahead, behind = x + h * v, x - h * v
-    if not box.bounded:
-        return (f(ahead) - f(behind)) / (2 * h) if central else (f(ahead) - fx) / h
-    # Each variable moves to the side that has room, so the step splits into two.
-    fits = v * box.roomy_side(x) > 0
-    ahead, behind = box.clip(np.where(fits, ahead, x)), box.clip(np.where(fits, x, behind))
-    return (f(ahead) - f(behind)) / h
+def products(f: Function, x: Array, fx: Array | None, box: Box, steps: Array) -> Function:
+    """v -> the derivative of a vector f along v; central if no fx is given and the box is open."""
+    per_step = _per_step(np.ones_like(x), steps)
+
+    def product(v: Array) -> Array:
+        h = 1 / ((np.abs(v) * per_step).max() or 1.0)
+        move = h * v
+        if box.bounded:  # Each variable moves to the side that has room, so the step splits in two.
+            ahead = move * (v * box.roomy_side(x) > 0)
+            return (f(box.clip(x + ahead)) - f(box.clip(x + (ahead - move)))) / h
+        return (f(x + move) - f(x - move)) / (2 * h) if fx is None else (f(x + move) - fx) / h
+
+    return product
 
 
 def _stencil(

@@ -50,7 +50,7 @@ class Conjugate(Steepest):
             if 0 < beta < np.inf:
                 d = r + beta * last_d
                 if self.box.bounded:
-                    d = self.box.inward(point.x, d * ~self.box.blocks(point.x, -point.g))
+                    d = self.box.inward(point.x, d * self.box.free(point.x, point.g))
                 d = d if d.dot(r) > 0 else r
         self.last = r, d
         return d
@@ -66,7 +66,7 @@ class QuasiNewton(Steepest):
 
     def __call__(self, point: Point) -> Array:
         r = self.downhill(point)
-        free = ~self.box.blocks(point.x, -point.g) if self.box.bounded else True
+        free = self.box.free(point.x, point.g)
         if self.last is not None:
             s, y = point.x - self.last[0], (point.g - self.last[1]) * free
             if (sy := s.dot(y)) > 0:
@@ -97,37 +97,39 @@ class Newton(Steepest):
 
     def __call__(self, point: Point) -> Array:
         d = self.downhill(point)
-        if not d.any() or not np.isfinite(d).all():
+        if not 0 < d.dot(d) < np.inf:
             return d
-        free = ~self.box.blocks(point.x, -point.g)
-        if self.objective.prefers_matrix(point):
-            H = self.objective.hessian(point)
-            H = H if free.all() else H[np.ix_(free, free)]
-            d[free] = self._factorised(H, d[free], self.box.size(point.x)[free])
-        else:
-            d = self._truncated(point, d, free)
-        return self.box.inward(point.x, d)
+        rule = self._factorised if self.objective.prefers_matrix(point) else self._truncated
+        return self.box.inward(point.x, rule(point, d))
 
-    def _factorised(self, H: Array, r: Array, size: Array) -> Array:
+    def _factorised(self, point: Point, r: Array) -> Array:
+        H = self.objective.hessian(point)
+        if self.box.bounded:  # A held variable keeps only a positive diagonal entry, and stays put.
+            free = self.box.free(point.x, point.g)
+            H = np.where(np.outer(free, free), H, np.diag(~free * np.abs(H).max()))
+        _, d, failed = dposv(H, r)
+        if not failed and 0 < d.dot(r) < np.inf:
+            return d
+        size = self.box.size(point.x)
         if not np.isfinite(H).all():
             return size * _unit(size * r)
-        _, d, failed = dposv(H, r)
-        if not failed:
-            return d
         H, r = H * np.outer(size, size), r * size
         return size * (np.linalg.lstsq(H, r)[0] if self.pure else _shifted(H, r))
 
-    def _truncated(self, point: Point, r: Array, free: Array) -> Array:
+    def _truncated(self, point: Point, r: Array) -> Array:
         """Conjugate gradient, loosely at first and more closely as the gradient falls."""
+        free = self.box.free(point.x, point.g)
         product, norm = self.objective.hessian_product(point), np.linalg.norm(r)
         self.first_norm = self.first_norm or float(norm)
         rtol = 1e-12 if self.pure else min(0.1, (norm / self.first_norm) ** 0.5)
-        solution = solve_cg(lambda v: product(v) * free, r, rtol, 10 * len(r))
+        solution = solve_cg(
+            (lambda v: product(v) * free) if self.box.bounded else product, r, rtol, 10 * len(r)
+        )
         return solution.x if solution.iterations else r / self.box.length(point.x, r)
 
 
 def _shifted(H: Array, r: Array) -> Array:
-    """Solve (H + shift I) d = r, raising the shift until that is definite and no |d_i| is over 1."""
+    """Solve (H + shift I) d = r, raising the shift until that is definite and all |d_i| <= 1."""
     shift = max(1e-3 * np.abs(r).max(), -1.1 * H.diagonal().min(), EPS * np.abs(H).max(), 1e-300)
     while shift < np.inf:
         _, d, failed = dposv(H + shift * np.eye(len(r)), r)

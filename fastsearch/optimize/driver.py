@@ -84,7 +84,7 @@ def minimize(
     method = method or ("gradient" if rate else choose_method(functions, len(x0)))
     progress = _progress(max(10_000, 200 * len(x0)), callback, **settings)
     # Cheap differences will do where a line search and a later check catch their errors.
-    careful = bool(rate) or not (functions.jac or method in ("gradient", "cg", "lbfgs"))
+    careful = bool(rate) or method == "subgradient"
     objective = Objective(functions, box, careful, progress.deadline)
     descent = Descent(objective, x0, method, tol, rate)
     status, point = descent.run(progress), descent.answer

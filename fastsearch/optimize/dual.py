@@ -8,12 +8,14 @@ from scipy.optimize import Bounds, LinearConstraint
 
 from fastsearch.optimize.descent import Descent, choose_method
 from fastsearch.optimize.driver import minimize
+from fastsearch.optimize.inputs import Function
 from fastsearch.optimize.lagrangian import Program
 from fastsearch.optimize.objective import Functions, Objective
 from fastsearch.optimize.progress import Progress, Status
 from fastsearch.runtime.arrays import Array
 
 _RANDOM_STARTS = 8
+_SETTLED = (Status.CONVERGED, Status.FLAT, Status.UNBOUNDED)
 
 
 class DualValue(NamedTuple):
@@ -34,10 +36,10 @@ def dual_value(program: Program, multipliers: Array, x0: Array) -> DualValue:
         objective = Objective(functions, program.box)
         descent = Descent(objective, start, choose_method(functions, len(x0)), 1e-8)
         status, x = descent.run(Progress(2000)), descent.answer.x
-        if status is Status.UNBOUNDED:
+        if status is Status.UNBOUNDED and _still_falls(lagrangian.fun, start, x):
             return DualValue(multipliers, -inf, x, True)
         if (value := lagrangian.fun(x)) < lowest.value:
-            lowest = DualValue(multipliers, value, x, status in (Status.CONVERGED, Status.FLAT))
+            lowest = DualValue(multipliers, value, x, status in _SETTLED)
     return lowest
 
 
@@ -88,6 +90,12 @@ def _tethered(lagrangian: Functions, program: Program, multipliers: Array, x0: A
         lambda x: fun(x) + pull @ np.hypot(x - x0, size),
         jac and (lambda x: jac(x) + pull * (x - x0) / np.hypot(x - x0, size)),
     )
+
+
+def _still_falls(f: Function, start: Array, end: Array) -> bool:
+    """A run to infinity may also end at a finite limit, as that of 1 / x does."""
+    first, middle, last = f(start), f(start + 1e-3 * (end - start)), f(end)
+    return not abs(middle - last) < 1e-9 * (first - last) < inf
 
 
 def _starts(program: Program, x0: Array) -> list[Array]:

@@ -21,6 +21,8 @@ def real_array(name: str, value: Any) -> Array:
 
 def shaped(name: str, value: Any, *shape: int) -> Array:
     """`value` in the given shape, from which its own may differ by axes of length 1."""
+    if type(value) is np.ndarray and value.shape == shape and value.dtype == np.float64:
+        return value.copy()  # The usual case, on the path of every call.
     array = real_array(name, value)
     if array.shape != shape and array.squeeze().shape != tuple(k for k in shape if k != 1):
         expected = f"have shape {shape}" if shape else "be one number"

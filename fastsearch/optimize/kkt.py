@@ -1,6 +1,7 @@
 """The Karush-Kuhn-Tucker conditions at a point, each judged against the size of its own terms."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from fastsearch.optimize.differences import generic_direction
 from fastsearch.optimize.lagrangian import Linearisation, Program
 from fastsearch.optimize.nonnegative import nonnegative_least_squares
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.rules import NONNEGATIVE
 
 _CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementary_slackness")
 
@@ -62,10 +64,9 @@ class KKTReport:
         return "\n".join([*lines, f"The KKT conditions {verdict}."])
 
 
-def kkt_report(
-    program: Program, x: Array, tol: float, multipliers: Array | None = None
-) -> KKTReport:
+def kkt_report(program: Program, x: Array, tol: float, multipliers: Any = None) -> KKTReport:
     """Without `multipliers`, use those that come closest to stationarity."""
+    NONNEGATIVE.check("tol", tol)
     at = program.linearise(x)
     if not at.finite:
         unknown = np.full(program.rows.count, np.nan), np.full(len(x), np.nan)
@@ -73,8 +74,8 @@ def kkt_report(
         return KKTReport(np.nan, np.nan, np.nan, np.nan, relative, *unknown, tol, program.convex)
     conditions = _Conditions(program, at, tol)
     if multipliers is None:
-        multipliers = conditions.best_multipliers()
-    return conditions.report(x, multipliers)
+        return conditions.report(x, conditions.best_multipliers())
+    return conditions.report(x, program.rows.multipliers(multipliers))
 
 
 def row_sizes(at: Linearisation, size: Array) -> Array:
@@ -126,11 +127,9 @@ class _Conditions:
 
     def _fit(self, weights: Array, signed: Array) -> Array:
         active = self.equality | (self.distance >= -self.tol)
-        axes = np.flatnonzero(self.on_lower | self.on_upper)
-        normals = np.zeros((len(axes), len(weights)))
-        normals[np.arange(len(axes)), axes] = np.where(self.on_upper[axes], 1, -1)
+        normals = self.program.box.normals(self.at.x, self.tol * self.size)
         columns = np.vstack([self.at.J[active], normals]) * weights
-        signed = np.append(signed[active], (self.on_lower & self.on_upper)[axes])
+        signed = np.append(signed[active], np.zeros(len(normals), bool))
         multipliers = np.zeros(len(active))
         fitted = nonnegative_least_squares(columns.T, -self.at.g * weights, signed)
         multipliers[active] = fitted[: active.sum()]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.optimize.box import Box
-from fastsearch.optimize.constraints import Constraints
+from fastsearch.optimize.constraints import Constraints, check_fits
 from fastsearch.optimize.objective import Functions, Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product
@@ -32,6 +32,8 @@ class Program:
     def __init__(
         self, functions: Functions, rows: Constraints, box: Box, sign: int = 1, convex: bool = False
     ) -> None:
+        bounded = np.isfinite(box.lower) | np.isfinite(box.upper)
+        check_fits(rows.count + int(bounded.sum()), rows.n)
         self.objective = Objective(functions if sign > 0 else functions.negated(), box)
         self.rows, self.box, self.sign, self.convex = rows, box, sign, convex
         self.has_derivatives = bool(functions.jac) and rows.has_jacobian

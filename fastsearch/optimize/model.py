@@ -1,4 +1,4 @@
-"""The quadratic model of a function at a point: how far its minimum is, and where it bends least."""
+"""A function's quadratic model at a point: how far its minimum is, and where it bends least."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ def quadratic_model(objective: Objective, point: Point, free: Array) -> Model:
     if not free.any():
         return Model(np.zeros(n), [], True)
     if not objective.prefers_matrix(point):
-        budget = 10 * n if n > MAX_DENSE else n if objective.functions.jac else n // 8
+        budget = 10 * n if n > MAX_DENSE else n if objective.functions.jac else n // 2
         model = krylov_model(objective.hessian_product(point), g, free, 1e-6, budget)
         if model.convex or n > MAX_DENSE:
             return model
@@ -63,5 +63,20 @@ def _dense_model(H: Array, g: Array, free: Array, size: Array) -> Model:
     curvatures, vectors = np.linalg.eigh(H * np.outer(scale, scale))
     directions = np.zeros((len(H), len(g)))
     directions[:, free] = vectors.T * scale
-    step = -(directions @ g / np.maximum(np.abs(curvatures), 10 * EPS)) @ directions
-    return Model(step, list(directions[:SMALL]), bool(curvatures[0] > -1e-3))
+    slopes = directions @ g
+    # A slope that the rounding of x explains would give a long, meaningless step along a valley.
+    slopes[np.abs(slopes) <= 4 * EPS * np.abs(directions[:, free]) @ np.abs(H) @ size] = 0
+    step = -(slopes / np.maximum(np.abs(curvatures), 10 * EPS)) @ directions
+    return Model(step, _weakest(directions, curvatures, size, free), bool(curvatures[0] > -1e-3))
+
+
+def _weakest(directions: Array, curvatures: Array, size: Array, free: Array) -> list[Array]:
+    """All the directions of a small problem; the nearly level ones of a large one."""
+    lengths = (np.abs(directions[:, free]) / size).max(axis=1)
+    bends = curvatures / lengths**2
+    order = bends.argsort()[:SMALL]
+    level = order[bends[order] <= 1e-4 * bends.max()]
+    weakest = list(directions[order if len(bends) <= SMALL else order[: max(len(level), 1)]])
+    if len(level) > 1:  # A function such as xyz is level along each of them, but not between.
+        weakest.append(generic_direction(len(level)) / lengths[level] @ directions[level])
+    return weakest

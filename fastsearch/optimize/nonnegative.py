@@ -12,14 +12,13 @@ def nonnegative_least_squares(A: Array, b: Array, signed: Array | None = None) -
     norms = np.linalg.norm(A, axis=0)
     norms[norms == 0] = 1.0
     A = A / norms
-    w = _fit(A, b, np.ones_like(signed))
-    if (w[~signed] >= 0).all():
-        return w / norms
-    w = _fit(A, b, signed)
+    support = np.ones_like(signed)
+    while (negative := ((w := _fit(A, b, support)) < 0) & ~signed).any():  # A cheap, good start.
+        support &= ~negative
     for _ in range(3 * len(w)):
         support = signed | (w > 0)
         gain = np.where(support, 0.0, A.T @ (b - A @ w))
-        if gain.max() <= 10 * EPS * np.linalg.norm(b):
+        if gain.max(initial=0) <= 10 * EPS * np.linalg.norm(b):
             break
         support[gain.argmax()] = True
         w = _refit(A, b, w, support, signed)

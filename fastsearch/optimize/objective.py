@@ -41,7 +41,8 @@ class Functions:
         return cls(fun, jac, hess, hessp)
 
     def negated(self) -> "Functions":
-        return Functions(*(f and _negate(f) for f in (self.fun, self.jac, self.hess, self.hessp)))
+        derivatives = [f and _negate(f) for f in (self.jac, self.hess, self.hessp)]
+        return Functions(_negate(self.fun), *derivatives)
 
 
 @dataclass(slots=True)
@@ -103,11 +104,14 @@ class Objective:
         return point.g
 
     def slope(self, point: Point, d: Array) -> float:
-        """The derivative along d. Along one axis it needs no whole gradient."""
-        if point.g is None and not self.functions.jac and np.count_nonzero(d) == 1:
-            axis = np.flatnonzero(d)
-            partial = differences.five_point(self.value, point.x, point.f, self.box, axis)
-            return float(partial.rows @ d[axis])
+        """The derivative along d, without the differences of a whole gradient where it can."""
+        if point.g is None and not self.functions.jac:
+            if len(axis := d.nonzero()[0]) == 1:
+                partial = differences.five_point(self.value, point.x, point.f, self.box, axis)
+                return float(partial.rows @ d[axis])
+            if len(axis) > 3 and not self.careful:  # Look back, to where the line has come from.
+                h = EPS**0.5 / self.box.length(point.x, d)
+                return (point.f - self.at(point.x - h * d).f) / h
         return float(self.gradient(point).dot(d))
 
     def noise(self, point: Point) -> float:
@@ -126,8 +130,7 @@ class Objective:
             product = self.hessian_product(point)
             return np.array([product(axis) for axis in np.eye(self.n)])
         if not self.functions.jac:
-            steps = self._differences(point).steps
-            return differences.second_differences(self.value, point.x, steps, self.box)
+            return differences.second_differences(self.value, point.x, self._steps(point), self.box)
         arguments = self._jac, point.x, self.gradient(point), self.box
         H = (
             differences.five_point(*arguments).rows
@@ -141,18 +144,23 @@ class Objective:
             return self._hess(point).dot
         if self.functions.hessp:
             return lambda v: self._hessp(point.x, v)
-        x, g = point.x, self.gradient(point)
+        x, box = point.x, self.box
         if self.functions.jac:
-            gradient, steps = self._jac, EPS ** (1 / 3 if self.careful else 0.5) * self.box.size(x)
-        else:
-            gradient, steps = (lambda y: self.gradient(self.at(y))), self._differences(point).steps
-        central = self.careful and bool(self.functions.jac)
+            steps = EPS ** (1 / 3 if self.careful else 0.5) * box.size(x)
+            g = None if self.careful else self.gradient(point)
+            return differences.products(self._jac, x, g, box, steps)
+        steps = self._steps(point)
 
-        def product(v: Array) -> Array:
-            h = 1 / np.max(np.abs(v) / steps, where=steps > 0, initial=1e-300)
-            return differences.along(gradient, x, g, v, self.box, h, central)
+        def biased_gradient(y: Array) -> Array:  # Its bias cancels in a difference.
+            return differences.forward(self.value, y, self.value(y), box, steps)
 
-        return product
+        return differences.products(biased_gradient, x, biased_gradient(x), box, steps)
+
+    def _steps(self, point: Point) -> Array:
+        """Steps for second differences."""
+        return (
+            self._differences(point).steps if self.careful else EPS**0.25 * self.box.size(point.x)
+        )
 
     def _has_matrix(self, point: Point) -> bool:
         return bool(self.functions.hess) and isinstance(self._hess(point), np.ndarray)

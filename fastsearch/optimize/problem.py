@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any, NamedTuple
 
@@ -158,9 +159,7 @@ class ConstrainedProblem:
     @quietly
     def check_kkt(self, x: Any, multipliers: Any = None, *, tol: float = 1e-6) -> KKTReport:
         """The KKT conditions at x, with the multipliers given or else with the best ones."""
-        NONNEGATIVE.check("tol", tol)
-        given = None if multipliers is None else self._rows.multipliers(multipliers)
-        return kkt_report(self._program(), self._point(x), tol, given)
+        return kkt_report(self._program(), self._point(x), tol, multipliers)
 
     @quietly
     def slater_point(self) -> Array | None:
@@ -200,6 +199,7 @@ class ConstrainedProblem:
         return multipliers
 
 
+@quietly
 def check_kkt(
     fun: Function,
     x: Any,
@@ -234,15 +234,8 @@ def check_kkt(
         ``complementary_slackness``. It prints as a table.
     """
     x = finite_vector("x", x)
-    problem = ConstrainedProblem(
-        fun,
-        x,
-        args,
-        jac=jac,
-        bounds=bounds,
-        constraints=constraints,
-        maximize=maximize,
-        convex=convex,
-    )
-    problem._box.floor[:] = 1.0  # Unlike a start, an answer near zero shows nothing of its scale.
-    return problem.check_kkt(x, multipliers, tol=tol)
+    # Unlike a start, an answer near zero shows nothing of its variable's scale.
+    box = replace(Box.around(x, bounds), floor=np.ones_like(x))
+    rows = Constraints(constraints, box.clip(x), box)
+    program = Program(Functions.of(fun, args, jac), rows, box, -1 if maximize else 1, bool(convex))
+    return kkt_report(program, x, tol, multipliers)

@@ -33,7 +33,7 @@ class Status(Enum):
         2,
         (
             "No step makes progress, but the point does not pass its check. Look for a wrong "
-            "derivative or a kink, rescale the variables, start elsewhere or raise tol."
+            "derivative, a kink or a degenerate constraint; rescale, start elsewhere or raise tol."
         ),
     )
     SADDLE = (
@@ -120,8 +120,9 @@ def rate_at(learning_rate: float | InverseTime, t: Any) -> Any:
     return learning_rate(t) if callable(learning_rate) else learning_rate
 
 
-def has_run_off(x: Array, x0: Array, factor: float = 1e30) -> bool:
-    return not np.abs(x).max() <= factor * max(np.abs(x0).max(), 1)
+def horizon(x0: Array, factor: float = 1e30) -> float:
+    """The squared norm beyond which a search from x0 has run off to infinity."""
+    return float(factor**2 * max(x0.dot(x0), 1))
 
 
 def _in_scipy_style(callback: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Step rules: how far to go along a direction. Each gives the next point, or None if it is stuck."""
+"""Step rules: how far to go along a direction. Each gives the next point, or None if stuck."""
 
 from math import inf, isfinite, nan
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class LineSearch:
 
     def __call__(self, start: Point, d: Array) -> Point | None:
         slope = self.objective.slope(start, d)
-        if not slope < 0:
+        if not -inf < slope < 0:
             return None
         origin, dd = _Trial(0.0, start, slope), d.dot(d)
         t = 1.0 if self.unit else -slope / (self.curvature * dd)
@@ -75,7 +75,7 @@ class LineSearch:
         for count in range(_MAX_TRIALS):
             trial = self._try(origin, d, t, wall)
             # A search for a close minimum interpolates once, which makes it exact on a quadratic.
-            flatness = self.flatness if count or self.flatness > 0.5 else 1e-9
+            flatness = self.flatness if count or self.flatness >= 0.5 else 1e-9
             if abs(trial.slope) <= -flatness * origin.slope or (t >= wall and trial.slope <= 0):
                 return trial
             if isfinite(trial.slope) and trial.point.f < best.point.f:
@@ -87,9 +87,16 @@ class LineSearch:
             t = _beyond(behind, low) if high is None else _between(low, high, count)
             if high is not None and low.t < wall < high.t and t < wall:
                 t = wall
-            elif high is not None and (high.t - low.t) * -origin.slope <= EPS * abs(low.point.f):
+            elif high is not None and count > 1 and self._is_spent(low, high, origin.slope):
                 break
+        self.objective.take_care(best.point)  # Slopes that disagree with values may be too rough.
         return best
+
+    def _is_spent(self, low: "_Trial", high: "_Trial", slope: float) -> bool:
+        """Whether the ends of the interval differ only by rounding, in f or in x."""
+        x, invisible = low.point.x, EPS * abs(low.point.f)
+        length = self.objective.box.length(x, high.point.x - x)
+        return (high.t - low.t) * -slope <= invisible or length <= 4 * EPS
 
     def _try(self, origin: "_Trial", d: Array, t: float, wall: float) -> "_Trial":
         """The trial at t. Its slope is NaN unless it meets Armijo's condition."""
@@ -131,6 +138,8 @@ def _between(low: _Trial, high: _Trial, count: int) -> float:
 
 
 def _finite_step(objective: Objective, start: Point, step: Array) -> Point | None:
+    if not np.isfinite(step).all():
+        return None
     for halvings in range(_MAX_TRIALS):
         point = objective.at(start.x + step / 2**halvings)
         if point.f < inf:

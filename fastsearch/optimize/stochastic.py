@@ -2,16 +2,18 @@
 
 import sys
 from functools import cache
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
 from fastsearch.optimize.box import Box
+from fastsearch.optimize.differences import products
 from fastsearch.optimize.inputs import Function, as_tuple, finite_vector, shaped
 from fastsearch.optimize.model import krylov_model
-from fastsearch.optimize.objective import Functions, Objective, OutOfTime, Point
-from fastsearch.optimize.progress import RULES, Progress, Status, has_run_off, quietly, rate_at
+from fastsearch.optimize.objective import OutOfTime, Point
+from fastsearch.optimize.progress import RULES, Progress, Status, horizon, quietly, rate_at
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import CALLABLE, SEED, check_all, instance, integer
@@ -94,7 +96,7 @@ def minimize_stochastic(
     rate = learning_rate or terms.default_rate(x0, rng)
     point = Point(x0.copy(), np.nan)
     progress.note(x0, None)
-    while not (status := progress.halt or terms.epoch(point.x, rate, rng, progress)):
+    while not (status := progress.halt or terms.epoch(point.x, rate, rng, horizon(x0), progress)):
         progress.advance(point.x, None)
     if status is Status.MAXITER and tol is not None:
         status = terms.verify(point, tol, progress.deadline)
@@ -136,7 +138,7 @@ class _Terms:
         return InverseTime(delay / (2 * curvature), delay)
 
     def epoch(
-        self, x: Array, rate: Any, rng: np.random.Generator, progress: Progress
+        self, x: Array, rate: Any, rng: np.random.Generator, limit: float, progress: Progress
     ) -> Status | None:
         """Update x in place. If it diverges, it goes back to where it last was sound."""
         order, size = rng.permutation(self.count), self.batch_size
@@ -145,7 +147,7 @@ class _Terms:
             t = progress.nit * self.batches + np.arange(first + 1.0, last + 1)
             rates = np.full(len(t), rate_at(rate, t), float)
             self.loop(self.grad, self.args, x, order[first * size : last * size], size, rates, x)
-            if not np.abs(x).max() < 1e100 or has_run_off(x, before):
+            if not x @ x <= limit:
                 x[:] = before
                 return Status.DIVERGED
             if progress.halt:
@@ -153,14 +155,19 @@ class _Terms:
         return None
 
     def verify(self, point: Point, tol: float, deadline: float) -> Status:
-        box = Box.around(np.ones_like(point.x))
-        objective = Objective(Functions(np.sum, self.mean_gradient), box, False, deadline)
+        def gradient(x: Array) -> Array:
+            if perf_counter() > deadline:
+                raise OutOfTime
+            return self.mean_gradient(x)
+
+        x, box = point.x, Box.around(np.ones_like(point.x))
         try:
-            g, product = objective.gradient(point), objective.hessian_product(point)
-            model = krylov_model(product, g, np.ones(len(g), bool), 1e-3, 50)
+            point.g = gradient(x)
+            product = products(gradient, x, point.g, box, 1e-4 * box.size(x))
+            model = krylov_model(product, point.g, np.ones(len(x), bool), 1e-3, 50)
         except OutOfTime:
             return Status.MAX_TIME
-        close = model.convex and box.length(point.x, model.step) <= tol
+        close = model.convex and box.length(x, model.step) <= tol
         return Status.CONVERGED if close else Status.MAXITER
 
 

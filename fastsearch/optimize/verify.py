@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.optimize.differences import generic_direction
-from fastsearch.optimize.model import Model, quadratic_model
+from fastsearch.optimize.model import MAX_DENSE, Model, quadratic_model
 from fastsearch.optimize.nonnegative import nonnegative_least_squares
 from fastsearch.optimize.objective import SMALL, Objective, Point
 from fastsearch.optimize.progress import Status
 from fastsearch.optimize.steps import LineSearch
 from fastsearch.runtime.arrays import Array
+
+# Beside a kink, values of f cannot place the smooth variables much more closely than this.
+_KINK_TOL = 1e-6
 
 
 class Verdict(NamedTuple):
@@ -45,14 +48,17 @@ class Verifier:
         model = quadratic_model(self.objective, point, self._free(point, noise))
         step = self.box.inward(point.x, model.step)
         length, gain = self.box.length(point.x, step), -point.g.dot(step) / 2
-        if length > self.tol or gain > noise + self.tol * (self.first_value - point.f):
-            if better := self._follow(point, step, length, gain > noise, noise):
-                return Verdict(Status.STALLED, better)
+        far = length > self.tol or gain > noise + self.tol * (self.first_value - point.f)
+        if far and (better := self._follow(point, step, length, gain > noise, noise)):
+            return Verdict(Status.STALLED, better)
         close = length <= self.tol or gain <= noise
         verdict = self._look_around(point, model.weakest, min(10 * length, 1e-2) * close, noise)
-        if close and (verdict.better or self._trusts(model, point)):
-            return verdict
-        return Verdict(Status.STALLED, verdict.better)
+        if not (close and (verdict.better or self._trusts(model, point))):
+            return Verdict(Status.STALLED, verdict.better)
+        if verdict.status is Status.CONVERGED and gain > noise + self.tol * abs(point.f):
+            last = self.objective.at(point.x + step)  # Within tol, but one value buys many digits.
+            return Verdict(Status.CONVERGED, last if last.f < point.f else None)
+        return verdict
 
     def _trusts(self, model: Model, point: Point) -> bool:
         """Negative curvature that no lower value bears out is a kink, unless a bound blocks it."""
@@ -79,16 +85,16 @@ class Verifier:
 
     def _kinked(self, point: Point, noise: float) -> Verdict:
         """At a kink, zero must lie in the convex hull of the subgradients within tol of x."""
-        x, size, tol = point.x, self.box.size(point.x), max(self.tol, 1e-12)
-        axes = np.flatnonzero(self.box.touches(x - tol * size) | self.box.touches(x + tol * size))
-        normals = np.zeros((len(axes), len(x)))
-        normals[np.arange(len(axes)), axes] = -self.box.roomy_side(x)[axes]
+        x, size, tol = point.x, self.box.size(point.x), max(self.tol, _KINK_TOL)
+        if self.box.bounded and len(x) > MAX_DENSE:
+            return Verdict(Status.STALLED)
+        normals = self.box.normals(x, tol * size)
         bundle = [point.g * size]
         for _ in range(min(10 * len(x) + 10, 300)):
             v = _shortest(np.array(bundle), normals)
             if np.abs(v).max() <= tol * np.abs(bundle).max():
-                directions = [generic_direction(len(x)), *np.eye(min(len(x), SMALL), len(x))]
-                return self._look_around(point, [size * v for v in directions], 10 * tol, noise)
+                axes = list(np.eye(min(len(x), SMALL), len(x)))
+                return self._look_around(point, axes, 10 * tol, noise)
             step = self.box.inward(x, -tol * size * v / np.abs(v).max())
             nearby = self.objective.at(x + step)
             if nearby.f < point.f - noise + 0.1 * v.dot(step / size):
@@ -101,14 +107,14 @@ class Verifier:
     def _look_around(self, point: Point, lines: list[Array], near: float, noise: float) -> Verdict:
         """Values of f have the last word: they show saddles, inflections and plateaus."""
         rises = []
-        for v in lines:
+        for v in [*lines, self.box.size(point.x) * generic_direction(len(point.x))]:
             for side in (v, -v):
                 end = self._walk(point, side, max(near, 1e-5), noise)
                 if end and end.f < point.f:
                     return Verdict(Status.SADDLE, self._run_on(point, end))
                 rises.append(end is not None or self.box.wall(point.x, side) < inf)
         # Level both ways is a valley of minima; level one way, or every way, may be a plateau.
-        plateau = rises[::2] != rises[1::2] or (len(lines) == len(point.x) and not any(rises))
+        plateau = rises[::2] != rises[1::2] or not any(rises)
         return Verdict(Status.FLAT if plateau else Status.CONVERGED)
 
     def _walk(self, point: Point, v: Array, near: float, noise: float) -> Point | None:
