@@ -14,6 +14,7 @@ from fastsearch.runtime.threads import MAX_CALL_WORK
 
 VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many entries.
 WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
+MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
 _NO_INDEX = np.empty(0, np.int32)
 
 
@@ -38,7 +39,7 @@ class Rows:
                 self.window = max(entries // X.shape[1], 1)
         self.X, self.sparse = X, isinstance(X, SparseMatrix)
         self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
-        self.span = self.window or max(int(MAX_CALL_WORK / self.cost), 1)
+        self.span = min(self.window or max(int(MAX_CALL_WORK / self.cost), 1), MAX_SPAN)
 
     def read(self, order: Array, *columns: Array) -> tuple[Array, ...]:
         """A kernel's arguments for visiting those rows: the matrix, the order, and the `columns`,
@@ -52,6 +53,8 @@ class Rows:
     def split(self, count: int) -> list[slice]:
         """Cut `count` visits into calls for the team's threads."""
         pieces = self.context.team.split(count, count * self.cost)
+        if self._arrays is not None:
+            return pieces
         starts = [start for at in pieces for start in range(at.start, at.stop, self.span)]
         return list(map(slice, starts, [*starts[1:], count]))
 

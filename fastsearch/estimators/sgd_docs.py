@@ -89,9 +89,10 @@ n_features_in_, feature_names_in_
 
 def document(power_t: float) -> Callable[[T], T]:
     def fill(estimator: T) -> T:
+        parameters = PARAMETERS.format(power_t=power_t)
         estimator.__doc__ = cleandoc(estimator.__doc__ or "").format(
             objective=OBJECTIVE,
-            parameters=PARAMETERS.format(power_t=power_t),
+            parameters=parameters,
             attributes=ATTRIBUTES,
         )
         return estimator

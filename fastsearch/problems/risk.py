@@ -83,7 +83,7 @@ class Risk:
 
     def bounds(self, coef: Array, intercept: float) -> Bounds:
         (m, n), kernels = self.rows.shape, self.rows.context.kernels.stochastic
-        iterate = kernels.Iterate(coef, intercept, np.ones(n), np.zeros(n), self.rows.sparse)
+        iterate = kernels.Iterate(coef, intercept, np.ones(1), np.zeros(n), self.rows.sparse)
         gradients, sums = self.survey(iterate, np.arange(m), self.weights)
         with np.errstate(all="ignore"):
             gradients /= m

@@ -6,19 +6,19 @@ from .simd cimport F64_LANES, f64v, index, max64, min64, real, splat64, sum64, w
 cdef extern from "lanes.h" nogil:
     f64v head(const void* p, Py_ssize_t count)
     void gather_pairs(const double* table, const void* at, f64v* first, f64v* second)
-    void prefetch_far(const void* p)
+    void fetch(const void* start, Py_ssize_t size)
 
 
 # w = shrink(z, threshold) / (h + decay). For dense rows z, h and center are padded to whole
-# vectors. For sparse rows z and h alternate, so that a column costs one cache line.
+# vectors. For sparse rows z and h alternate (`stride` 2), so that a column costs one cache line.
+# Where all of h is `top`, the pointer h is NULL and a row takes one division in all.
 cdef struct Model:
     double* z
     double* h
     Py_ssize_t stride
-    double threshold
-    double decay
-    double* center
-    Py_ssize_t* centred  # The columns of a sparse matrix whose centre is not 0.
+    double top, threshold, decay
+    const double* center
+    const Py_ssize_t* centred  # The columns of a sparse matrix whose centre is not 0.
     Py_ssize_t n_centred
 
 
@@ -26,36 +26,45 @@ cdef inline double shrink(double z, double threshold) noexcept nogil:
     return z - min(max(z, -threshold), threshold)
 
 
-cdef inline f64v term(f64v x, f64v z, f64v h, double threshold, double decay) noexcept nogil:
-    if threshold != 0:
-        z = z - min64(max64(z, splat64(-threshold)), splat64(threshold))
-    return x / (h + decay) * z  # In this order the division need not wait for the last step.
+cdef inline f64v shrink_all(f64v z, double threshold) noexcept nogil:
+    return z - min64(max64(z, splat64(-threshold)), splat64(threshold)) if threshold != 0 else z
+
+
+cdef inline double diagonal(const Model* w, Py_ssize_t j) noexcept nogil:
+    return w.h[j * w.stride] if w.h else w.top
 
 
 cdef inline double coordinate(const Model* w, Py_ssize_t j) noexcept nogil:
-    return shrink(w.z[j * w.stride], w.threshold) / (w.h[j * w.stride] + w.decay)
+    return shrink(w.z[j * w.stride], w.threshold) / (diagonal(w, j) + w.decay)
 
 
-cdef inline void fetch(const void* start, Py_ssize_t size) noexcept nogil:
-    """Ask for the start of a row. The processor follows a longer one by itself."""
-    cdef Py_ssize_t k
-    size = min(size, 2048)
-    for k in range(0, size, 64):
-        prefetch_far(<const char*>start + k)
-    prefetch_far(<const char*>start + size - 1)
+cdef inline f64v dense_term(const Model* w, f64v x, Py_ssize_t j) noexcept nogil:
+    x = x - widen(w.center + j)
+    if w.h:
+        x = x / (widen(w.h + j) + w.decay)  # Dividing x, not z, need not wait for the last step.
+    return x * shrink_all(widen(w.z + j), w.threshold)
 
 
-cdef inline double dense_dot(const Model* w, const real* x, Py_ssize_t n) noexcept nogil:
+cdef inline double dense_dot(
+    const Model* w, const real* x, Py_ssize_t n, const real* later
+) noexcept nogil:
+    """It fetches the row `later` as it goes, so that memory and arithmetic overlap."""
     cdef Py_ssize_t j = 0
-    cdef f64v total = splat64(0), d
-    while j + F64_LANES <= n:
-        d = widen(x + j) - widen(w.center + j)
-        total = total + term(d, widen(w.z + j), widen(w.h + j), w.threshold, w.decay)
+    cdef f64v even = splat64(0), odd = even
+    while j + 2 * F64_LANES <= n:
+        fetch(later + j, 2 * F64_LANES * sizeof(real))
+        even = even + dense_term(w, widen(x + j), j)
+        odd = odd + dense_term(w, widen(x + j + F64_LANES), j + F64_LANES)
+        j += 2 * F64_LANES
+    fetch(later + (j + n) // 2, 1)
+    fetch(later + min(j, n - 1), 1)
+    fetch(later + n - 1, 1)
+    if j + F64_LANES <= n:
+        even = even + dense_term(w, widen(x + j), j)
         j += F64_LANES
     if j < n:
-        d = head(x + j, n - j) - widen(w.center + j)
-        total = total + term(d, widen(w.z + j), widen(w.h + j), w.threshold, w.decay)
-    return sum64(total)
+        odd = odd + dense_term(w, head(x + j, n - j), j)
+    return sum64(even + odd) * (1 if w.h else 1 / (w.top + w.decay))
 
 
 cdef inline void dense_add(
@@ -70,28 +79,42 @@ cdef inline void dense_add(
         (<f64v*>(out + j))[0] = widen(out + j) + a * (head(x + j, n - j) - widen(center + j))
 
 
-cdef inline double dense_norm(const Model* w, const real* x, Py_ssize_t n) noexcept nogil:
+cdef inline double dense_norm(
+    const Model* w, const real* x, Py_ssize_t n, const real* later
+) noexcept nogil:
     cdef Py_ssize_t j = 0
     cdef f64v total = splat64(0), d
     while j < n:
+        fetch(later + j, 1)
         d = (widen(x + j) if j + F64_LANES <= n else head(x + j, n - j)) - widen(w.center + j)
-        total = total + d / widen(w.h + j) * d
+        total = total + (d / widen(w.h + j) if w.h else d) * d
         j += F64_LANES
-    return sum64(total)
+    return sum64(total) / (1 if w.h else w.top)
 
 
 cdef inline double sparse_dot(
     const Model* w, const real* x, const index* at, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t k = 0
+    cdef Py_ssize_t k = 0, lane
     cdef f64v total = splat64(0), z = total, h = total
     cdef double rest = 0
-    while k + F64_LANES <= count:
-        gather_pairs(w.z, at + k, &z, &h)
-        total = total + term(widen(x + k), z, h, w.threshold, w.decay)
-        k += F64_LANES
-    for k in range(k, count):
-        rest += x[k] * coordinate(w, at[k])
+    cdef double sums[4]
+    if w.h:
+        while k + F64_LANES <= count:
+            gather_pairs(w.z, at + k, &z, &h)
+            total = total + widen(x + k) / (h + w.decay) * shrink_all(z, w.threshold)
+            k += F64_LANES
+        for k in range(k, count):
+            rest += x[k] * coordinate(w, at[k])
+    else:
+        sums[0] = sums[1] = sums[2] = sums[3] = 0
+        while w.threshold == 0 and k + 4 <= count:
+            for lane in range(4):
+                sums[lane] += x[k + lane] * w.z[at[k + lane]]
+            k += 4
+        for k in range(k, count):
+            rest += x[k] * shrink(w.z[at[k]], w.threshold)
+        rest = (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) / (w.top + w.decay)
     for k in range(w.n_centred):
         rest -= w.center[w.centred[k]] * coordinate(w, w.centred[k])
     return sum64(total) + rest
@@ -101,28 +124,47 @@ cdef inline void sparse_add(
     const Model* w, const real* x, const index* at, Py_ssize_t count,
     double a, double* out, Py_ssize_t stride,
 ) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(count):
+    cdef Py_ssize_t k = 0, lane
+    while k + 4 <= count:
+        for lane in range(4):
+            out[at[k + lane] * stride] += a * x[k + lane]
+        k += 4
+    for k in range(k, count):
         out[at[k] * stride] += a * x[k]
     for k in range(w.n_centred):
         out[w.centred[k] * stride] -= a * w.center[w.centred[k]]
 
 
+cdef inline double sparse_squares(
+    const Model* w, const real* x, const index* at, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t k = 0
+    cdef f64v total = splat64(0), z = total, h = total
+    cdef double rest = 0
+    while k + F64_LANES <= count:
+        if w.h:
+            gather_pairs(w.z, at + k, &z, &h)
+        total = total + (widen(x + k) / h if w.h else widen(x + k)) * widen(x + k)
+        k += F64_LANES
+    for k in range(k, count):
+        rest += (x[k] / w.h[2 * at[k]] if w.h else <double>x[k]) * x[k]
+    return (sum64(total) + rest) / (1 if w.h else w.top)
+
+
 cdef inline double sparse_norm(
     const Model* w, const real* x, const index* at, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t k = 0, j, place
+    """Merge the row with the centred columns, since expanding their squares would cancel."""
+    cdef Py_ssize_t k = 0, start, place, j
     cdef double total = 0, d
-    # Merge the row with the centred columns, since expanding the square would cancel.
-    for place in range(w.n_centred + 1):
-        j = w.centred[place] if place < w.n_centred else -1
-        while k < count and <size_t>at[k] < <size_t>j:
-            total += x[k] / w.h[2 * at[k]] * x[k]
+    for place in range(w.n_centred):
+        j, start = w.centred[place], k
+        while k < count and at[k] < j:
             k += 1
-        if j >= 0:
-            d = -w.center[j]
-            if k < count and at[k] == j:
-                d += x[k]
-                k += 1
-            total += d / w.h[2 * j] * d
-    return total
+        total += sparse_squares(w, x + start, at + start, k - start)
+        d = -w.center[j]
+        if k < count and at[k] == j:
+            d += x[k]
+            k += 1
+        total += d / diagonal(w, j) * d
+    return total + sparse_squares(w, x + k, at + k, count - k)

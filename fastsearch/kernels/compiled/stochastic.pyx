@@ -6,12 +6,13 @@ The loop waits on memory, so it asks for each row several visits before it needs
 cimport cython
 from libc.math cimport INFINITY, copysign, exp, fabs, isfinite, isnan, log
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from .row_ops cimport (
-    Model, coordinate, dense_add, dense_dot, dense_norm, fetch, shrink, sparse_add, sparse_dot,
-    sparse_norm,
+    Model, coordinate, dense_add, dense_dot, dense_norm, diagonal, fetch, shrink, sparse_add,
+    sparse_dot, sparse_norm,
 )
-from .simd cimport F64_LANES, index, prefetch, real
+from .simd cimport index, real
 
 import numpy as np
 
@@ -20,6 +21,7 @@ cdef enum:
 
 cdef enum:
     AHEAD = 6
+    GROUP = 16
     RESCALE = 1000000
 
 ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
@@ -44,7 +46,7 @@ cdef Loss read_loss(loss):
 
 
 cdef inline double judge(const Loss* f, double y, double p, double* slope) noexcept nogil:
-    cdef double factor = 1, value, small, excess, size
+    cdef double factor = 1, value, small, wrong, excess, size
     cdef bint own = y == f.positive
     if not isnan(f.positive):
         y, factor = 2.0 * own - 1, f.boost * own + (1 - own)  # Labels defeat branch prediction.
@@ -52,9 +54,9 @@ cdef inline double judge(const Loss* f, double y, double p, double* slope) noexc
         value = (<Function>f.function)(y, p, slope)
     elif f.kind == LOGISTIC:
         small = exp(-fabs(p))
-        slope[0] = -y * max(small, <double>(y * p <= 0)) / (1 + small)
-        value = log(1 + small) if small > 1e-4 else small * (1 - small * (0.5 - small / 3))
-        value += (fabs(p) - y * p) / 2
+        size, wrong = 1 / (1 + small), (1 - copysign(1, y * p)) / 2
+        slope[0] = -y * (small + wrong * (1 - small)) * size
+        value = log(1 + small) + (small - (1 + small - 1)) * size + wrong * fabs(p)  # A quick log1p.
     else:
         excess = f.offset - y * p if f.kind == MARGIN else fabs(p - y) - f.offset
         size = min(f.curvature * excess, f.cap) if excess > 0 else 0
@@ -101,42 +103,66 @@ cdef Rows read_rows(const real[:, :] values, const index[::1] indices, const ind
     return X
 
 
-# In these four, the unused pointers choose the types.
-cdef inline double dot(const Model* w, const Rows* X, Py_ssize_t i, real* _, index* __) noexcept nogil:
+# Two unused pointers choose the types in the functions that follow.
+cdef inline double dot(
+    const Model* w, const Rows* X, Py_ssize_t i, Py_ssize_t soon, real* _, index* __
+) noexcept nogil:
     cdef const index* at = <const index*>X.indptr
+    cdef const index* columns = <const index*>X.indices
+    cdef const real* x = <const real*>X.values
     if at == NULL:
-        return dense_dot(w, <const real*>(X.values + i * X.stride), X.n)
-    return sparse_dot(w, <const real*>X.values + at[i], <const index*>X.indices + at[i], at[i + 1] - at[i])
+        x = <const real*>(X.values + i * X.stride)
+        return dense_dot(w, x, X.n, <const real*>(X.values + soon * X.stride))
+    fetch(x + at[soon], (at[soon + 1] - at[soon]) * sizeof(real))
+    fetch(columns + at[soon], (at[soon + 1] - at[soon]) * sizeof(index))
+    return sparse_dot(w, x + at[i], columns + at[i], at[i + 1] - at[i])
 
 
 cdef inline void add(
-    const Model* w, const Rows* X, Py_ssize_t i, double a, double* out, Py_ssize_t stride, real* _, index* __
+    const Model* w, const Rows* X, Py_ssize_t i, double a, double* out, Py_ssize_t stride,
+    real* _, index* __,
 ) noexcept nogil:
     cdef const index* at = <const index*>X.indptr
+    cdef const index* columns = <const index*>X.indices
+    cdef const real* x = <const real*>X.values
     if at == NULL:
         dense_add(w, <const real*>(X.values + i * X.stride), X.n, a, out)
+    elif stride == 1:  # Each literal stride gets its own addressing.
+        sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], a, out, 1)
     else:
-        sparse_add(
-            w, <const real*>X.values + at[i], <const index*>X.indices + at[i], at[i + 1] - at[i],
-            a, out, stride,
-        )
+        sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], a, out, 2)
 
 
-cdef inline double norm(const Model* w, const Rows* X, Py_ssize_t i, real* _, index* __) noexcept nogil:
+cdef inline void scout(
+    const Rows* X, const Py_ssize_t* rows, const double* y, const double* weights,
+    real* _, index* __,
+) noexcept nogil:
+    """Touch a group of rows together, so that the look-ups of their pages overlap."""
     cdef const index* at = <const index*>X.indptr
-    if at == NULL:
-        return dense_norm(w, <const real*>(X.values + i * X.stride), X.n)
-    return sparse_norm(w, <const real*>X.values + at[i], <const index*>X.indices + at[i], at[i + 1] - at[i])
+    cdef Py_ssize_t k, i
+    for k in range(GROUP):
+        i = rows[k]
+        fetch(y + i, 1)
+        fetch(weights + i, 1)
+        if at == NULL:
+            fetch(X.values + i * X.stride, 1)
+            fetch(X.values + i * X.stride + X.n * sizeof(real) - 1, 1)
+        else:
+            fetch(at + rows[k + GROUP], 1)
+            fetch(<const real*>X.values + at[i], 1)
+            fetch(<const index*>X.indices + at[i], 1)
 
 
-cdef inline void fetch_row(const Rows* X, Py_ssize_t i, Py_ssize_t later, real* _, index* __) noexcept nogil:
+cdef inline double norm(
+    const Model* w, const Rows* X, Py_ssize_t i, Py_ssize_t soon, real* _, index* __
+) noexcept nogil:
     cdef const index* at = <const index*>X.indptr
+    cdef const index* columns = <const index*>X.indices
+    cdef const real* x = <const real*>X.values
     if at == NULL:
-        fetch(X.values + i * X.stride, X.n * sizeof(real))
-    else:
-        prefetch(at + later)
-        fetch(<const real*>X.values + at[i], (at[i + 1] - at[i]) * sizeof(real))
-        fetch(<const index*>X.indices + at[i], (at[i + 1] - at[i]) * sizeof(index))
+        x = <const real*>(X.values + i * X.stride)
+        return dense_norm(w, x, X.n, <const real*>(X.values + soon * X.stride))
+    return sparse_norm(w, x + at[i], columns + at[i], at[i + 1] - at[i])
 
 
 @cython.final
@@ -146,56 +172,61 @@ cdef class Iterate:
     cdef readonly Py_ssize_t count
     cdef Model w
     cdef Py_ssize_t n
-    cdef double[::1] _memory, _coef, _total
-    cdef Py_ssize_t[::1] _centred
-    cdef double* lag
-    cdef double top, l1, l2, intercept_rate, wait, steps, weight, thresholds, decays
+    cdef double[::1] _memory, _coef, _total, _lag
+    cdef const double[::1] _center
+    cdef const Py_ssize_t[::1] _centred
+    cdef double l1, l2, intercept_rate, wait, steps, weight, thresholds, decays
 
     def __init__(
-        self, coef, double intercept, const double[::1] h, const double[::1] center, bint sparse,
+        self, const double[::1] coef, double intercept, const double[::1] h, center, bint sparse,
         double l1=0, double l2=0, double intercept_rate=0, double wait=INFINITY,
     ):
-        cdef Py_ssize_t j, n = h.shape[0], padded = (n + 7) // 8 * 8
-        self.coef, self.total, self.intercept = np.array(coef), np.zeros(n + 1), intercept
-        self._coef, self._total, self._memory = self.coef, self.total, np.zeros(4 * padded + 8)
-        self.n = n
-        self.l1, self.l2, self.intercept_rate, self.wait = l1, l2, intercept_rate, wait
+        cdef Py_ssize_t j, n = coef.shape[0], padded = (n + 7) // 8 * 8
+        cdef bint flat = h.shape[0] == 1, averaging = wait < INFINITY
+        self.coef, self.total, self.intercept = np.array(coef), np.zeros(averaging * n + 1), intercept
+        self._coef, self._total, self._lag = self.coef, self.total, np.zeros(averaging * padded + 1)
+        self.n, self.l1, self.l2, self.intercept_rate, self.wait = n, l1, l2, intercept_rate, wait
+        self._memory = np.zeros((2 - flat + (not sparse)) * padded + 8)
         self.w.z = &self._memory[(-<size_t>&self._memory[0] % 64) // 8]
-        self.w.h, self.w.stride = self.w.z + (1 if sparse else padded), 1 + sparse
-        self.w.center, self.lag = self.w.z + 2 * padded, self.w.z + 3 * padded
-        self._centred = np.empty(n, np.intp)
-        self.w.centred = &self._centred[0]
-        for j in range(n, padded):
-            self.w.h[j * self.w.stride] = 1
+        self.w.stride, self.w.top = 1 + (sparse and not flat), h[0]
+        if not flat:
+            self.w.h = self.w.z + (1 if sparse else padded)
+            for j in range(padded):
+                self.w.h[j * self.w.stride] = h[min(j, n - 1)]
+                self.w.top = max(self.w.top, h[min(j, n - 1)])
         for j in range(n):
-            self.w.z[j * self.w.stride], self.w.h[j * self.w.stride] = h[j] * self._coef[j], h[j]
-            self.top = max(self.top, h[j])
-            if center[j] != 0:
-                self.w.center[j], self.w.centred[self.w.n_centred] = center[j], j
-                self.w.n_centred += 1
+            self.w.z[j * self.w.stride] = h[0 if flat else j] * coef[j]
+        self._center = center
+        if sparse:
+            self._centred = np.append(np.flatnonzero(center != 0), 0)
+            self.w.center, self.w.centred = &self._center[0], &self._centred[0]
+            self.w.n_centred = self._centred.shape[0] - 1
+        else:
+            self.w.center = self.w.z + (2 - flat) * padded
+            memcpy(<void*>self.w.center, &self._center[0], n * sizeof(double))
 
     def descend(
         self, const real[:, :] values, const index[::1] indices, const index[::1] indptr,
         const Py_ssize_t[::1] order, const double[::1] y, const double[::1] weights, loss,
-        const double[::1] rates, Py_ssize_t batch, const double[::1] inertia, double limit,
+        const double[::1] rates, Py_ssize_t hold, Py_ssize_t batch,
+        const double[::1] inertia, double limit,
     ):
         cdef Rows X = read_rows(values, indices, indptr)
         cdef Loss f = read_loss(loss)
         cdef double[::1] pulls = np.empty(batch)
-        cdef Py_ssize_t last = order.shape[0] - 1, t, k, i, start, size, soon, failed = -1
+        cdef Py_ssize_t last = order.shape[0] - 1, start = 0, t = 0, held = 0, failed = -1
+        cdef Py_ssize_t k, i, size, soon
         cdef double running = 0, p = 0, value, slope, share, gain, a
         cdef real* R = NULL
         cdef index* I = NULL
         with nogil:
-            for t in range(rates.shape[0]):
-                start = t * batch
+            while start <= last:
                 size = min(batch, last + 1 - start)
                 for k in range(start, start + size):
                     i, soon = order[k], order[min(k + AHEAD, last)]
-                    fetch_row(&X, soon, order[min(k + 2 * AHEAD, last)], R, I)
-                    prefetch(&y[soon])
-                    prefetch(&weights[soon])
-                    p, value, slope = dot(&self.w, &X, i, R, I) + self.intercept, 0, 0
+                    if k % GROUP == 0 and k + 3 * GROUP <= last:
+                        scout(&X, &order[k + GROUP], &y[0], &weights[0], R, I)
+                    p, value, slope = dot(&self.w, &X, i, soon, R, I) + self.intercept, 0, 0
                     if weights[i] != 0:
                         value = judge(&f, y[i], p, &slope)
                     if not isfinite(p + value + slope):
@@ -207,16 +238,19 @@ cdef class Iterate:
                     pulls[k - start] = weights[i] * slope
                 if failed >= 0:
                     break
-                share = 1.0 / size
+                share = 1.0 / size if size > 1 else 1
                 gain = self.pay_penalties(rates[t]) * share
                 for k in range(size):
                     if pulls[k] != 0:
                         i, a = order[start + k], -gain * pulls[k]
-                        add(&self.w, &X, i, a, self.w.z, 2, R, I)
+                        add(&self.w, &X, i, a, self.w.z, self.w.stride, R, I)
                         if self.weight != 0:
-                            add(&self.w, &X, i, a * self.weight, self.lag, 1, R, I)
+                            add(&self.w, &X, i, a * self.weight, &self._lag[0], 1, R, I)
                         self.intercept -= rates[t] * self.intercept_rate * share * pulls[k]
                 self.tally()
+                start, held = start + batch, held + 1
+                if held == hold:
+                    t, held = t + 1, 0
         return running, failed, p
 
     def step(self, const double[::1] gradient, double slope, double rate):
@@ -224,7 +258,8 @@ cdef class Iterate:
         cdef Py_ssize_t j
         for j in range(self.n):
             self.w.z[j * self.w.stride] -= gain * gradient[j]
-            self.lag[j] -= self.weight * gain * gradient[j]
+            if self.weight != 0:
+                self._lag[j] -= self.weight * gain * gradient[j]
         self.intercept -= rate * self.intercept_rate * slope
         self.tally()
 
@@ -243,10 +278,9 @@ cdef class Iterate:
         with nogil:
             for k in range(last + 1):
                 i = order[k]
-                fetch_row(&X, order[min(k + AHEAD, last)], order[min(k + 2 * AHEAD, last)], R, I)
                 if weights[i] == 0:
                     continue
-                p = dot(&self.w, &X, i, R, I) + self.intercept
+                p = dot(&self.w, &X, i, order[min(k + AHEAD, last)], R, I) + self.intercept
                 value = judge(&f, y[i], p, &slope)
                 if not isfinite(p + value + slope):
                     failed = i
@@ -265,37 +299,54 @@ cdef class Iterate:
         const Py_ssize_t[::1] order, double[::1] out,
     ):
         cdef Rows X = read_rows(values, indices, indptr)
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, soon, last = order.shape[0] - 1
         with nogil:
-            for k in range(order.shape[0]):
-                out[k] = norm(&self.w, &X, order[k], <real*>NULL, <index*>NULL)
+            for k in range(last + 1):
+                soon = order[min(k + AHEAD, last)]
+                out[k] = norm(&self.w, &X, order[k], soon, <real*>NULL, <index*>NULL)
+
+    def blend(self, Iterate other):
+        cdef Py_ssize_t j
+        cdef double* z = self.w.z
+        cdef double* twin = other.w.z
+        for j in range(self.n * self.w.stride):  # Both have the same h, so it may go along.
+            z[j] = twin[j] = z[j] / 2 + twin[j] / 2
+        self.intercept = other.intercept = (self.intercept + other.intercept) / 2
+        self.w.threshold = other.w.threshold = (self.w.threshold + other.w.threshold) / 2
+        self.w.decay = other.w.decay = (self.w.decay + other.w.decay) / 2
 
     def settle(self):
-        self.catch_up(1)
+        with nogil:
+            self.catch_up(1)
 
     cdef void catch_up(self, double keep) noexcept nogil:
         """Settle, and go on from keep * w."""
         cdef Py_ssize_t j, stride = self.w.stride
+        cdef Model w = self.w
+        cdef double* coef = &self._coef[0]
         cdef double z
         if self.steps:
             for j in range(self.n):
-                z = shrink(self.weight * self.w.z[j * stride] - self.lag[j], self.thresholds)
-                self._total[j] += self.steps * z / (self.weight * self.w.h[j * stride] + self.decays)
-                self.lag[j] = 0
-        cdef Model w = self.w
-        cdef double* coef = &self._coef[0]
-        for j in range(self.n):
-            z = coef[j] = coordinate(&w, j)
-            w.z[j * stride] = keep * w.h[j * stride] * z
+                z = shrink(self.weight * self.w.z[j * stride] - self._lag[j], self.thresholds)
+                self._total[j] += self.steps * z / (self.weight * diagonal(&w, j) + self.decays)
+                self._lag[j] = 0
+        if w.h:
+            for j in range(self.n):
+                coef[j] = coordinate(&w, j)
+                w.z[j * stride] = keep * w.h[j * stride] * coef[j]
+        else:  # The same, in a form that vectorises.
+            for j in range(self.n):
+                z = coef[j] = shrink(w.z[j], w.threshold) / (w.top + w.decay)
+                w.z[j] = keep * w.top * z
         self.w.threshold = self.w.decay = 0
         self.steps = self.weight = self.thresholds = self.decays = 0
 
     cdef inline double pay_penalties(self, double rate) noexcept nogil:
-        cdef double room = self.top - rate * self.l2, gain = rate
-        if self.top + self.w.decay > RESCALE * room:
-            self.catch_up(room / self.top)
+        cdef double room = self.w.top - rate * self.l2, gain = rate
+        if self.w.top + self.w.decay > RESCALE * room:
+            self.catch_up(room / self.w.top)
         else:
-            gain *= (self.top + self.w.decay) / room
+            gain *= (self.w.top + self.w.decay) / room
             self.w.decay += gain * self.l2
         self.w.threshold += gain * self.l1
         return gain
@@ -304,7 +355,7 @@ cdef class Iterate:
         cdef double share
         self.wait -= 1
         if self.wait < 0:
-            share = self.top / (self.top + self.w.decay)
+            share = self.w.top / (self.w.top + self.w.decay)
             self.weight += share
             self.thresholds += share * self.w.threshold
             self.decays += share * self.w.decay

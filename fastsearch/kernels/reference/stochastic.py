@@ -66,6 +66,7 @@ class Iterate:
 
     A step adds a multiple of the row to z, and pays both penalties by raising the two numbers. So
     coordinate j moves at the rate over h[j], and a sparse step touches only the row's nonzeros.
+    h may be one number for all the coordinates.
     After `wait` steps, `total` sums the `count` iterates, with the intercept last.
     `coef` and `total` are up to date after `settle`.
     """
@@ -84,7 +85,7 @@ class Iterate:
     ) -> None:
         self.coef, self.intercept = coef.copy(), intercept
         self.total, self.count = np.zeros(len(coef) + 1), 0
-        self._h, self._top, self._center = h, float(h.max()), center
+        self._h, self._top, self._center = np.broadcast_to(h, len(coef)), float(h.max()), center
         self._centred = np.flatnonzero(center) if sparse else None
         self._l1, self._l2, self._intercept_rate, self._wait = l1, l2, intercept_rate, wait
         self._restart()
@@ -99,17 +100,19 @@ class Iterate:
         weights: Array,
         loss: Any,
         rates: Array,
+        hold: int,
         batch: int,
         inertia: Array,
         limit: float,
     ) -> tuple[float, int, float]:
         """Take a step per batch. Return the losses' sum, and the row and prediction that failed.
 
-        The row is -1 if all were finite. With `inertia` the steps are passive-aggressive.
+        The row is -1 if all were finite. Each rate serves `hold` steps.
+        With `inertia` the steps are passive-aggressive.
         """
         running = 0.0
-        for start, rate in zip(range(0, len(order), batch), rates, strict=True):
-            pulls = []
+        for start in range(0, len(order), batch):
+            rate, pulls = rates[start // batch // hold], []
             for i in order[start : start + batch]:
                 row = self._row(values, indices, indptr, i)
                 p = self._predict(*row)
@@ -165,6 +168,13 @@ class Iterate:
         for k, i in enumerate(order):
             columns, x = self._row(values, indices, indptr, i)
             out[k] = x @ (x / self._h[columns])
+
+    def blend(self, other: "Iterate") -> None:
+        """Move both iterates to their mean. Neither may be averaging."""
+        for name in ("_z", "intercept", "_threshold", "_decay"):
+            total = getattr(self, name) + getattr(other, name)
+            setattr(self, name, total / 2)
+            setattr(other, name, total / 2)
 
     def settle(self) -> None:
         """Bring `coef` and `total` up to date, and start the lazy sums again."""

@@ -19,6 +19,8 @@ from fastsearch.solvers.sgd.learner import Learner, Patience, Steps
 from fastsearch.solvers.sgd.plan import Plan
 from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
 
+MEETINGS = 4  # The fewest times in an epoch that twins meet.
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -76,6 +78,7 @@ class Descent:
     ceilings: Sequence[float]
     inertia: Array = field(default_factory=lambda: np.empty(0))
     limit: float = inf
+    twins: bool = False
 
     def run(self, state: State, rate: GivenRate | AutomaticRate) -> Outcome:
         s, context, m = self.settings, self.risks[0].rows.context, len(self.settings.training)
@@ -104,7 +107,8 @@ class Descent:
 
     def _learners(self, state: State, rate: GivenRate | AutomaticRate) -> list[Learner]:
         s = self.settings
-        steps = Steps(s.batch, s.average_from - 1 - state.updates, self.inertia, self.limit)
+        wait = s.average_from - 1 - state.updates
+        steps = Steps(s.batch, wait, self.inertia, self.limit, self.twins)
         share = len(s.training) / len(self.plan.visits)
         return [
             Learner(risk, self.plan, steps, w, share, replace(rate), Patience(s.tol, s.patience))
@@ -118,27 +122,29 @@ class Descent:
         if self.settings.seed is not None and batch < len(order):
             order = rows.shuffled(order, self.settings.seed + before)
         span, tick = max(rows.span // batch, 1) * batch, self.epoch_length / -(-len(order) // batch)
+        if self.twins:
+            span = -(-len(order) // max(-(-len(order) // (2 * span)), MEETINGS))
         for start in range(0, len(order), span):
             if start and rows.context.expired:
                 return start / len(order)
-            part = order[start : start + span]
-            steps = np.arange(start // batch, -(-(start + len(part)) // batch), dtype=float)
-            self._advance(learners, part, steps * tick + (before + 1))
+            self._advance(
+                learners, order[start : start + span], before + 1 + start // batch * tick, tick
+            )
         return 1.0
 
-    def _advance(self, learners: list[Learner], order: Array, t: Array) -> None:
+    def _advance(self, learners: list[Learner], order: Array, t: float, tick: float) -> None:
+        """Take these rows' steps, of which the first is at the time t."""
         risk, batch = self.risks[0], self.settings.batch
         leaping = batch > risk.rows.span
         read = () if leaping else risk.rows.read(order, risk.y, self.plan.weights, self.inertia)
 
         def advance(learner: Learner) -> None:
-            rates = learner.rate(t)
-            if len(order) % batch and isinstance(learner.rate, AutomaticRate):
-                rates[-1] *= len(order) % batch / batch  # A short last batch is a noisy one.
+            lanes = len(learner.iterates)
+            rates, hold = learner.rate.stretch(t, tick * lanes, len(order) / (batch * lanes))
             if leaping:
                 learner.leap(order, rates[0])
             else:
-                learner.visit(read, rates)
+                learner.visit(read, rates, hold)
 
         if len(order) * risk.rows.cost < MIN_SHARED_WORK:
             for learner in learners:
@@ -152,9 +158,9 @@ class Descent:
                 learner.iterate.settle()
             last = np.array([learner.last() for learner in learners])
             count = state.count + [learner.iterate.count for learner in learners]
-            total = (
-                state.total + [each.total() for each in learners] if count.any() else state.total
-            )
+            total = state.total
+            if count.any():
+                total = total + [learner.total() for learner in learners]
         return State(last, total, count, state.updates + updates, state.memory)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +15,17 @@ from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
 
 @dataclass(frozen=True)
 class Steps:
-    """`inertia` and `limit` make the steps passive-aggressive. `wait` updates go unaveraged."""
+    """`inertia` and `limit` make the steps passive-aggressive. `wait` updates go unaveraged.
+
+    With `twins`, two copies of the model each take half of a stretch of rows, on a thread of
+    its own if there is one, and then meet at their mean.
+    """
 
     batch: int
     wait: float
     inertia: Array
     limit: float
+    twins: bool
 
 
 @dataclass
@@ -64,22 +70,36 @@ class Learner:
         coef = start[:-1].copy()
         intercept = start[-1] + np.einsum("j,j", coef, plan.center)
         coef[plan.constant] = 0
-        self.iterate = risk.rows.context.kernels.stochastic.Iterate(
-            *(coef, float(intercept), plan.h, plan.center, risk.rows.sparse),
-            *(share * risk.l1, share * risk.l2, plan.intercept_rate, steps.wait),
-        )
+        self.iterates = [
+            risk.rows.context.kernels.stochastic.Iterate(
+                *(coef, float(intercept), plan.h, plan.center, risk.rows.sparse),
+                *(share * risk.l1, share * risk.l2, plan.intercept_rate, steps.wait),
+            )
+            for _ in range(1 + steps.twins)
+        ]
+        self.iterate = self.iterates[0]
         self.running, self.objective, self.done = 0.0, inf, False
 
-    def visit(self, arguments: tuple[Array, ...], rates: Array) -> None:
+    def visit(self, arguments: tuple[Array, ...], rates: Array, hold: int) -> None:
         """Step through rows given by `Rows.read`, with their targets, weights and inertia."""
-        *rows, inertia = arguments
-        with np.errstate(all="ignore"):
-            running, row, p = self.iterate.descend(
-                *rows, self.risk.loss, rates, self.steps.batch, inertia, self.steps.limit
-            )
-        if row >= 0:
-            self.risk.fail(rows[4][row], p)
-        self.running += running
+        *matrix, order, y, weights, inertia = arguments
+        rule = self.risk.loss, rates, hold, self.steps.batch, inertia, self.steps.limit
+
+        def descend(iterate: Any, part: Array) -> float:
+            with np.errstate(all="ignore"):
+                running, row, p = iterate.descend(*matrix, part, y, weights, *rule)
+            if row >= 0:
+                self.risk.fail(y[row], p)
+            return running
+
+        if not self.steps.twins:
+            self.running += descend(self.iterate, order)
+            return
+        halves = zip(
+            self.iterates, (order[: len(order) // 2], order[len(order) // 2 :]), strict=True
+        )
+        self.running += sum(self.risk.rows.context.team.map(lambda job: descend(*job), halves))
+        self.iterate.blend(self.iterates[1])
 
     def leap(self, order: Array, rate: float) -> None:
         """One step on a batch that is too long for one call, summed on the team's threads."""
@@ -91,7 +111,8 @@ class Learner:
 
     def end_epoch(self, m: int, ceiling: float, score: Callable[..., float] | None) -> None:
         with np.errstate(all="ignore"):
-            self.iterate.settle()
+            for iterate in self.iterates:
+                iterate.settle()
             self.objective = self.running / m + self.risk.penalty(self.iterate.coef)
         if not (isfinite(self.objective) and self.objective <= ceiling):
             raise Diverged(f"the running objective reached {self.objective:.3g}")

@@ -23,6 +23,7 @@ from fastsearch.solvers.sgd.reach import best_constant, reach
 # A textbook rate may overshoot for a few updates and still settle, so a short run gets more room.
 TRANSIENT, SHORT_MARGIN, MARGIN = 100, 1000.0, 2.0
 RESTARTS = 24
+TWIN_ROWS, TWIN_WORK = 10_000, 1 << 22
 
 
 def descend_as_given(
@@ -90,13 +91,29 @@ def descend_automatically(
             _automatic_ceiling(each, start, constant, seen["reach"] or 1.0)
             for each, start in zip(risks, state.last, strict=True)
         ]
-    descent = Descent(risks, plan, settings, ceilings)
+    descent = Descent(risks, plan, settings, ceilings, twins=_worth_twins(risks, settings))
     end = inf if settings.streaming else settings.epochs * descent.epoch_length + 1.0
     rate = AutomaticRate(plan.stiffness, plan.noise, age - state.updates, end)
     outcome = _run_stably(descent, state, rate)
     age += outcome.state.updates - state.updates
     memory = {"seen": seen, "constant": constant, "age": age}
     return replace(outcome, state=replace(outcome.state, memory=memory))
+
+
+def _worth_twins(risks: Sequence[Risk], settings: Settings) -> bool:
+    """Twins halve the time of an epoch, but also its number of steps in a row, so they need many.
+
+    The choice does not depend on the threads, and so neither does the model.
+    """
+    rows, m = risks[0].rows, len(settings.training)
+    plain = len(risks) == settings.batch == 1 and settings.average_from == inf
+    shuffled = settings.seed is not None
+    return (
+        plain
+        and shuffled
+        and m >= TWIN_ROWS
+        and m * rows.cost >= max(TWIN_WORK, 64 * rows.shape[1])
+    )
 
 
 def _automatic_ceiling(risk: Risk, start: Array, constant: float, scale: float) -> float:

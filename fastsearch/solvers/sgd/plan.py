@@ -15,6 +15,7 @@ from fastsearch.data.rows import Rows
 from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
 
+FLAT_SLOWDOWN = 1.5
 POWER_ROWS, POWER_STEPS = 2048, 6
 
 
@@ -38,7 +39,7 @@ class Plan:
 def raw_plan(risk: Risk, training: Array) -> Plan:
     risk.rows.X.check_finite()
     n, nothing = risk.rows.shape[1], np.empty(0, np.intp)
-    return Plan(np.ones(n), np.zeros(n), float(risk.fit_intercept), training, risk.weights, nothing)
+    return Plan(np.ones(1), np.zeros(n), float(risk.fit_intercept), training, risk.weights, nothing)
 
 
 def absorb(seen: dict[str, Any] | None, rows: Rows, weights: Array, m: int, reach: float) -> Any:
@@ -61,12 +62,8 @@ def scaled_plan(
     unit = curvature * seen["weight"] / seen["rows"]  # The intercept's h.
     center, squares = _centring(seen, risk)
     constant = np.flatnonzero(squares == 0)
-    h = unit * squares + risk.l2
-    h[constant] = unit * (1 + np.minimum(np.abs(center[constant]), 1e100) ** 2)
-    intercept_rate = risk.fit_intercept / unit
-
-    # A row's load is its loss's curvature along its own direction, in the scaled coordinates.
-    mean_load = max(unit * float((squares / h).sum()) + risk.fit_intercept, 1.0)
+    h, load = _diagonal(unit * squares, risk, unit, center[constant], constant)
+    intercept_rate, mean_load = risk.fit_intercept / unit, max(load + risk.fit_intercept, 1.0)
     noise, stiffness = 2 * mean_load / batch, 0.0
     if batch > 1:
         largest = curvature * _largest_eigenvalue(rows, weights, h, center, batch)
@@ -76,10 +73,27 @@ def scaled_plan(
         loads = row_norms(rows, h, center)
         loads += intercept_rate
         loads *= weights
-        visits, shares = _instalments(
-            loads, batch * (noise + stiffness) / curvature, risk, training
-        )
+        limit = batch * (noise + stiffness) / curvature
+        visits, shares = _instalments(loads, limit, risk, training)
     return Plan(h, center, intercept_rate, visits, shares, constant, stiffness, noise)
+
+
+def _diagonal(
+    curvatures: Array, risk: Risk, unit: float, levels: Array, constant: Array
+) -> tuple[Array, float]:
+    """h, and the rows' mean load: the loss's curvature along a row, in the scaled coordinates.
+
+    One h for all the columns makes a step cheaper, so it serves where it slows none by much.
+    """
+    h = curvatures + risk.l2
+    h[constant] = inf
+    load, lowest = float((curvatures / h).sum()), float(h.min())
+    flat_load = float(curvatures.sum()) / lowest
+    # In sparse rows a constant column cancels only up to rounding, which a large h must drown.
+    if 0 < flat_load <= FLAT_SLOWDOWN * load and not (risk.rows.sparse and levels.any()):
+        return np.array([lowest]), flat_load
+    h[constant] = unit * (1 + np.minimum(np.abs(levels), 1e100) ** 2)
+    return h, load
 
 
 def _centring(seen: dict[str, Any], risk: Risk) -> tuple[Array, Array]:
@@ -122,7 +136,7 @@ def _largest_eigenvalue(rows: Rows, weights: Array, h: Array, center: Array, bat
     """Of the scaled Gram matrix, by the power method on a few batches' worth of rows."""
     some = slice(None, None, max(rows.shape[0] // max(POWER_ROWS, 8 * batch), 1))
     X, weights, scale = rows.X.take_rows(some), weights[some], h**-0.5
-    v, size = np.random.default_rng(0).normal(1, 1, len(h)), 0.0
+    v, size = np.random.default_rng(0).normal(1, 1, len(center)), 0.0
     for _ in range(POWER_STEPS):
         v = scale * X.rmatvec(weights * X.matvec(scale * v, center), center) / len(weights)
         size = float(np.sqrt(np.einsum("j,j", v, v)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ class GivenRate:
     adaptive: bool = False
     damping: float = 1.0
 
-    def __call__(self, t: Array) -> Array:
-        return np.zeros(len(t)) + self.damping * self.schedule(t)
+    def stretch(self, first: float, tick: float, steps: float) -> tuple[Array, int]:
+        """The rates of `steps` updates, a `tick` apart, and how many updates each one serves."""
+        t = first + tick * np.arange(ceil(steps))
+        return np.zeros(len(t)) + self.damping * self.schedule(t), 1
 
     def review(self, slow: bool, stalled: bool) -> bool:
         """Hear whether the epoch gained little, and whether patience is spent. Go on regardless?"""
@@ -46,7 +49,14 @@ class AutomaticRate:
     safety: float = 1.0
     damping: float = 1.0
 
-    def __call__(self, t: Array) -> Array:
+    def stretch(self, first: float, tick: float, steps: float) -> tuple[Array, int]:
+        """As `GivenRate.stretch`. A fraction of a step is a short batch, which is noisier."""
+        hold = max(int(steps) // 1024, 1)
+        rates = self._at(first + tick * np.arange(0, ceil(steps), hold))
+        rates[-1] *= steps % 1 or 1
+        return rates, hold
+
+    def _at(self, t: Array) -> Array:
         warm = WARM_STEPS * (self.noise + self.stiffness) / self.safety
         left = self.damping * np.square(1 - t / self.end)
         caution = np.sqrt((t + (self.age + warm)) * (self.noise**2 / warm))

@@ -1,0 +1,154 @@
+"""The default rate needs no tuning, and minimises the documented objective."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import linear_model
+
+from fastsearch import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
+from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
+from fastsearch.solvers.sgd import methods
+from tests.cases import classification, regression
+
+FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+
+
+def raw(X):
+    """Columns of very different sizes and origins."""
+    return X * np.logspace(-1, 3, X.shape[1]) + np.linspace(0, 500, X.shape[1])
+
+
+@FORMS
+@pytest.mark.parametrize(
+    ("scale", "shift", "y_scale", "y_shift"),
+    [(30, 0, 1, 0), (1, 0, 1, 20), (1, 1e8, 1e-5, 0), (1e120, 0, 1e8, 1e12)],
+)
+def test_units_and_origins_do_not_matter(backend, form, scale, shift, y_scale, y_shift):
+    X, y = regression(300, 4)
+    X, y = form(X * scale + shift), y * y_scale + y_shift
+    assert SGDRegressor(random_state=0, backend=backend).fit(X, y).score(X, y) > 0.997
+
+
+@FORMS
+def test_a_timestamp_column_does_no_harm(form):
+    X, y = classification(300, 4)
+    stamped = np.column_stack([X, 1.7e9 + 1e6 * np.random.default_rng(1).normal(size=300)])
+    model = SGDClassifier("log_loss", random_state=0)
+    assert (
+        model.fit(form(stamped), y).certificate_.primal < 1.01 * model.fit(X, y).certificate_.primal
+    )
+
+
+@FORMS
+@pytest.mark.parametrize("batch", [1, 16, 400])
+@pytest.mark.parametrize("alpha", [1e-3, 1.0])
+def test_long_runs_approach_newtons_optimum(form, batch, alpha):
+    weights = np.random.default_rng(2).exponential(size=400) ** 2
+    settings = {"alpha": alpha, "batch_size": batch, "max_iter": 400, "tol": None}
+    X, y = regression(400, 6)
+    exact = Ridge(400 * alpha).fit(raw(X), y, weights)
+    model = SGDRegressor(random_state=0, **settings).fit(form(raw(X)), y, sample_weight=weights)
+    best = weights @ (exact.predict(raw(X)) - y) ** 2 / 800 + alpha / 2 * exact.coef_ @ exact.coef_
+    assert model.certificate_.dual <= best <= model.certificate_.primal <= best * (1 + 1e-4)
+
+    X, y = classification(400, 6)
+    exact = LogisticRegression(C=1 / (400 * alpha), tol=1e-12).fit(raw(X), y, weights)
+    model = SGDClassifier("log_loss", random_state=0, **settings)
+    model.fit(form(raw(X)), y, sample_weight=weights)
+    assert_allclose(model.predict_proba(raw(X)), exact.predict_proba(raw(X)), atol=0.01)
+
+
+@FORMS
+@pytest.mark.parametrize("ratio", [0.5, 1.0])
+def test_l1_finds_the_support(form, ratio):
+    X, y = regression(500, 30)
+    X = X * np.linspace(1, 5, 30)
+    exact = linear_model.ElasticNet(0.3, l1_ratio=ratio, tol=1e-12).fit(X, y)
+    model = SGDRegressor(penalty="elasticnet", alpha=0.3, l1_ratio=ratio, max_iter=100, tol=None)
+    model.set_params(random_state=0).fit(form(X), y)
+    assert_allclose(model.coef_, exact.coef_, atol=5e-3)
+    assert ((model.coef_ != 0) == (exact.coef_ != 0)).all()
+
+
+@pytest.mark.parametrize("loss", REGRESSION)
+def test_every_regression_loss_fits_raw_data(loss):
+    X, y = regression(300, 4)
+    X, y = raw(X) * 1e4, 1e3 * y + 1e5
+    assert SGDRegressor(loss, random_state=0).fit(X, y).score(X, y) > 0.995
+
+
+@pytest.mark.parametrize("loss", CLASSIFICATION)
+def test_every_classification_loss_fits_raw_data(loss):
+    X, y = classification(500, 4)
+    assert SGDClassifier(loss, random_state=0).fit(raw(X), y).score(raw(X), y) > 0.78
+
+
+@FORMS
+def test_constant_columns_get_zero(backend, form):
+    X, y = regression(100, 4)
+    X = np.column_stack([X, np.zeros(100), np.full(100, 1e9 / 7), X[:, 0]])
+    model = SGDRegressor(random_state=0, backend=backend).fit(form(X), y)
+    assert model.score(X, y) > 0.99
+    assert not model.coef_[4:6].any()
+    assert_allclose(model.fit(form(X), np.full(100, 3.0)).predict(X), 3)
+
+
+@FORMS
+@pytest.mark.parametrize("rows", [1, 50])
+def test_a_stream_of_raw_rows(form, rows):
+    X, y = regression(1000, 4)
+    X, y, model = form(raw(X)), y + 1e4, SGDRegressor(random_state=0)
+    for start in range(0, 1000, rows):
+        model.partial_fit(X[start : start + rows], y[start : start + rows])
+    assert model.score(X, y) > 0.995
+
+
+@pytest.mark.parametrize("name", ["california", "flights"])
+def test_real_unscaled_data(shared_data, name):
+    with np.load(shared_data / f"{name}.npz") as file:
+        parts = None if "X" in file else (file["data"], file["indices"], file["indptr"])
+        X = sparse.csr_array(parts, file["shape"], float) if parts else file["X"]
+        y = file["y"]
+    exact = Ridge(1e-6).fit(X, y).score(X, y)
+    assert SGDRegressor(random_state=0).fit(X, y).score(X, y) > exact - 0.002
+
+
+@given(
+    n=st.integers(3, 40),
+    loss=st.sampled_from(CLASSIFICATION + REGRESSION),
+    form=st.sampled_from([np.array, np.float32, sparse.csr_array]),
+    scaled=st.booleans(),
+    batch=st.sampled_from([1, 1, 6]),
+    average=st.booleans(),
+    penalty=st.sampled_from([None, "l1", "l2", "elasticnet"]),
+    intercept=st.booleans(),
+)
+def test_backends_agree(n, loss, form, scaled, batch, average, penalty, intercept):
+    X, y = classification(40, n, seed=n)
+    X = form((X if scaled else raw(X)) * (np.random.default_rng(n).random(X.shape) < 0.8))
+    model = SGDClassifier(loss, penalty=penalty, alpha=0.01, batch_size=batch, average=average)
+    model.set_params(fit_intercept=intercept, max_iter=3, tol=None, random_state=n)
+    compiled = model.set_params(backend="compiled").fit(X, y).decision_function(X)
+    assert_allclose(
+        model.set_params(backend="numpy").fit(X, y).decision_function(X), compiled, 1e-7, 1e-9
+    )
+
+
+@FORMS
+def test_twins_give_one_model_on_any_threads_and_backend(form, monkeypatch):
+    X, y = regression(1001, 9)
+    X, model = (
+        form(raw(X)),
+        SGDRegressor(penalty="elasticnet", max_iter=3, tol=None, random_state=0),
+    )
+    alone = model.fit(X, y).coef_
+    monkeypatch.setattr(methods, "TWIN_ROWS", 0)
+    monkeypatch.setattr(methods, "TWIN_WORK", 0)
+    twins = model.set_params(n_jobs=2).fit(X, y).coef_
+    assert model.score(X, y) > 0.995
+    assert (twins != alone).any()
+    assert (model.set_params(n_jobs=1).fit(X, y).coef_ == twins).all()
+    assert_allclose(model.set_params(backend="numpy").fit(X, y).coef_, twins, 1e-7)
