@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from io import TextIOWrapper
 from typing import Any
 
 from fastsearch.cli.arguments import BAD_INPUT, BROKEN_PIPE, INTERRUPTED, parser
@@ -12,6 +13,10 @@ from fastsearch.cli.arguments import BAD_INPUT, BROKEN_PIPE, INTERRUPTED, parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
     options = parser().parse_args(arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Labels must print whatever the locale.
+    # Arrow's own allocator reserves a gigabyte, which a scheduler's cap on memory would count.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         from fastsearch.cli import commands  # Late, so that --help is quick.
 

@@ -13,6 +13,7 @@ from fastsearch.io.atomic import replacing
 from fastsearch.io.dataset import Dataset
 
 FORMATS = (".png", ".svg", ".pdf")
+NAMED = 40  # Features whose names fit under an axis.
 GROWTH, STEPS = 1.3, 60  # Of alpha along a path, which so spans up to seven powers of ten.
 
 
@@ -41,7 +42,21 @@ def _draw(model: Any, name: str, data: Dataset, ax: Any) -> Any:
         return plot.boundary(model, data.X.toarray() if issparse(data.X) else data.X, data.y, ax=ax)
     if name in ("Lasso", "ElasticNet") and _has_path(model):
         return plot.coefficient_path(*_path(model, data), names=data.layout.names, ax=ax)
+    if len(model.history_["objective"]) < 3:  # Too few steps to show.
+        return _coefficients(model, data, ax)
     return plot.convergence({name: model}, ax=ax)
+
+
+def _coefficients(model: Any, data: Dataset, ax: Any) -> Any:
+    """Those of the features or, for a kernel machine, of the support vectors."""
+    linear = hasattr(model, "coef_")
+    coef = model.coef_ if linear else model.dual_coef_
+    ax.plot(np.transpose(coef.toarray() if issparse(coef) else coef), ".")
+    ax.axhline(0, color="0.7", linewidth=0.7)
+    if linear and data.layout.names is not None and data.layout.count <= NAMED:
+        ax.set_xticks(range(data.layout.count), data.layout.names, rotation=90, parse_math=False)
+    ax.set(xlabel="feature" if linear else "support vector", ylabel="coefficient")
+    return ax
 
 
 def _has_path(model: Any) -> bool:

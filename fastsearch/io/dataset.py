@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -96,7 +97,9 @@ def as_labels(y: Array) -> Array:
 
 
 def _warn_of_false_classes(classes: list[str]) -> None:
-    meanings = {float(c) if is_number(c) else c.casefold() for c in classes}
+    meanings = {
+        float(c) if is_number(c) else normalize("NFKC", c).casefold().strip(".\0") for c in classes
+    }
     if len(meanings) < len(classes):
         warnings.warn(f"Each spelling is a class of its own: {listing(classes)}.", stacklevel=2)
     for label in sorted(set(classes) & set(MISSING)):

@@ -15,7 +15,7 @@ from fastsearch.io.dataset import Request, is_number, listing
 FLAGS = (
     "If the file is misread, try --sep CHARACTER, --skip LINES (those above the header), "
     "--no-header, --decimal , or --encoding NAME. Every row needs as many fields as the header, "
-    "so remove a footer."
+    "so remove a footer, and every line the same kind of line end."
 )
 # Left to itself, DuckDB may drop rows as comments and add columns from folder names like year=2020.
 STRICT = {"quote": '"', "escape": '"', "comment": "", "hive_partitioning": False}

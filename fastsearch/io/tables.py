@@ -100,7 +100,7 @@ def _batches(
 
 
 def _text(j: int) -> str:
-    return f"trim(CAST(#{j + 1} AS VARCHAR))"
+    return f"nfc_normalize(trim(CAST(#{j + 1} AS VARCHAR)))"
 
 
 def _number(j: int, request: Request) -> str:
@@ -126,7 +126,7 @@ def _bad_cell(source: Source, request: Request, row: int, j: Any) -> ValueError:
     if name in request.target:
         fix = "Text labels need a classifier."
     else:
-        fix = "Encode it as numbers, or leave the column out of the fit with --ignore."
+        fix = "Write it as a plain number, or leave the column out of the fit with --ignore."
     return source.error(f"{where}: {listing([text])} is not a finite number. {fix}")
 
 

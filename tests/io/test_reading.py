@@ -114,10 +114,16 @@ def test_labels_keep_their_spelling(table, labels, expected):
     assert table("a,y\n1,{}\n2,{}\n".format(*labels), labels=True).y.tolist() == expected
 
 
-@pytest.mark.parametrize(("labels", "note"), [("1 1.0", "spelling"), ("cat NA", "'NA' counts")])
+@pytest.mark.parametrize(
+    ("labels", "note"), [("1 1.0", "spelling"), ("dog Dog.", "spelling"), ("cat NA", "'NA' counts")]
+)
 def test_doubtful_labels_are_noted(table, labels, note):
     with pytest.warns(UserWarning, match=note):
         table("a,y\n1,{}\n2,{}\n".format(*labels.split()), labels=True)
+
+
+def test_an_accent_is_one_label_however_it_is_stored(table):
+    assert set(table("a,y\n1,\u00e9\n2,e\u0301\n", labels=True).y) == {"\u00e9"}
 
 
 def test_a_real_target_is_refused_as_classes(table):

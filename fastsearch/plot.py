@@ -1,0 +1,246 @@
+"""Pictures of paths, searches and solvers.
+
+Each function draws on `ax`, or else on pyplot's current Axes, and returns the Axes.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.rules import one_of
+from fastsearch.solvers.lasso.cross_validation import one_standard_error
+
+try:
+    from matplotlib.axes import Axes
+except ImportError as error:
+    raise ImportError("Pictures need matplotlib, which fastsearch's `plot` extra adds.") from error
+
+__all__ = ["boundary", "coefficient_path", "convergence", "cross_validation", "iterates"]
+
+_NAMED = 10  # Lines that get a colour and a name of their own.
+_MESH = 200  # Points along each side of a contour map.
+
+
+def coefficient_path(
+    alphas: ArrayLike,
+    coefs: ArrayLike,
+    *,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Each coefficient against alpha, which falls from left to right.
+
+    Parameters
+    ----------
+    alphas, coefs : as `lasso_path` returns them, of shapes (k,) and (n_features, k).
+    names : of the features, for the legend, which lists the ten that grow largest.
+    """
+    alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
+    if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
+        raise ValueError(f"coefs must have shape (n_features, {alphas.size}), not {coefs.shape}.")
+    if names is not None and len(names) != len(coefs):
+        raise ValueError(f"There are {len(names)} names for {len(coefs)} features.")
+    ax, sizes = _axes(ax), np.abs(coefs).max(axis=1)
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    ax.plot(alphas, coefs[order[_NAMED:]].T, color="0.8", linewidth=0.7)
+    lines = ax.plot(alphas, coefs[order[:_NAMED]].T)
+    labels = [j if names is None else names[j] for j in order[:_NAMED]]
+    _legend(ax, lines, labels, loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.set(xscale="log", xinverted=True, xlabel="alpha", ylabel="coefficient")
+    return ax
+
+
+def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The mean validation error or score with its standard error, and what each rule chooses.
+
+    "min" takes the best mean; "1se" takes the strongest penalty within one standard error of it.
+
+    Parameters
+    ----------
+    model : a fitted `LassoCV`, `ElasticNetCV`, `LogisticRegressionCV` or `SVCCV`. Where it searched
+        `l1_ratio` or `gamma` too, the curve is that of the best.
+    """
+    name, grid, folds = _search(model)
+    sign = 1 if name == "alpha" else -1  # A lower error is better, and so is a higher score.
+    order = np.argsort(-sign * grid)  # From the strongest penalty to the weakest.
+    grid, folds = grid[order], folds[order]
+    mean, error = folds.mean(axis=1), folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
+    losses = folds if sign > 0 else folds.max() - folds
+    best, simplest = np.argmin(losses.mean(axis=1)), one_standard_error(losses)
+    ax = _axes(ax)
+    ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
+    for rule, at, style in ("min", grid[best], "--"), ("1se", grid[simplest], ":"):
+        ax.axvline(at, color="black", linestyle=style, label=f"{rule}: {name} = {at:.3g}")
+    ax.set(xscale="log", xinverted=sign > 0, xlabel=name)
+    ax.set_ylabel("mean squared error" if sign > 0 else "score")
+    ax.legend(fontsize="small", framealpha=1)
+    return ax
+
+
+def _search(model: Any) -> tuple[str, Array, Array]:
+    """The parameter's name, its values, and a row of the folds' results for each."""
+    if hasattr(model, "mse_path_"):
+        ratios, grids = np.ravel(getattr(model, "l1_ratio", 1)), np.atleast_2d(model.alphas_)
+        errors = np.reshape(model.mse_path_, (len(ratios), grids.shape[1], -1))
+        best = errors.mean(axis=2).min(axis=1).argmin()
+        return "alpha", grids[best % len(grids)], errors[best]
+    if hasattr(model, "scores_"):
+        scores = model.scores_
+        if isinstance(scores, dict):  # The legacy layout, whose last two axes are swapped.
+            scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
+        return "C", model.Cs_, scores[:, scores.mean(axis=0).max(axis=1).argmax()].T
+    if hasattr(model, "cv_results_"):
+        results, best = model.cv_results_, model.best_params_
+        rows = [k for k, p in enumerate(results["params"]) if p | {"C": best["C"]} == best]
+        scores = np.transpose([results[f"split{k}_test_score"] for k in range(model.n_splits_)])
+        return "C", np.array([results["params"][k]["C"] for k in rows]), scores[rows]
+    raise ValueError(f"This {type(model).__name__} is not a fitted cross-validated estimator.")
+
+
+def convergence(
+    runs: Mapping[str, Any], *, against: str = "iterations", ax: Axes | None = None
+) -> Axes:
+    """Each run's objective above the lowest of all (solid), and its duality gap (dotted).
+
+    Parameters
+    ----------
+    runs : for each label, a fitted model with a `history_`, or a sequence of objective values.
+        All must minimise the same objective.
+    against : "iterations", or for models "seconds".
+    """
+    one_of("iterations", "seconds").check("against", against)
+    histories = {label: _history(label, run, against) for label, run in runs.items()}
+    lowest = min(np.nanmin(history["objective"]) for history in histories.values())
+    ax, lines, labels = _axes(ax), [], []
+    for label, history in histories.items():
+        excess = np.subtract(history["objective"], lowest)
+        x, marker = history[against], "." if len(excess) < 50 else ""
+        lines += ax.plot(x, _positive(excess), marker=marker)
+        labels += [label]
+        if (np.asarray(history.get("gap", 0)) > 0).any():
+            gap = _positive(history["gap"])
+            lines += ax.plot(x, gap, ":", marker=marker, color=lines[-1].get_color())
+            labels += [f"{label}: gap"]
+    _legend(ax, lines, labels)
+    ax.locator_params("x", integer=against == "iterations")
+    ax.set(yscale="log", xlabel=against, ylabel="objective above the lowest")
+    return ax
+
+
+def _history(label: str, run: Any, against: str) -> dict[str, Any]:
+    history = {"objective": run} if np.ndim(run) == 1 else getattr(run, "history_", {})
+    steps = len(history.get("objective", []))
+    history = history | {"iterations": np.arange(steps)}
+    if not steps or against not in history:
+        raise ValueError(f"The run {label!r} has no history of its objective against {against}.")
+    return history
+
+
+def _positive(values: ArrayLike) -> Array:
+    return np.where(np.greater(values, 0), values, np.nan)
+
+
+def boundary(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """An SVM's samples, its boundary, its margins (dashed) and its support vectors (ringed).
+
+    Parameters
+    ----------
+    model : an `SVC`, `SVCCV` or `LinearSVC` fitted to two features. With more than two classes,
+        their regions are shaded and no margins are drawn.
+    X, y : the data that it was fitted to.
+    """
+    points, y = np.asarray(X, float), np.ravel(y)
+    if points.shape != (len(y), 2):
+        raise ValueError(f"X must have two columns and {len(y)} rows; its shape is {points.shape}.")
+    u, v = _mesh(points)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        scores = model.decision_function(np.column_stack([u.ravel(), v.ravel()]))
+        winners = (
+            model.predict(np.column_stack([u.ravel(), v.ravel()])) if scores.ndim > 1 else None
+        )
+        support = _support(model, points, y)
+    ax, classes = _axes(ax), model.classes_
+    colours = [f"C{k}" for k in range(len(classes))]
+    if winners is None:
+        scores = scores.reshape(u.shape)
+        ax.contourf(u, v, scores, [-np.inf, 0, np.inf], colors=colours, alpha=0.12)
+        ax.contour(u, v, scores, [-1, 0, 1], colors="black", linestyles=["--", "-", "--"])
+    else:
+        regions = np.searchsorted(classes, winners).reshape(u.shape)
+        for k, colour in enumerate(colours):
+            ax.contourf(u, v, regions == k, [0.5, 1.5], colors=[colour], alpha=0.12)
+    marks = [ax.plot(*points[y == c].T, ".", color=f"C{k}")[0] for k, c in enumerate(classes)]
+    marks += ax.plot(*points[support].T, "o", color="0.3", markersize=8, fillstyle="none")
+    _legend(ax, marks, [*classes, "support vector"])
+    across, up = getattr(model, "feature_names_in_", ("feature 0", "feature 1"))
+    ax.set(xlabel=_literal(across), ylabel=_literal(up))
+    return ax
+
+
+def _support(model: Any, X: Array, y: Array) -> Array:
+    """The support vectors' rows. A `LinearSVC` keeps none: they are those not beyond a margin."""
+    model = getattr(model, "best_estimator_", model)
+    if hasattr(model, "support_"):
+        return model.support_
+    scores = model.decision_function(X).reshape(len(y), -1)
+    signs = np.where(y[:, None] == model.classes_[-scores.shape[1] :], 1, -1)
+    return np.flatnonzero((signs * scores <= 1.001).any(axis=1))
+
+
+def iterates(
+    fun: Callable[[Array], float], paths: Mapping[str, ArrayLike], *, ax: Axes | None = None
+) -> Axes:
+    """The points that solvers visited, on the contour map of a function of two variables.
+
+    Parameters
+    ----------
+    fun : takes one point, as for `minimize`.
+    paths : for each label, the points in order, of shape (k, 2).
+    """
+    tracks = [np.asarray(path, float) for path in paths.values()]
+    if not tracks or any(
+        t.ndim != 2 or t.shape[1] != 2 or not np.isfinite(t).all() for t in tracks
+    ):
+        raise ValueError("Each path must be finite points of two variables, of shape (k, 2).")
+    u, v = _mesh(np.concatenate(tracks))
+    with np.errstate(all="ignore"):  # The map may reach outside the function's domain.
+        heights = np.ma.masked_invalid(np.apply_along_axis(fun, 2, np.dstack([u, v])))
+    # Quantiles keep the contours apart on a steep wall and still show the valley's floor.
+    levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.04, 0.98, 16) ** 2))
+    ax = _axes(ax)
+    ax.contour(u, v, heights, levels, colors="0.7", linewidths=0.7, linestyles="-")
+    lines = [ax.plot(*track.T, ".-", linewidth=1)[0] for track in tracks]
+    ax.plot(*np.transpose([track[0] for track in tracks]), "ko", fillstyle="none")
+    _legend(ax, lines, list(paths))
+    ax.set(xlabel="x[0]", ylabel="x[1]")
+    return ax
+
+
+def _mesh(points: Array) -> tuple[Array, ...]:
+    """A grid over the points, with a border."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    border = 0.15 * np.where(high > low, high - low, 1)
+    return np.meshgrid(*np.linspace(low - border, high + border, _MESH).T)
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.gca()
+
+
+def _legend(ax: Axes, artists: Sequence[Any], labels: Sequence[Any], **place: Any) -> None:
+    if artists:
+        ax.legend(artists, [_literal(label) for label in labels], fontsize="small", **place)
+
+
+def _literal(text: Any) -> str:
+    """The text, safe from being typeset as mathematics."""
+    return str(text).replace("$", r"\$")
