@@ -78,7 +78,8 @@ class Risk:
         """Raise the reason why this prediction's loss is not finite."""
         y = self.loss.target(y)
         if self.source is not None and abs(p) < 1e100:
-            self.source._explain(y, p)
+            with np.errstate(all="ignore"):
+                self.source._explain(y, p)
         raise Diverged(f"the loss is not finite at y={y:g} and prediction={p:g}")
 
     def bounds(self, coef: Array, intercept: float) -> Bounds:

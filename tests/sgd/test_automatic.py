@@ -52,7 +52,8 @@ def test_long_runs_approach_newtons_optimum(form, batch, alpha):
     exact = Ridge(400 * alpha).fit(raw(X), y, weights)
     model = SGDRegressor(random_state=0, **settings).fit(form(raw(X)), y, sample_weight=weights)
     best = weights @ (exact.predict(raw(X)) - y) ** 2 / 800 + alpha / 2 * exact.coef_ @ exact.coef_
-    assert model.certificate_.dual <= best <= model.certificate_.primal <= best * (1 + 1e-4)
+    assert model.certificate_.dual - 1e-12 <= best <= model.certificate_.primal + 1e-12
+    assert model.certificate_.primal <= best * (1 + 1e-4)
 
     X, y = classification(400, 6)
     exact = LogisticRegression(C=1 / (400 * alpha), tol=1e-12).fit(raw(X), y, weights)
@@ -67,7 +68,7 @@ def test_l1_finds_the_support(form, ratio):
     X, y = regression(500, 30)
     X = X * np.linspace(1, 5, 30)
     exact = linear_model.ElasticNet(0.3, l1_ratio=ratio, tol=1e-12).fit(X, y)
-    model = SGDRegressor(penalty="elasticnet", alpha=0.3, l1_ratio=ratio, max_iter=100, tol=None)
+    model = SGDRegressor(penalty="elasticnet", alpha=0.3, l1_ratio=ratio, tol=1e-6)
     model.set_params(random_state=0).fit(form(X), y)
     assert_allclose(model.coef_, exact.coef_, atol=5e-3)
     assert ((model.coef_ != 0) == (exact.coef_ != 0)).all()

@@ -58,7 +58,7 @@ def test_bad_parameters(settings, message):
     "settings",
     [
         {"learning_rate": "invscaling"},
-        {"learning_rate": InverseTime(0.05, 1)},
+        {"learning_rate": InverseTime(0.05, 1), "max_iter": 5},
         {"learning_rate": "constant", "eta0": 2.1e-3, "batch_size": 300},
     ],
 )

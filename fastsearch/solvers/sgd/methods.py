@@ -42,8 +42,11 @@ def descend_as_given(
         outcome = descent.run(state, rate)
         if risks[0].loss.cap < inf:  # With a bounded slope the steps cannot feed on each other.
             return outcome
-        ceilings = _given_ceilings(risks, state, outcome, settings.streaming)
+        brief = settings.streaming or (outcome.state.updates < TRANSIENT and not outcome.stalled)
+        ceilings = _given_ceilings(risks, state, SHORT_MARGIN if brief else MARGIN)
         check_ceilings(outcome, ceilings)
+        if not brief and _runs_away(outcome):
+            raise Diverged("the objective rises faster with every epoch")
     except Diverged as error:
         raise ValueError(
             f"SGD diverged: {error}. The learning rate is too large for the scale of this data. "
@@ -53,12 +56,9 @@ def descend_as_given(
     return replace(outcome, state=replace(outcome.state, memory=memory))
 
 
-def _given_ceilings(
-    risks: Sequence[Risk], state: State, outcome: Outcome, streaming: bool
-) -> list[float]:
+def _given_ceilings(risks: Sequence[Risk], state: State, margin: float) -> list[float]:
     """Far above the zero model and above where the fit, or the whole stream, began."""
-    brief = outcome.state.updates < TRANSIENT and not outcome.stalled
-    margin, ceilings = SHORT_MARGIN if brief or streaming else MARGIN, []
+    ceilings = []
     for k, (risk, start) in enumerate(zip(risks, state.last, strict=True)):
         scale = reach(risk, 0.0) or 1.0
         top = ceiling(risk, 0 * start, scale, margin)
@@ -68,6 +68,14 @@ def _given_ceilings(
             top = max(top, ceiling(risk, start, scale, margin))
         ceilings.append(top)
     return ceilings
+
+
+def _runs_away(outcome: Outcome) -> bool:
+    """The stopping rule takes a climb for a stall, and may end it while it is still low."""
+    path = np.array([*outcome.history["objective"][-4:], sum(b.primal for b in outcome.bounds)])
+    rises = np.diff(path)
+    speeding = len(rises) == 4 and rises[0] > 0 and (np.diff(rises) > 0).all()
+    return bool(speeding and rises.sum() > abs(path[0]) / 2)
 
 
 def descend_automatically(

@@ -9,8 +9,7 @@ import numpy as np
 
 from fastsearch.runtime.arrays import Array
 
-WARM_STEPS = 8.0  # The automatic rate starts to fall after this many times its own reciprocal.
-COOLING = 2.0
+WARM_STEPS = 24.0  # The automatic rate starts to fall after this many times its own reciprocal.
 
 
 @dataclass
@@ -58,10 +57,10 @@ class AutomaticRate:
 
     def _at(self, t: Array) -> Array:
         warm = WARM_STEPS * (self.noise + self.stiffness) / self.safety
-        left = self.damping * np.square(1 - t / self.end)
+        left = self.damping * (1 - t / self.end) ** 1.5
         caution = np.sqrt((t + (self.age + warm)) * (self.noise**2 / warm))
         return self.safety * left / (self.stiffness * left + caution)
 
     def review(self, slow: bool, stalled: bool) -> bool:
-        self.damping /= COOLING if slow else 1
+        self.damping /= 2 if slow else 1
         return False

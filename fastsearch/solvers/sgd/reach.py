@@ -15,7 +15,7 @@ from fastsearch.runtime.arrays import Array
 PROBES = 1024
 # Most rows of a fitted classifier lie where its loss is much flatter than at its worst, and with
 # a bounded slope an overshoot does no lasting harm.
-MARGIN_REACH = {MARGIN: 2.0, LOGISTIC: 16.0}
+MARGIN_REACH = {MARGIN: 4.0, LOGISTIC: 16.0}
 LADDER = 2.0 ** np.arange(-2, 5.1, 0.25)
 
 

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from benchmarks.datasets import made
+from fastsearch import Loss, SGDClassifier, SGDRegressor
+from fastsearch.data.rows import Rows
+from fastsearch.data.samples import as_matrix
+from fastsearch.problems.row_loss import row_loss
+from fastsearch.runtime.context import Context
+
+M = 2000
+FIVE_EPOCHS = {"max_iter": 5, "tol": None, "random_state": 0}
+SQUARED = Loss(lambda y, p: (p - y) ** 2 / 2, lambda y, p: p - y)
+
+
+@pytest.fixture(params=["dense", "sparse"])
+def data(request):
+    if request.param == "dense":
+        return made(M, 100, 30, classes=True)
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((M, 20_000), density=0.005, format="csr", rng=rng)
+    return X, np.sign(X @ rng.standard_normal(20_000))
+
+
+@pytest.fixture
+def pieces(data, backend):
+    """An iterate, the arguments by which it reads every row, and a loss."""
+    (X, y), context = data, Context(backend)
+    rows, n = Rows(as_matrix(X, context)), X.shape[1]
+    h = np.linspace(1, 2, n)
+    iterate = context.kernels.stochastic.Iterate(np.zeros(n), 0.0, h, np.zeros(n), rows.sparse)
+    order = rows.shuffled(np.arange(M), 0)
+    return iterate, rows.read(order, y, np.ones(M)), row_loss("log_loss", 0, context.kernels)
+
+
+def test_descend(benchmark, pieces):
+    iterate, arguments, loss = pieces
+    benchmark(iterate.descend, *arguments, loss, np.array([1e-3]), M, 1, np.empty(0), 1.0)
+
+
+def test_survey(benchmark, pieces):
+    iterate, arguments, loss = pieces
+    benchmark(iterate.survey, *arguments, loss, np.zeros((2, len(iterate.coef) + 11)))
+
+
+def test_norms(benchmark, pieces):
+    iterate, arguments, _ = pieces
+    benchmark(iterate.norms, *arguments[:4], np.empty(M))
+
+
+def test_shuffle(benchmark, kernels):
+    benchmark(kernels.stochastic.shuffle, np.arange(50_000), 0)
+
+
+def test_classifier(benchmark, data, backend):
+    benchmark(SGDClassifier("log_loss", backend=backend, **FIVE_EPOCHS).fit, *data)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", SQUARED], ids=["built-in", "user"])
+def test_a_users_loss(benchmark, backend, loss):
+    X, y = made(M, 100, 30)
+    benchmark(SGDRegressor(loss, backend=backend, **FIVE_EPOCHS).fit(X, y).fit, X, y)
