@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.estimators.base import Estimator, classification_samples, linear_scores
+from fastsearch.estimators.dask_input import lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.linear_svc_machines import Machine, Machines
 from fastsearch.problems.certificate import Certificate, combine
@@ -152,11 +153,13 @@ class LinearSVC(ClassifierMixin, SparseCoefMixin, Estimator):
         self._conclude(combine([fit.certificate for fit in fits]))
         return self
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The scores X coef_' + intercept_; for two classes, only that of the second."""
         scores = linear_scores(self, X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
         scores = self.decision_function(X)

@@ -17,6 +17,7 @@ from fastsearch.problems.smooth.objective import Objective
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ParameterError
+from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers.hinge import assess_hinge, solve_hinge
 from fastsearch.solvers.newton import assess, minimise
 
@@ -49,6 +50,8 @@ class Machines:
         self.totals = totals * self.factors
         require_two_classes(self.totals)
         self.model, self.positives = model, range(len(classes) == 2, len(classes))
+        if samples.X.size > MIN_SHARED_WORK:
+            samples.context.team.limit_blas()
         self.center = None
         if model.penalty == "l2":
             samples, self.center = _prepared(samples, model.fit_intercept)

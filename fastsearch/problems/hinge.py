@@ -8,7 +8,7 @@ With slacks u = 1 - y (Xw + b), and sum a y = 0 if there is an intercept:
 P - D is a sum of nonnegative terms, one for each row and |w - X'(a y)|^2 / 2, so nothing cancels.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -31,6 +31,11 @@ class Pair(NamedTuple):
     slack: Array
     a: Array
     pull: Array  # X'(a y), which is w at the optimum.
+
+
+class Judged(NamedTuple):
+    pair: Pair
+    certificate: Certificate
 
 
 @dataclass(frozen=True)
@@ -84,33 +89,28 @@ class Hinge:
             room = a * (self.signs * excess > 0)
         return np.clip(a - excess / room.sum() * room * self.signs, 0, self.top)
 
-    def certificate(self, pair: Pair, tol: float) -> Certificate:
-        """It is a proof if the pair is feasible and fresh, and otherwise an estimate."""
+    def judged(self, pair: Pair, tol: float) -> Judged:
+        """The certificate is a proof if the pair is feasible and fresh, and else an estimate."""
         w, b, slack, a, pull = pair
         totals = self.X.context.kernels.hinge.totals
-        loss, gap, violation = totals(slack, a, self.costs, self.squared)
-        error = w - pull
-        # A row on the margin may pay its whole cost on the rounding error of its slack.
-        on_margin = 0 if self.squared else self.costs @ (np.abs(slack) < 1e-13)
-        return from_gap(
-            w @ w / 2 + loss,
-            error @ error / 2 + gap,
-            max(violation, np.abs(error).max()),
-            tol,
-            rounding=8 * EPSILON * (1 + abs(b)) * (on_margin + a.sum()),
-        )
+        loss, gap, violation, exposed = totals(slack, a, self.costs, self.squared)
+        error, rounding = w - pull, 8 * EPSILON * (1 + abs(b)) * exposed
+        violation = max(violation, error.max(), -error.min())
+        primal, gap = w @ w / 2 + loss, error @ error / 2 + gap
+        return Judged(pair, from_gap(primal, gap, violation, tol, rounding))
+
+    def confirmed(self, pair: Pair, tol: float) -> Judged:
+        """Running sums drift, so a pair that they call converged is computed afresh."""
+        estimate = self.judged(self.feasible(pair), tol)
+        if not estimate.certificate.converged:
+            return estimate
+        return self.judged(self.pair(pair.w, pair.b, pair.a), tol)
 
     def urgency(self, pair: Pair) -> Array:
         """The size of the dual's slope along each multiplier, negated where a bound stops it."""
         ascent = pair.slack - pair.a * self.damping if self.squared else pair.slack
         stopped = np.where(ascent > 0, pair.a == self.top, pair.a == 0)
         return np.copysign(ascent, 0.5 - stopped)
-
-    def thinned(self, stride: int) -> "Hinge":
-        """Every stride-th row, standing for its neighbours."""
-        rows = slice(None, None, stride)
-        X, signs = self.X.take_rows(rows), self.signs[rows].copy()
-        return replace(self, X=X, signs=signs, costs=self.costs[rows] * stride)
 
 
 class SquaredHinge(SmoothLoss):

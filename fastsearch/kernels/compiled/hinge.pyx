@@ -146,19 +146,39 @@ def totals(const double[::1] u, const double[::1] a, const double[::1] costs, bi
     cdef double loss[LANES]
     cdef double gap[LANES]
     cdef double worst[LANES]
+    cdef double exposed[LANES]
+    cdef double corner = 0 if squared else 1e-13
     cdef Terms t
     with nogil:
         for k in range(LANES):
-            loss[k] = gap[k] = worst[k] = 0
+            loss[k] = gap[k] = worst[k] = exposed[k] = 0
         for i from 0 <= i < m by LANES:
             for k in range(min(LANES, m - i)):
                 t = terms(u[i + k], a[i + k], costs[i + k], squared)
                 loss[k] += t.loss
                 gap[k] += t.gap
                 worst[k] = max(worst[k], t.violation)
+                exposed[k] += costs[i + k] if fabs(u[i + k]) < corner else a[i + k]
         for k in range(1, LANES):
+            exposed[0] += exposed[k]
             loss[0], gap[0], worst[0] = loss[0] + loss[k], gap[0] + gap[k], max(worst[0], worst[k])
-    return loss[0], gap[0], worst[0]
+    return loss[0], gap[0], worst[0], exposed[0]
+
+
+def respond(
+    const double[::1] u, const double[::1] anchors, const double[::1] rates, const double[::1] top,
+    const double[::1] signs, const double[::1] old, double[:, ::1] out,
+):
+    cdef Py_ssize_t i
+    with nogil:  # Four short loops, since the compiler cannot tell that the arrays are apart.
+        for i in range(u.shape[0]):
+            out[0, i] = anchors[i] + rates[i] * u[i]
+        for i in range(u.shape[0]):
+            out[1, i] = min(max(out[0, i], 0.0), top[i])
+        for i in range(u.shape[0]):
+            out[2, i] = (out[1, i] - old[i]) * signs[i]
+        for i in range(u.shape[0]):
+            out[3, i] = rates[i] * ((out[0, i] > 0) & (out[0, i] < top[i]))
 
 
 def slope(

@@ -84,10 +84,21 @@ def sweep(
     return gap
 
 
-def totals(u: Array, a: Array, costs: Array, squared: bool) -> tuple[float, float, float]:
-    """The loss, the rows' share of the gap, and the largest violation."""
+def totals(u: Array, a: Array, costs: Array, squared: bool) -> tuple[float, float, float, float]:
+    """The loss, the rows' share of the gap, the largest violation, and how fast that share can
+    move with the slacks' rounding error: a row on a hinge's corner may pay its whole cost."""
     loss, gap, _, violation = _terms(u, a, costs, squared)
-    return loss.sum(), gap.sum(), violation.max()
+    on_corner = (np.abs(u) < 1e-13) & (not squared)
+    return loss.sum(), gap.sum(), violation.max(), np.where(on_corner, costs, a).sum()
+
+
+def respond(
+    u: Array, anchors: Array, rates: Array, top: Array, signs: Array, old: Array, out: Array
+) -> None:
+    """The rows of `out` get z = anchors + rates u, a = clip(z, 0, top), (a - old) y, and da/du."""
+    z = anchors + rates * u
+    a = np.clip(z, 0, top)
+    out[:] = z, a, (a - old) * signs, rates * ((z > 0) & (z < top))
 
 
 def slope(z: Array, rates: Array, top: Array, q: Array, step: float) -> tuple[float, float]:

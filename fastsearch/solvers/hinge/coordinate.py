@@ -12,7 +12,7 @@ import numpy as np
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import SMALL
-from fastsearch.problems.hinge import Hinge, Pair
+from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.threads import MAX_CALL_WORK
 
@@ -31,19 +31,20 @@ def can_shuffle(X: Matrix) -> bool:
 
 
 def coordinate_steps(
-    problem: Hinge, start: Pair, tol: float, passes: float, seed: int
-) -> Iterator[Pair]:
+    problem: Hinge, start: Judged, tol: float, passes: float, seed: int
+) -> Iterator[Judged]:
     """Better and better pairs, until they have cost that many passes over X."""
-    ascent = _Ascent(problem, start, seed)
-    budget, pair = passes * len(start.a), start
+    ascent, (pair, certificate) = _Ascent(problem, start.pair, seed), start
+    budget = passes * len(pair.a)
     while ascent.visits < budget:
-        certificate = problem.certificate(pair, tol)
-        goal = max(certificate.gap / PROGRESS, 0.7 * tol * certificate.primal)
+        goal = max(certificate.gap / PROGRESS, tol * certificate.primal)
         ascent.urgency = problem.urgency(pair)
         while ascent.round() > goal and ascent.visits < budget and not problem.X.context.expired:
             pass
-        pair = ascent.pair()
-        yield problem.feasible(pair)
+        pair, certificate = problem.judged(ascent.pair(), tol)
+        if certificate.converged:  # Only X'(a y) is a running sum.
+            pair, certificate = problem.judged(pair._replace(pull=problem.pull(pair.a)), tol)
+        yield Judged(pair, certificate)
 
 
 class _Ascent:
@@ -68,7 +69,7 @@ class _Ascent:
 
     def pair(self) -> Pair:
         w, b = self.w[:-1].copy(), self.w[-1]
-        return Pair(w, b, 1 - self.problem.margins(w, b), self.a.copy(), w)
+        return self.problem.feasible(Pair(w, b, 1 - self.problem.margins(w, b), self.a.copy(), w))
 
     def _sweep(self, rows: Array, repeats: int) -> float:
         p, gap = self.problem, 0.0

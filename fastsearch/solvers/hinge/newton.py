@@ -13,75 +13,87 @@ from scipy.linalg.lapack import dposv
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
-from fastsearch.problems.hinge import Hinge, Pair
+from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import solve_cg
 
 NARROWING = 4
-NARROWEST = 1e-15
+STAGES = 30
 MOST_FACTORED = 1500  # Columns up to which a Cholesky factor beats conjugate gradient.
 
 
-def newton_steps(problem: Hinge, start: Pair, tol: float) -> Iterator[Pair]:
+def newton_steps(problem: Hinge, start: Pair, tol: float, width: float = 1.0) -> Iterator[Judged]:
     """Better and better pairs, until rounding error takes over."""
-    pair, anchors = start, start.a if start.a.any() else problem.costs / 2
-    width = 1.0 if start.w.any() else 4.0  # At w = 0 the band must hold the slack 1.
     if problem.squared:  # It is round already.
-        anchors, width = np.zeros_like(anchors), 0.5
-    while width > NARROWEST:
-        band = _Band(problem, anchors, problem.costs / width)
-        pair, settled = band.at(pair), False
-        while not settled:
-            pair, decrease = band.step(pair)
-            yield problem.feasible(pair)
-            settled = band.settled(pair, decrease, tol)
-        if problem.squared:
-            return
-        anchors, width = pair.a, width / NARROWING
+        yield from _Band(problem, np.zeros_like(start.a), 0.5, start).minimise(tol)
+        return
+    anchors = start.a if start.a.any() else problem.costs / 2
+    width = width if start.w.any() else 4.0  # At w = 0 the band must hold the slack 1.
+    band, before = _Band(problem, anchors, width, start), np.inf
+    for _ in range(STAGES):
+        yield from band.minimise(tol)
+        # Moving the anchors may be doing well enough alone, and a wide band is kinder to Newton.
+        width /= 1 if band.gap < before / 30 else NARROWING
+        before, guess = band.gap, band.curvature > 0
+        band = _Band(problem, band.pair.a, width, band.pair)
+        band.step(guess)
 
 
 class _Band:
-    """The objective of one stage."""
+    """One stage's objective, and the current point with the multipliers that it calls for."""
 
-    def __init__(self, problem: Hinge, anchors: Array, rates: Array) -> None:
-        self.problem, self.anchors, self.rates = problem, anchors, rates
-        self.kernels = problem.X.context.kernels.hinge
+    def __init__(self, problem: Hinge, anchors: Array, width: float, pair: Pair) -> None:
+        self.problem, self.anchors, self.rates = problem, anchors, problem.costs / width
+        self.kernels, self.gap = problem.X.context.kernels.hinge, np.inf
+        self._move(pair)
 
-    def at(self, pair: Pair) -> Pair:
-        """The pair with the multipliers that its slacks call for."""
-        self.z = self.anchors + self.rates * pair.slack
-        a = np.minimum(np.maximum(self.z, 0), self.problem.top)
-        return pair._replace(a=a, pull=pair.pull + self.problem.pull(a - pair.a))
-
-    def step(self, pair: Pair) -> tuple[Pair, float]:
-        """The next pair, and about twice what the objective fell by."""
+    def minimise(self, tol: float) -> Iterator[Judged]:
+        """Step until it is the band's width that keeps the gap above tol."""
         p = self.problem
-        gw, gb = pair.w - pair.pull, -(pair.a @ p.signs) * p.fit_intercept
-        dw, db = self._direction(gw, gb)
-        descent, q = -(gw @ dw + gb * db), p.margins(dw, db)
+        while True:
+            promised, gained = self.step()
+            yield (judged := p.confirmed(self.pair, tol))
+            w, _, slack, a, pull = self.pair
+            primal, error = judged.certificate.primal, (w - pull) @ (w - pull) / 2
+            self.gap = self.kernels.totals(slack, a, p.costs, p.squared)[1]
+            if not gained > 1e-30 * primal:
+                return
+            if self.gap > 0.7 * tol * primal and min(promised, error) <= 0.3 * min(self.gap, w @ w):
+                return
+
+    def step(self, guess: Array | None = None) -> tuple[float, float]:
+        """Take a step. Returns the decrease promised and that gained, both to first order.
+
+        Moving the anchors throws many rows out of the band that the next step would bring back.
+        Given the `guess` of which rows belong inside, the step treats just those as curved.
+        """
+        p, (w, b, slack, a, pull) = self.problem, self.pair
+        gw, gb = w - pull, -(a @ p.signs) * p.fit_intercept
+        if guess is None:
+            dw, db = self._direction(self.curvature, gw, gb)
+        else:
+            change = np.where(guess, self.z, self.anchors) - a
+            guessed = gw - p.pull(change), gb - change @ p.signs
+            dw, db = self._direction(self.rates * guess, *guessed)
+        descent = -(gw @ dw + gb * db)
         if not 0 < descent < np.inf:
-            return pair, 0.0
+            return 0.0, 0.0
+        q = p.margins(dw, db)
         t = self._line_search(descent, dw @ dw, q)
-        moved = pair._replace(w=pair.w + t * dw, b=pair.b + t * db, slack=pair.slack - t * q)
-        return self.at(moved), t * descent
+        self._move(Pair(w + t * dw, b + t * db, slack - t * q, a, pull))
+        return descent, t * descent
 
-    def settled(self, pair: Pair, decrease: float, tol: float) -> bool:
-        """Whether the band's width, and not the distance from its minimum, holds the gap up."""
-        loss, gap, _ = self.kernels.totals(
-            pair.slack, pair.a, self.problem.costs, self.problem.squared
-        )
-        primal = pair.w @ pair.w / 2 + loss
-        return not decrease > (
-            gap * 0.3 if gap > 0.7 * tol * primal else 1e-3 * gap + 1e-28 * primal
-        )
+    def _move(self, pair: Pair) -> None:
+        p, out = self.problem, np.empty((4, len(pair.a)))
+        self.kernels.respond(pair.slack, self.anchors, self.rates, p.top, p.signs, pair.a, out)
+        self.z, a, change, self.curvature = out
+        self.pair = pair._replace(a=a, pull=pair.pull + p.X.rmatvec(change, p.center))
 
-    def _direction(self, gw: Array, gb: float) -> tuple[Array, float]:
+    def _direction(self, curvature: Array, gw: Array, gb: float) -> tuple[Array, float]:
         """Centring the band's rows on their own mean takes b out of Newton's equations."""
-        p = self.problem
-        curvature = self.rates * ((self.z > 0) & (self.z < p.top))
-        total = curvature.sum()
+        p, total = self.problem, curvature.sum()
         if total == 0:
-            return -gw, -gb / self.rates.max()
+            return -gw, -gb * p.fit_intercept / self.rates.max()
         if not p.fit_intercept:
             return -_solve(p.X, curvature, np.zeros(len(gw)), gw), 0.0
         shift = p.X.rmatvec(curvature, p.center) / total

@@ -1,0 +1,100 @@
+"""Two ways to read a tall X less often: start on a sample, and finish on the rows near the margin.
+
+A row far outside the margin costs nothing, and the costs of those far inside are linear in w, so
+each class's can be merged into their mean. What remains is a small SVM whose multipliers are
+feasible in the whole one, and whose answer is the same unless a far row has crossed the margin.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from fastsearch.data.dense import DenseMatrix
+from fastsearch.problems.hinge import Hinge, Judged, Pair
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers.hinge.newton import newton_steps
+
+SAMPLE_ROWS_PER_COLUMN = 60
+NEAR_SHARE = 16  # One row in this many is copied, so the copy stays a small part of X.
+
+
+def sampled_start(problem: Hinge, start: Pair) -> Pair:
+    """A rough solution on every so many rows, if there are plenty."""
+    m, n = problem.X.shape
+    stride = m // (SAMPLE_ROWS_PER_COLUMN * n + 1000) | 1
+    if stride < 5:
+        return start
+    rows = slice(None, None, stride)
+    X, signs, costs = problem.X.take_rows(rows), problem.signs[rows], problem.costs[rows]
+    sample = replace(problem, X=X, signs=signs.copy(), costs=costs * stride)
+    pair = _solve(sample, sample.pair(start.w, start.b, 0 * costs), 0.05, 1.0, 4)
+    return problem.pair(pair.w, pair.b, start.a)
+
+
+def with_shortcuts(
+    problem: Hinge, pair: Pair, steps: Iterator[Judged], tol: float
+) -> Iterator[Judged]:
+    """The `steps` from `pair` and, once they move the slacks little, attempts on the near rows."""
+    (m, n), due = problem.X.shape, 0
+    if problem.squared or not isinstance(problem.X, DenseMatrix) or m < NEAR_SHARE * (8 * n + 500):
+        due = -1
+    for count, step in enumerate(steps):
+        yield step
+        if 0 <= due <= count:
+            before, pair = pair, step.pair
+            if np.std((pair.slack - before.slack)[::NEAR_SHARE]) < 3 * _radius(problem, pair):
+                yield from _near_steps(problem, step, tol)
+                due = 2 * count + 2
+
+
+def _near_steps(problem: Hinge, step: Judged, tol: float) -> Iterator[Judged]:
+    """For as long as each solution on the near rows halves the whole problem's gap."""
+    gap = np.inf
+    while step.certificate.gap < gap / 2:
+        gap = step.certificate.gap
+        step = problem.judged(_solve_near(problem, step.pair, tol), tol)
+        yield step
+
+
+def _radius(problem: Hinge, pair: Pair) -> float:
+    """The distance from the margin that takes in the share of near rows."""
+    distances = np.abs(pair.slack[::7])
+    return float(np.partition(distances, k := len(distances) // NEAR_SHARE)[k])
+
+
+def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
+    radius, center = _radius(problem, pair), 0.0 if problem.center is None else problem.center
+    near = np.flatnonzero(np.abs(pair.slack) < radius)[: len(pair.slack) // 10]
+    inside = problem.costs * (pair.slack > 0)
+    inside[near] = 0
+    groups = [inside * (problem.signs == sign) for sign in (-1, 1)]
+    totals = np.array([group.sum() for group in groups])
+    means = [problem.X.rmatvec(g / (g.sum() or 1), problem.center) + center for g in groups]
+    small = replace(
+        problem,
+        X=DenseMatrix(_stacked(problem.X.array, near, means), problem.X.context),
+        signs=np.append(problem.signs[near], [-1.0, 1.0]),
+        costs=np.append(problem.costs[near], totals),
+    )
+    start = small.pair(pair.w, pair.b, np.append(pair.a[near], totals))
+    w, b, _, found, _ = _solve(small, start, tol / 2, radius or 1.0, 200)
+    shares = found[-2:] / np.where(totals > 0, totals, 1)
+    a = groups[0] * shares[0] + groups[1] * shares[1]
+    a[near] = found[:-2]
+    return problem.pair(w, b, a)
+
+
+def _stacked(X: Array, rows: Array, more: list[Array]) -> Array:
+    """X[rows] with `more` below it, in float64 and with no second copy."""
+    A = X[np.append(rows, [0] * len(more))].astype(np.float64, copy=False)
+    A[len(rows) :] = more
+    return A
+
+
+def _solve(problem: Hinge, start: Pair, tol: float, width: float, limit: int) -> Pair:
+    for step in islice(newton_steps(problem, start, tol, width), limit):
+        if step.certificate.converged or problem.X.context.expired:
+            break
+    return step.pair
