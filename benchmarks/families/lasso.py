@@ -105,6 +105,21 @@ def glmnet_path(p: Problem, tol: float) -> np.ndarray:
     return glmnet_model(p, p.alphas, tol, intercept=False).coef_path_
 
 
+def cross_validated(kind: type, p: Problem, tol: float) -> tuple[np.ndarray, Linear]:
+    model = kind(alphas=p.alphas, cv=5, tol=tol, max_iter=MANY, n_jobs=2).fit(p.X, p.y)
+    return model.alpha_, linear(model)
+
+
+def sklearn_cv(p: Problem, tol: float) -> tuple[np.ndarray, Linear]:
+    from sklearn.linear_model import LassoCV
+
+    return cross_validated(LassoCV, p, tol)
+
+
+def chosen_objective(p: Problem, answer: tuple[np.ndarray, Linear]) -> float:
+    return objective(p.replace(alpha=answer[0]), answer[1])
+
+
 def peer(library: str, solve: Callable, first: int = 1) -> Contender:
     return Contender(library, solve, decades(first, 14), by_columns)
 
@@ -169,5 +184,20 @@ WORKLOADS = [
         lambda seed: path(leukemia(), 100),
         peers=[GLMNET_PATH, ADELIE_PATH, *OTHER_PATHS],
         target=6,
+    ),
+    Workload(
+        "lasso-cv",
+        "LassoCV with 5 folds on path-wide's data",
+        lambda seed: path(made(500, 10_000, 100, seed=seed), 100),
+        ours=Contender(
+            OURS,
+            lambda p, tol: cross_validated(fastsearch.LassoCV, p, tol),
+            decades(4, 9),
+            by_columns,
+        ),
+        peers=[peer("scikit-learn", sklearn_cv, 4)],
+        judge=chosen_objective,
+        target=10,
+        patience=60,
     ),
 ]

@@ -40,11 +40,17 @@ def pack(
 
 
 def streamed_gram(
-    X: "DenseMatrix", weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike
+    X: "DenseMatrix",
+    weights: Array,
+    columns: Array,
+    center: Array,
+    scale: Array,
+    dtype: DTypeLike,
+    constant: float = 0.0,
 ) -> Array:
-    """`Matrix.gram`, packing one cache-sized tile of rows at a time."""
-    kernels, k, panels = X.context.kernels.gram, len(columns), panel_count(len(columns))
-    rows = np.flatnonzero(weights)
+    """`Matrix.gram`, by cache-sized tiles of rows. A nonzero `constant` is a last column."""
+    kernels, k = X.context.kernels.gram, len(columns) + bool(constant)
+    rows, panels = np.flatnonzero(weights), panel_count(k)
     depth = max(TILE_BYTES // (max(panels, 1) * WIDTH * np.dtype(dtype).itemsize) // 128, 2) * 128
 
     def partial(block: slice) -> Array:
@@ -52,7 +58,10 @@ def streamed_gram(
         P = aligned_zeros((panels, min(depth, block.stop - block.start), WIDTH), dtype)
         for start in range(block.start, block.stop, depth):
             tile = rows[start : min(start + depth, block.stop)]
-            pack(X, tile, columns, np.sqrt(weights[tile]), center, scale, P[:, : len(tile)])
+            roots = np.sqrt(weights[tile])
+            pack(X, tile, columns, roots, center, scale, P[:, : len(tile)])
+            if constant:
+                P[-1, : len(tile), (k - 1) % WIDTH] = constant * roots
             kernels.multiply(P[:, : len(tile)], 0, k, H)
         return H
 

@@ -1,9 +1,9 @@
 """A user's X, y and sample weights, checked and wrapped for the solvers."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,12 +17,51 @@ R = TypeVar("R")
 SMALL = 1 << 20  # Up to this many entries, converting X once beats converting it in every pass.
 
 
+class Parts(Protocol):
+    """Rows in one part or in many. A solver that asks no more of them also runs on Dask.
+
+    A task takes the `Samples` of one part, and must not change them. Its results combine with +.
+    """
+
+    is_remote: ClassVar[bool]  # Whether each total is a round of messages, so that few are wanted.
+
+    @property
+    def context(self) -> Context: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        """The shape of one row's y."""
+
+    def total(self, task: Callable[..., R], *args: Any) -> R:
+        """The sum of task(part, *args) over the parts."""
+
+    def totals(self, task: Callable[["Samples"], R], row_sets: Sequence[Array]) -> list[R]:
+        """`on_rows(rows).total(task)` for each set of rows."""
+
+    def transform(self, task: Callable[..., "Samples"], *args: Any) -> "Parts":
+        """Each part replaced by task(part, *args), which keeps the shapes of its X and y."""
+
+    def on_rows(self, rows: Array) -> "Parts":
+        """Only those rows, such as a fold. The others get weight 0, so nothing is copied."""
+
+    def on_columns(self, columns: Array) -> "Parts":
+        """A copy of those columns of X."""
+
+    def on_targets(self, which: list[int] | int) -> "Parts":
+        """Those columns of y."""
+
+    def every(self, stride: int) -> "Parts":
+        """One row in `stride`, weighted to stand for them all."""
+
+
 @dataclass(frozen=True)
 class Samples:
-    """Rows of X with their targets and weights.
+    """Rows of X with their targets and weights: `Parts` with one part, in this process."""
 
-    A solver that reaches the rows only through `total` also runs on rows spread over machines.
-    """
+    is_remote: ClassVar[bool] = False
 
     X: Matrix
     y: Array
@@ -36,18 +75,51 @@ class Samples:
     def shape(self) -> tuple[int, int]:
         return self.X.shape
 
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.y.shape[1:]
+
     def total(self, task: Callable[..., R], *args: Any) -> R:
-        """The sum of task(part, *args) over the parts of the rows. In memory there is one part."""
         return task(self, *args)
 
+    def totals(self, task: Callable[["Samples"], R], row_sets: Sequence[Array]) -> list[R]:
+        return [task(self.on_rows(rows)) for rows in row_sets]
+
     def transform(self, task: Callable[..., "Samples"], *args: Any) -> "Samples":
-        """These samples with each part replaced by task(part, *args), such as with new weights."""
         return task(self, *args)
 
     def on_rows(self, rows: Array) -> "Samples":
-        """Only those rows, such as a fold. The others get weight 0, so nothing is copied."""
-        counts = np.bincount(np.arange(len(self.y))[rows], minlength=len(self.y))
-        return Samples(self.X, self.y, self.weights * counts)
+        return Samples(self.X, self.y, self.weights * row_counts(rows, len(self.y)))
+
+    def on_columns(self, columns: Array) -> "Samples":
+        return Samples(self.X.take_columns(columns), self.y, self.weights)
+
+    def on_targets(self, which: list[int] | int) -> "Samples":
+        return replace(self, y=np.ascontiguousarray(self.y[:, which]))
+
+    def every(self, stride: int) -> "Samples":
+        rows, A = np.arange(0, self.shape[0], stride), self.X.array
+        in_place = isinstance(A, np.ndarray) and A.flags.c_contiguous
+        X = self.X.take_rows(slice(None, None, stride) if in_place else rows)
+        return Samples(X, self.y[rows], self.weights[rows] * stride)
+
+
+def row_counts(rows: Array, m: int) -> Array:
+    """How often each of m rows occurs among those indices, or in that mask."""
+    return np.bincount(np.arange(m)[rows], minlength=m)
+
+
+def weight(part: Samples) -> float:
+    return part.weights.sum()
+
+
+def with_real_targets(part: Samples) -> Samples:
+    return replace(part, y=as_targets(part.y, part.shape[0]))
+
+
+def is_dask(values: Any) -> bool:
+    """Whoever holds a Dask object has loaded Dask, so this never needs to."""
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(values)
 
 
 def as_matrix(X: Any, context: Context) -> Matrix:

@@ -79,21 +79,27 @@ class SparseMatrix(Matrix):
         return list(map(slice, starts, [*starts[1:], len(indptr) - 1]))
 
     def _dots(self, v: Array, square: bool = False) -> Array:
-        if v.ndim > 1:
-            return (self.array if self.by_rows else self.array.T) @ v
-        v, out = np.ascontiguousarray(v, np.float64), np.empty(len(self.array.indptr) - 1)
-        dots = self._kernels.line_dots
-        self.context.team.map(lambda at: dots(*self.lines(at), v, out[at], square), self.blocks())
+        v = np.ascontiguousarray(v, np.float64)
+        out = np.zeros((len(self.array.indptr) - 1, *v.shape[1:]))
+
+        def task(at: slice) -> None:
+            if v.ndim == 1:
+                self._kernels.line_dots(*self.lines(at), v, out[at], square)
+            else:
+                self._kernels.block_dots(*self.lines(at), v, out[at])
+
+        self.context.team.map(task, self.blocks())
         return out
 
     def _sum(self, u: Array, square: bool = False) -> Array:
-        if u.ndim > 1:
-            return (self.array.T if self.by_rows else self.array) @ u
         u = np.ascontiguousarray(u, np.float64)
 
         def partial(at: slice) -> Array:
-            out = np.zeros(self.shape[self.by_rows])
-            self._kernels.line_sum(*self.lines(at), u[at], out, square)
+            out = np.zeros((self.shape[self.by_rows], *u.shape[1:]))
+            if u.ndim == 1:
+                self._kernels.line_sum(*self.lines(at), u[at], out, square)
+            else:
+                self._kernels.block_sum(*self.lines(at), u[at], out)
             return out
 
         return self.context.team.total(partial, self.blocks())

@@ -1,18 +1,19 @@
 """`ElasticNet` and `Lasso`."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from fastsearch.data.samples import Samples
-from fastsearch.estimators.base import Estimator, linear_scores, regression_samples
+from fastsearch.data.samples import Parts
+from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso_path import RULES, enet_path, starting_point
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime
+from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.runtime.rules import BOOLEAN, one_of
@@ -137,14 +138,15 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, Estimator):
         """Fit each column of y separately. The input is checked whatever `check_input` says."""
         with self._fitting() as context:
             self._check_solver()
-            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             targets, history = each_target(samples), History(context)
             starts = self._starts(len(targets), samples.shape[1])
             fits = [self._solve(t, w, history) for t, w in zip(targets, starts, strict=True)]
-            store(self, fits, history, several=samples.y.ndim > 1)
+            store(self, fits, history, several=bool(samples.target_shape))
         self._conclude(combine([solution.certificate for solution, _ in fits]))
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """X coef_' + intercept_."""
         return linear_scores(self, X)
@@ -164,8 +166,8 @@ class ElasticNet(MultiOutputMixin, RegressorMixin, Estimator):
             return starting_point(np.atleast_2d(self.coef_), (count, n))
         return [None] * count
 
-    def _solve(self, samples: Samples, start: Array | None, history: History) -> "Fit":
-        loss = LeastSquares(samples, self.fit_intercept)
+    def _solve(self, samples: Parts, start: Array | None, history: History) -> "Fit":
+        loss = row_loss(samples, self.fit_intercept)
         problem = model_of(self, self.l1_ratio).problem(loss)
         alpha, limits = float(self.alpha), (self.tol, self.max_iter, start, history)
         if self.solver == "subgradient":
@@ -237,14 +239,10 @@ def model_of(estimator: Any, l1_ratio: float) -> Model:
     return Model(l1_ratio, estimator.positive, *extras)
 
 
-def each_target(samples: Samples) -> list[Samples]:
-    if samples.y.ndim == 1:
+def each_target(samples: Parts) -> list[Parts]:
+    if not samples.target_shape:
         return [samples]
-    return [samples.transform(_target, k) for k in range(samples.y.shape[1])]
-
-
-def _target(part: Samples, k: int) -> Samples:
-    return replace(part, y=np.ascontiguousarray(part.y[:, k]))
+    return [samples.on_targets(k) for k in range(samples.target_shape[0])]
 
 
 def store(estimator: Any, fits: list[Fit], history: History, several: bool = False) -> None:
@@ -266,7 +264,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     settings = model_of(model, getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)))
     coef, parts = np.atleast_2d(model.coef_).astype(float), []
     with Context(getattr(model, "backend", "auto"), None) as context:
-        targets = each_target(regression_samples(model, X, y, sample_weight, context))
+        targets = each_target(regression_parts(model, X, y, sample_weight, context))
         if len(targets) != len(coef):
             raise ValueError(f"y has {len(targets)} targets, but the model has {len(coef)}.")
         for target, w, b in zip(targets, coef, np.resize(model.intercept_, len(coef)), strict=True):

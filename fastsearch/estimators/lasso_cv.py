@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.model_selection import check_cv
 
-from fastsearch.data.samples import Samples
-from fastsearch.estimators.base import Estimator, linear_scores, regression_samples
+from fastsearch.data.samples import Parts
+from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts, split_input
 from fastsearch.estimators.lasso import model_of, store
 from fastsearch.estimators.lasso_path import RULES, enet_path, lasso_path
 from fastsearch.problems.certificate import Certificate, combine, warn_unless_converged
-from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ARRAY, FRACTION, one_of
@@ -69,7 +70,7 @@ class _CrossValidated(RegressorMixin, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha and fit. `groups` goes to a splitter that needs it."""
         with self._fitting() as context:
-            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             models = [model_of(self, ratio) for ratio in self._l1_ratios()]
             folds = Folds(samples, self._split(X, samples, groups), self.fit_intercept)
             grids = [model.alphas(folds.whole, self.alphas, self.eps) for model in models]
@@ -82,6 +83,7 @@ class _CrossValidated(RegressorMixin, Estimator):
         self._conclude(certificate)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """X coef_ + intercept_."""
         return linear_scores(self, X)
@@ -92,9 +94,9 @@ class _CrossValidated(RegressorMixin, Estimator):
     def _record_ratio(self, l1_ratio: float) -> None:
         """Only the elastic net has a ratio to report."""
 
-    def _split(self, X: Any, samples: Samples, groups: Any) -> list[tuple[Array, Array]]:
-        extra = {} if groups is None else {"groups": groups}
-        folds = list(check_cv(self.cv).split(X, samples.y, **extra))
+    def _split(self, X: Any, samples: Parts, groups: Any) -> list[tuple[Array, Array]]:
+        extra = {} if groups is None else {"groups": np.asarray(groups)}
+        folds = list(check_cv(self.cv).split(*split_input(X, samples, self.cv), **extra))
         if not folds:
             raise ValueError("cv gave no folds; a generator of them can be used only once.")
         return folds
@@ -109,8 +111,8 @@ class _CrossValidated(RegressorMixin, Estimator):
         self.alpha_ = self.alpha_min_ if self.rule == "min" else self.alpha_1se_
         return r, best if self.rule == "min" else sparser
 
-    def _refit(self, samples: Samples, model: Model, near: Solution) -> Certificate:
-        loss, history = LeastSquares(samples, self.fit_intercept), History(samples.context)
+    def _refit(self, samples: Parts, model: Model, near: Solution) -> Certificate:
+        loss, history = row_loss(samples, self.fit_intercept), History(samples.context)
         start, alphas = coefficient_matrix([near], samples.shape[1])[:, 0], np.array([near.alpha])
         (solution,) = solve_path(
             model.problem(loss), alphas, self.tol, self.max_iter, start, history

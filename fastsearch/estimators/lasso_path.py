@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import Samples, as_matrix, as_targets, as_weights
+from fastsearch.data.samples import (
+    Parts,
+    Samples,
+    as_matrix,
+    as_targets,
+    as_weights,
+    is_dask,
+    with_real_targets,
+)
 from fastsearch.problems.certificate import combine, warn_unless_converged
 from fastsearch.problems.summary import path_loss
 from fastsearch.runtime import rules
@@ -67,7 +75,7 @@ def enet_path(
 
     Parameters
     ----------
-    X : array or sparse matrix of shape (m, n)
+    X : array, sparse matrix, or Dask array or data frame, of shape (m, n)
     y : array of shape (m,)
     alphas : int or array, optional
         The alphas, or how many to space geometrically from the least at which w = 0 down to `eps`
@@ -118,12 +126,20 @@ def starting_point(coef: Any, shape: tuple[int, ...]) -> Array | None:
     return start
 
 
-def _samples(X: Any, y: Any, sample_weight: Any, context: Context) -> Samples:
-    matrix = as_matrix(X, context)
-    y = as_targets(y, matrix.shape[0])
-    if y.ndim > 1:
+def _samples(X: Any, y: Any, sample_weight: Any, context: Context) -> Parts:
+    samples: Parts
+    if is_dask(X):
+        from fastsearch.data.distributed import read
+
+        samples = read(X, y, sample_weight, context).transform(with_real_targets)
+    else:
+        matrix = as_matrix(X, context)
+        m = matrix.shape[0]
+        samples = Samples(matrix, as_targets(y, m), as_weights(sample_weight, m))
+    if samples.target_shape:
+        shape = samples.shape[0], *samples.target_shape
         raise ValueError(
-            f"y has shape {y.shape}, but a path takes one target. For a 2-D y scikit-learn solves "
+            f"y has shape {shape}, but a path takes one target. For a 2-D y scikit-learn solves "
             "the multi-task Lasso, which is another model; fit one column at a time."
         )
-    return Samples(matrix, y, as_weights(sample_weight, len(y)))
+    return samples

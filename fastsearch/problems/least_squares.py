@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix, Moments
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -20,7 +20,7 @@ from fastsearch.runtime.context import Context
 class SquaredLoss(ABC):
     """The loss as a function of z. Gradients g are negated: g = Z' (s r) for the residual r."""
 
-    samples: Samples | None = None  # The rows, unless only a summary of them is kept.
+    samples: Parts | None = None  # The rows, unless only a summary of them is kept.
 
     def __init__(
         self, moments: Moments, y_mean: float, y_variance: float, intercept: bool, context: Context
@@ -62,15 +62,15 @@ class LeastSquares(SquaredLoss):
     `samples` has the normalised weights and the centred y; `weight` is the weights' first sum.
     """
 
-    samples: Samples
+    samples: Parts
 
-    def __init__(self, samples: Samples, intercept: bool) -> None:
+    def __init__(self, samples: Parts, intercept: bool) -> None:
         target = samples.total(target_moments)
         self.weight, y_mean = target.weight, float(target.mean[0])
-        samples = samples.transform(_normalised, self.weight, y_mean)
+        samples = samples.transform(normalised, self.weight, y_mean)
         self.moments, y_variance = samples.total(_moments)
         super().__init__(self.moments, y_mean, y_variance, intercept, samples.context)
-        self.samples = samples if intercept else samples.transform(_normalised, 1.0, -y_mean)
+        self.samples = samples if intercept else samples.transform(normalised, 1.0, -y_mean)
 
     def _evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
         squares, G = self.samples.total(
@@ -91,7 +91,7 @@ def target_moments(part: Samples) -> Moments:
     return DenseMatrix(part.y[:, None], part.context).moments(part.weights)
 
 
-def _normalised(part: Samples, weight: float, y_center: float) -> Samples:
+def normalised(part: Samples, weight: float, y_center: float) -> Samples:
     return replace(part, y=part.y - y_center, weights=part.weights / weight)
 
 

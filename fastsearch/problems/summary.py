@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastsearch.data.matrix import Moments
-from fastsearch.data.samples import Samples
-from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, target_moments
+from fastsearch.data.samples import Parts, Samples
+from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, normalised, target_moments
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -27,6 +27,12 @@ class Summary:
         between = self.x.weight / (x.weight or 1) * other.x.weight * np.outer(step, step)
         return Summary(x, self.y + other.y, self.scatter + other.scatter + between)
 
+    def statistics(self) -> tuple[Moments, float, float]:
+        """What a `SquaredLoss` starts from."""
+        x, y = self.x, self.y
+        moments = Moments(1.0, x.mean, x.squares / x.weight, x.cross / x.weight, 0.0)
+        return moments, y.mean[0], y.squares[0] / y.weight
+
     def squared_errors(self, W: Array, b: Array) -> tuple[Array, float]:
         """Each model's weighted sum of squared errors, and the sum of the weights."""
         spread = self.y.squares + ((self.scatter @ W - 2 * self.x.cross[:, None]) * W).sum(axis=0)
@@ -41,26 +47,31 @@ def summarise(part: Samples) -> Summary:
     return Summary(replace(x, target=y.weight * y.mean[0]), y, scatter)
 
 
-def is_tall(samples: Samples) -> bool:
+def is_tall(samples: Parts) -> bool:
     """Whether one Gram matrix costs less than the passes over X that a path would make."""
     m, n = samples.shape
     return n <= min(m, MAX_COLUMNS)
 
 
-def path_loss(samples: Samples, intercept: bool) -> SquaredLoss:
+def path_loss(samples: Parts, intercept: bool) -> SquaredLoss:
     """The quicker form of the loss for a path."""
     if is_tall(samples):
         return SummarisedLoss(samples.total(summarise), intercept, samples.context)
     return LeastSquares(samples, intercept)
 
 
+def row_loss(samples: Parts, intercept: bool) -> LeastSquares:
+    """The quicker form of the loss whose values and gradients come from the rows themselves."""
+    kind = SummarisedRows if samples.is_remote and is_tall(samples) else LeastSquares
+    return kind(samples, intercept)
+
+
 class SummarisedLoss(SquaredLoss):
     """The loss in float64 without the rows: g = g(0) - H z."""
 
     def __init__(self, summary: Summary, intercept: bool, context: Context) -> None:
-        x, y = summary.x, summary.y
-        moments = Moments(1.0, x.mean, x.squares / x.weight, x.cross / x.weight, 0.0)
-        super().__init__(moments, y.mean[0], y.squares[0] / y.weight, intercept, context)
+        super().__init__(*summary.statistics(), intercept, context)
+        x = summary.x
         offset = (x.mean - self.center) * self.scale
         self._H = summary.scatter / x.weight * self.scale * self.scale[:, None]
         self._H += np.outer(offset, offset)
@@ -72,3 +83,19 @@ class SummarisedLoss(SquaredLoss):
 
     def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
         return self._H[columns].take(columns, axis=1).astype(dtype, copy=False)
+
+
+class SummarisedRows(LeastSquares):
+    """For rows on other machines: one round brings the moments and every Gram matrix."""
+
+    def __init__(self, samples: Parts, intercept: bool) -> None:
+        summary = samples.total(summarise)
+        SquaredLoss.__init__(self, *summary.statistics(), intercept, samples.context)
+        self.weight, self._summarised = (
+            summary.x.weight,
+            SummarisedLoss(summary, intercept, self.context),
+        )
+        self.samples = samples.transform(normalised, self.weight, self.y_center)
+
+    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
+        return self._summarised.gram(columns, dtype)

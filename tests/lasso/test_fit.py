@@ -247,3 +247,11 @@ def test_a_path_loads_neither_scikit_learn_nor_numba():
         "print({'sklearn', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_nearly_dependent_columns_survive_a_float32_hessian():
+    r = np.random.default_rng(0)
+    X = r.random((900, 1)) ** (np.arange(170) % 8 + 1) * (1 + 1e-3 * r.normal(size=(900, 170)))
+    y = X[:, :5].sum(axis=1) + r.normal(size=900)
+    model = Lasso(1e-6).fit(X, y)
+    assert kkt_residual(X, y, model.coef_, model.intercept_, 1e-6) < 1e-9

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
-from .simd cimport F64_LANES, axpy, dot64, f64v, index, real
+from .simd cimport F64_LANES, axpy, dot64, f64v, index, real, scalar_index
 from .tile cimport STRIP, add_tile
 
 include "cholesky.pxi"
@@ -274,10 +274,10 @@ def sweep_columns(
             total[0] = total[1] = total[2] = total[3] = 0
             while p + 4 <= stop:
                 for k in range(4):
-                    total[k] += data[p + k] * u[indices[p + k]]
+                    total[k] += data[p + k] * u[scalar_index(indices[p + k])]
                 p += 4
             for p in range(p, stop):
-                total[0] += data[p] * u[indices[p]]
+                total[0] += data[p] * u[scalar_index(indices[p])]
             x = g[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
             x = minimiser(curvature[j] * w[j] + x, curvature[j] + l2[j], l1[j], positive)
             violation = fabs(x - w[j]) * (curvature[j] + l2[j])

@@ -10,7 +10,7 @@ from operator import add
 
 import numpy as np
 
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, weight
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, squared_errors
 from fastsearch.problems.summary import SummarisedLoss, Summary, is_tall, summarise
 from fastsearch.runtime.arrays import Array
@@ -36,19 +36,19 @@ class Scored:
 class Folds:
     """`whole` is the loss on all the rows."""
 
-    def __init__(self, samples: Samples, folds: list[Fold], intercept: bool) -> None:
+    def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:
         self._samples, self._folds, self._intercept = samples, folds, intercept
-        for k, fold in enumerate(folds):
-            for name, rows in zip(("training", "test"), fold, strict=True):
-                if not samples.on_rows(rows).total(_weight):
-                    raise ValueError(f"Fold {k} has no {name} row of positive sample_weight.")
+        weights = samples.totals(weight, [rows for train, test in folds for rows in (train, test)])
+        for k, side in np.argwhere(np.reshape(weights, (-1, 2)) == 0):
+            name = ("training", "test")[side]
+            raise ValueError(f"Fold {k} has no {name} row of positive sample_weight.")
         self._parts: list[Summary] = []
         if (
             is_tall(samples)
             and len(folds) <= MAX_SHARED_FOLDS
             and _partition(folds, samples.shape[0])
         ):
-            self._parts = [samples.on_rows(test).total(summarise) for _, test in folds]
+            self._parts = samples.totals(summarise, [test for _, test in folds])
         self.whole = self._merged(self._parts) if self._parts else LeastSquares(samples, intercept)
 
     def score(
@@ -89,10 +89,6 @@ class Folds:
             used = np.flatnonzero(W.any(axis=1))
             errors.append(np.divide(*test.total(squared_errors, used, W[used], loss.intercept(W))))
         return np.concatenate(errors)
-
-
-def _weight(part: Samples) -> float:
-    return part.weights.sum()
 
 
 def _partition(folds: list[Fold], m: int) -> bool:

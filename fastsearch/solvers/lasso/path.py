@@ -79,10 +79,9 @@ class _Window:
 
     def run(self, history: History | None) -> list[Solution]:
         while True:
-            columns, alphas = self.working.columns, np.array([s.alpha for s in self.open])
-            L, G = self.problem.loss.evaluate(columns, self.Z)
-            found = self.problem.assess(alphas, columns, self.Z, L, G)
-            found.excess[columns] = -inf
+            found, G = self._assess()
+            if self._retreat(found):
+                found, G = self._assess()
             pending = self._review(found, complete=found.excess.max() <= 0)
             if history is not None:
                 history.record(found.primal[0], found.gap[0])
@@ -92,6 +91,23 @@ class _Window:
                 return self.solutions
             self._admit(found.excess)
             self._improve(pending, G[self.working.columns].T.copy(), found)
+
+    def _assess(self) -> tuple[Assessment, Array]:
+        columns, alphas = self.working.columns, np.array([s.alpha for s in self.open])
+        with np.errstate(over="ignore", invalid="ignore"):
+            L, G = self.problem.loss.evaluate(columns, self.Z)
+            found = self.problem.assess(alphas, columns, self.Z, L, G)
+        found.excess[columns] = -inf
+        return found, G
+
+    def _retreat(self, found: Assessment) -> bool:
+        """Restart from 0 any point that is far worse than 0. Rounding can leave a float32 Hessian
+        of nearly dependent columns indefinite, and then its minimiser runs away."""
+        lost = ~(found.primal <= 2 * self.problem.loss.null_loss)
+        if lost.any():
+            self.Z[lost] = 0
+            self.working.sharpen()
+        return bool(lost.any())
 
     def _review(self, found: Assessment, complete: bool) -> list[int]:
         """Keep each alpha's best point, and return the places of those that go on."""

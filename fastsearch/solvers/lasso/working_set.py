@@ -11,6 +11,7 @@ import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.panels import GrowingGram
+from fastsearch.data.samples import Samples
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
@@ -95,6 +96,7 @@ class WorkingSet:
         if form == "matrix-free":
             self._quadratic = MatrixFreeQuadratic(loss, self.columns)
             return None
+        assert isinstance(loss.samples, Samples)
         data = self._X, loss.samples.weights, loss.center, loss.scale, dtype
         if form == "packed":
             self._panels = self._panels if self._built else GrowingGram(*data)

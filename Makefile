@@ -1,0 +1,58 @@
+# Each target creates the environment and builds the kernels first, if that is needed.
+
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+KERNELS := $(wildcard $(addprefix fastsearch/kernels/compiled/*., pyx pxd pxi h))
+BENCH := $(BIN)/pytest benchmarks --benchmark-only --benchmark-columns=min,median,rounds \
+	--benchmark-max-time=0.3 --benchmark-min-rounds=3
+SLOWDOWN ?= 30%
+
+.PHONY: build demo test lint levels wheel sanitize bench bench-save bench-compare race
+
+build: $(READY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(READY): pyproject.toml setup.py $(KERNELS) | $(BIN)/python
+	$(if $(filter pyproject.toml,$?),$(BIN)/pip install --quiet --editable ".[dev]", \
+		$(BIN)/python setup.py --quiet build_ext --inplace)
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python -m benchmarks.demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 $(TESTS)
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The compiled tests again, at each lower instruction level that this CPU can run.
+levels: $(READY)
+	for level in $$($(BIN)/python -c "from fastsearch.kernels import *; print(*cpu_levels()[:-1])"); \
+	do FASTSEARCH_CPU=$$level $(BIN)/pytest --numprocesses 2 -k compiled || exit 1; done
+
+wheel: $(READY)
+	.ci/wheel
+
+sanitize: $(READY)
+	.ci/sanitize
+
+bench: $(READY)
+	$(BENCH)
+
+bench-save: $(READY)
+	$(BENCH) --benchmark-save=baseline
+
+bench-compare: $(READY)
+	$(BENCH) --benchmark-compare --benchmark-compare-fail=min:$(SLOWDOWN)
+
+race: $(READY) peers
+	$(BIN)/python -m benchmarks.race $(RACES)
+
+include benchmarks/peers.mk

@@ -1,0 +1,78 @@
+"""The matrix kernels, the coordinate kernels and whole Lasso fits."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastsearch
+from benchmarks.datasets import made
+from fastsearch.data.samples import as_matrix
+from fastsearch.problems.penalty import elastic_net
+from fastsearch.runtime.context import Context
+from fastsearch.solvers.lasso.gram import GramQuadratic
+from fastsearch.solvers.lasso.sweeps import SparseQuadratic
+
+X, y = made(500, 2000, 40)
+(m, n), ALPHA = X.shape, np.abs(X.T @ y).max() / len(y) / 20
+STORAGES = {
+    "C": X,
+    "F": np.asfortranarray(X),
+    "csr": sparse.csr_array(X * (np.abs(X) > 1.5)),
+    "csc": sparse.csc_array(X * (np.abs(X) > 1.5)),
+}
+ONES, WINDOW = np.ones(n), np.ones((m, 16))
+PASSES = {
+    "matvec": lambda A: A.matvec(ONES),
+    "rmatvec": lambda A: A.rmatvec(y),
+    "window": lambda A: A.rmatvec(WINDOW),
+    "residual": lambda A: A.residual(ONES, y, ONES[:m]),
+    "moments": lambda A: A.moments(ONES[:m], y),
+    "gram": lambda A: A.gram(ONES[:m], np.arange(500), ONES, ONES, np.float32),
+    "inspect": lambda A: as_matrix(A.array, A.context),
+}
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("name", PASSES)
+def test_pass_over_x(benchmark, backend, storage, name):
+    with Context(backend) as context:
+        assert benchmark(PASSES[name], as_matrix(STORAGES[storage], context)) is not None
+
+
+def test_gram_descent(benchmark, backend):
+    H, g, penalty = X[:, :300].T @ X[:, :300] / m, y @ X[:, :300] / m, elastic_net(300, 1)
+
+    def solve():
+        quadratic = GramQuadratic(H, Context(backend))
+        return quadratic.minimize(np.zeros(300), g.copy(), penalty.times(ALPHA), 1e-9)
+
+    assert benchmark(solve)
+
+
+def test_sparse_sweeps(benchmark, backend):
+    A, penalty = as_matrix(STORAGES["csc"], Context(backend)), elastic_net(300, 1).times(ALPHA)
+    quadratic = SparseQuadratic(A, np.full(m, 1 / m), np.zeros(n), ONES, np.float32)
+    quadratic.extend(np.arange(300))
+    g = A.rmatvec(y)[:300] / m
+    assert benchmark(lambda: quadratic.minimize(np.zeros(300), g.copy(), penalty, 1e-4))
+
+
+def test_excess(benchmark, kernels):
+    G = X.T @ WINDOW
+    assert benchmark(kernels.coordinate.excess, G, ONES[:16], ONES, False).shape == (n,)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_lasso_fit(benchmark, backend, storage):
+    model = fastsearch.Lasso(ALPHA, backend=backend)
+    assert benchmark(model.fit, STORAGES[storage], y).certificate_.converged
+
+
+def test_lasso_path(benchmark, backend):
+    path = benchmark(fastsearch.lasso_path, STORAGES["F"], y, alphas=30, eps=0.05, backend=backend)
+    assert path[1].any()
+
+
+def test_lasso_cv(benchmark, backend):
+    model = fastsearch.LassoCV(alphas=30, backend=backend)
+    assert benchmark(model.fit, X[:, :100], y).certificate_.converged

@@ -1,0 +1,127 @@
+"""Dask's arrays and data frames as lists of row chunks, and the scheduler that works on them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler
+from dask.core import flatten
+from dask.task_spec import DataNode, Task, TaskRef
+
+from fastsearch.runtime.arrays import Array
+
+Graph = dict[Any, Any]
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """Values in order: `graph` says how to compute each of `keys`, or where it is kept."""
+
+    graph: Graph
+    keys: list[Any]
+
+    @classmethod
+    def of(cls, label: str, nodes: list[Any], *inputs: "Chunks") -> "Chunks":
+        """Each node is (function, *arguments), where an argument may be a ref of the inputs."""
+        name = f"fastsearch-{label}-{uuid4().hex}"
+        graph = {(name, k): Task((name, k), *node) for k, node in enumerate(nodes)}
+        needed = {key: node for chunks in inputs for key, node in chunks.graph.items()}
+        return cls(needed | graph, list(graph))
+
+    @property
+    def refs(self) -> list[TaskRef]:
+        return [TaskRef(key) for key in self.keys]
+
+
+class Scheduler:
+    """The `Client` that Dask would use or, without one, its local scheduler."""
+
+    def __init__(self) -> None:
+        self._get: Any = get_scheduler(cls=da.Array)
+        self._client = getattr(self._get, "__self__", None)
+
+    def spread(self, *arrays: da.Array) -> list[Chunks]:
+        """The arrays' chunks. Workers hold them for the fit; this process never does."""
+        ready = dask.persist(*arrays) if self._client else dask.optimize(*arrays)
+        return [Chunks(dict(a.__dask_graph__()), list(flatten(a.__dask_keys__()))) for a in ready]
+
+    def run(self, wanted: Chunks, kept: list[Any]) -> tuple[list[Any], Chunks]:
+        """One round: the values of `wanted`, and the keys `kept`, left where they were computed."""
+        if self._client is None:
+            values, held = self._get(wanted.graph, [wanted.keys, kept])
+            return list(values), Chunks(
+                dict(zip(kept, map(DataNode, kept, held), strict=True)), kept
+            )
+        futures, held = self._get(wanted.graph, [wanted.keys, kept], sync=False)
+        return self._client.gather(futures), Chunks(dict(zip(kept, held, strict=True)), kept)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Chunks of whole rows, with the number of rows in each."""
+
+    chunks: Chunks
+    lengths: list[int]
+
+    def between(self, start: int, stop: int) -> tuple[Any, ...]:
+        """The node that gathers those rows."""
+        firsts = accumulate(self.lengths, initial=0)
+        pieces = [
+            (slice(max(start - first, 0), stop - first), TaskRef(key))
+            for key, first, length in zip(self.chunks.keys, firsts, self.lengths, strict=False)
+            if max(start, first) < min(stop, first + length)
+        ]
+        return _joined, tuple(at for at, _ in pieces), *(ref for _, ref in pieces)
+
+
+def tables(scheduler: Scheduler, arrays: list[da.Array]) -> Iterator[Table]:
+    """Arrays from `by_rows`. Lengths that Dask does not know cost one round for them all."""
+    spread = scheduler.spread(*arrays)
+    unknown = [chunks for a, chunks in zip(arrays, spread, strict=True) if np.isnan(a.shape[0])]
+    count = Chunks.of("count", [(_length, ref) for c in unknown for ref in c.refs], *unknown)
+    counted = iter(scheduler.run(count, [])[0] if unknown else [])
+    for a, chunks in zip(arrays, spread, strict=True):
+        known = not np.isnan(a.shape[0])
+        yield Table(chunks, [length if known else next(counted) for length in a.chunks[0]])
+
+
+def by_rows(values: Any, name: str, convert: Callable[[Any], Array] = np.asarray) -> da.Array:
+    """An array whose chunks hold whole rows. `convert` reads one partition of a data frame."""
+    if hasattr(values, "map_partitions") and hasattr(values, "ndim"):
+        values = values.map_partitions(convert, meta=convert(values._meta))
+    if not isinstance(values, da.Array):
+        kind = type(values).__name__
+        raise TypeError(f"{name} is a {kind}. From Dask, pass an array, a data frame or a series.")
+    if values.ndim == 0 or np.isnan(values.shape[1:]).any():
+        raise ValueError(f"{name} needs rows of a known length; its shape is {values.shape}.")
+    return values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+
+
+def features(X: Any) -> da.Array:
+    """`by_rows` for X."""
+    if hasattr(X, "columns"):
+        for column, dtype in X.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise ValueError(f"X must hold numbers, but its column {column!r} holds {dtype}.")
+    array = by_rows(X, "X", _numbers)
+    if array.ndim != 2 or 0 in array.shape[1:]:
+        raise ValueError(f"X must be 2-D with at least one column; its shape is {array.shape}.")
+    return array
+
+
+def _numbers(frame: Any) -> Array:
+    single = np.all(frame.dtypes == np.float32)
+    return frame.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+
+
+def _length(chunk: Any) -> int:
+    return chunk.shape[0]
+
+
+def _joined(slices: tuple[slice, ...], *chunks: Array) -> Array:
+    return np.concatenate([chunk[at] for at, chunk in zip(slices, chunks, strict=True)])

@@ -1,0 +1,195 @@
+"""`Parts` on Dask: the tasks go to the chunks of X, and only their sums come back.
+
+A chunk's other vectors (y, the weights, a solver's scores) are its *state*, which stays beside it.
+Every state is the result of a task, so Dask can compute it again when a worker is lost.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastsearch.data.chunks import Chunks, Scheduler, Table, by_rows, features, tables
+from fastsearch.data.samples import Samples, as_matrix, as_weights, is_dask, row_counts, weight
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+from fastsearch.runtime.threads import add
+
+R = TypeVar("R")
+Call = Callable[[Samples], Any]
+State = tuple[type[Samples], dict[str, Any]]  # Plain containers, whose size Dask can measure.
+
+FAN_IN = 8  # The most results that are added in one place.
+
+
+class Plan(NamedTuple):
+    """The chunks' states, and the transforms that wait for the next round: a call per chunk."""
+
+    states: Chunks
+    waiting: tuple[list[Call], ...] = ()
+
+
+@dataclass
+class DaskSamples:
+    """Chunk k holds the rows from edges[k] to edges[k + 1] of the user's X."""
+
+    is_remote: ClassVar[bool] = True
+
+    context: Context
+    shape: tuple[int, int]
+    target_shape: tuple[int, ...]
+    scheduler: Scheduler
+    chunks: Chunks
+    edges: list[int]
+    plan: Plan
+
+    def total(self, task: Callable[..., R], *args: Any) -> R:
+        return self._round([partial(_apply, task, args)] * len(self.chunks.keys))
+
+    def totals(self, task: Callable[[Samples], R], row_sets: Sequence[Array]) -> list[R]:
+        counts = zip(*map(self._counts, row_sets), strict=True)
+        return list(self._round([partial(_on_each, task, each) for each in counts]))
+
+    def transform(self, task: Callable[..., Samples], *args: Any) -> "DaskSamples":
+        return self._then([partial(_apply, task, args)] * len(self.chunks.keys))
+
+    def on_rows(self, rows: Array) -> "DaskSamples":
+        return self._then([partial(_counted, counts) for counts in self._counts(rows)])
+
+    def on_columns(self, columns: Array) -> "DaskSamples":
+        shape = self.shape[0], len(columns)
+        return replace(self.transform(Samples.on_columns, columns), shape=shape)
+
+    def on_targets(self, which: list[int] | int) -> "DaskSamples":
+        return replace(self.transform(Samples.on_targets, which), target_shape=np.shape(which))
+
+    def every(self, stride: int) -> "DaskSamples":
+        m = sum(len(range(a, b, stride)) for a, b in pairwise(self.edges))
+        return replace(self.transform(Samples.every, stride), shape=(m, self.shape[1]))
+
+    def _then(self, calls: list[Call]) -> "DaskSamples":
+        states, waiting = self.plan
+        return replace(self, plan=Plan(states, (*waiting, calls)))
+
+    def _counts(self, rows: Array) -> list[Array]:
+        """How often each chunk's rows occur, in few bytes: one number if they are all alike."""
+        counts = row_counts(rows, self.shape[0])
+        pieces = np.split(counts.astype(np.min_scalar_type(counts.max())), self.edges[1:-1])
+        return [piece[:1] if piece.min() == piece.max() else piece for piece in pieces]
+
+    def _round(self, calls: list[Call]) -> Any:
+        """Bring the states up to date, and add up the calls' results in a fixed order."""
+        states, waiting = self.plan
+        if waiting:
+            steps = [partial(_advanced, steps) for steps in zip(*waiting, strict=True)]
+            states = self._visit("transform", steps, states)
+        sums = self._visit("total", [partial(_result, call) for call in calls], states)
+        while len(refs := sums.refs) > FAN_IN:
+            groups = [refs[k : k + FAN_IN] for k in range(0, len(refs), FAN_IN)]
+            sums = Chunks.of("add", [(_sum, *group) for group in groups], sums)
+        results, kept = self.scheduler.run(sums, states.keys)
+        self.plan = Plan(kept)
+        return _sum(*results)
+
+    def _visit(self, label: str, visits: list[Any], states: Chunks) -> Chunks:
+        backend = self.context.kernels.backend
+        each = zip(visits, self.edges, self.chunks.refs, states.refs, strict=False)
+        nodes = [(partial(_at_chunk, f, backend, first), X, state) for f, first, X, state in each]
+        return Chunks.of(label, nodes, self.chunks, states)
+
+
+def read(X: Any, y: Any, sample_weight: Any, context: Context) -> DaskSamples:
+    """Cut y and the weights as X is cut. The values of y stay as they are, unchecked."""
+    X, scheduler = features(X), Scheduler()
+    given = {"y": y, "sample_weight": 1.0 if sample_weight is None else sample_weight}
+    lazy = {name: by_rows(values, name) for name, values in given.items() if is_dask(values)}
+    table, *others = tables(scheduler, [X, *lazy.values()])
+    edges = sorted(set(accumulate(table.lengths, initial=0)))
+    if len(edges) == 1:
+        raise ValueError("X must have at least one row; its chunks are all empty.")
+    sources = given | dict(zip(lazy, others, strict=True))
+    ys, weights = (_cut(source, name, edges) for name, source in sources.items())
+    nodes = [(_first_state, *refs) for refs in zip(ys.refs, weights.refs, strict=True)]
+    filled = [key for key, length in zip(table.chunks.keys, table.lengths, strict=True) if length]
+    shapes = (edges[-1], X.shape[1]), np.shape(lazy.get("y", y))[1:]
+    plan = Plan(Chunks.of("state", nodes, ys, weights))
+    samples = DaskSamples(
+        context, *shapes, scheduler, Chunks(table.chunks.graph, filled), edges, plan
+    )
+    samples = samples.transform(_with_checked_weights)
+    if sample_weight is not None and not samples.total(weight):
+        raise ValueError("Every sample_weight is zero; at least one must be positive.")
+    return samples
+
+
+def _cut(source: Any, name: str, edges: list[int]) -> Chunks:
+    """A `Table`, an array in memory or one number for every row, between those edges."""
+    lazy = isinstance(source, Table)
+    values = source if lazy else np.asarray(source)
+    if not lazy and values.ndim == 0 and name != "y":
+        return Chunks.of(name, [(np.full, b - a, values) for a, b in pairwise(edges)])
+    m = sum(source.lengths) if lazy else len(np.atleast_1d(values))
+    if m != edges[-1]:
+        raise ValueError(
+            f"X has {edges[-1]} rows, but {name} has {m}: inconsistent numbers of samples."
+        )
+    if lazy:
+        return Chunks.of(name, [source.between(*span) for span in pairwise(edges)], source.chunks)
+    return Chunks.of(name, [(np.asarray, values[a:b]) for a, b in pairwise(edges)])
+
+
+# The rest runs on the workers.
+
+
+def _at_chunk(visit: Any, backend: str, first: int, X: Any, state: State) -> Any:
+    kind, fields = state
+    try:
+        with Context(backend, n_jobs=1) as context:  # The threads are Dask's.
+            matrix = as_matrix(fields.get("X", X), context)
+            return visit(kind(**fields | {"X": matrix}), matrix if "X" not in fields else None)
+    except ValueError as error:
+        raise ValueError(f"In the chunk that starts at row {first}: {error}") from error
+
+
+def _result(call: Call, part: Samples, original: Any) -> Any:
+    return call(part)
+
+
+def _advanced(calls: tuple[Call, ...], part: Samples, original: Any) -> State:
+    """The state after the calls. It holds an X only if that is no longer the user's chunk."""
+    for call in calls:
+        part = call(part)
+    fields = dict(vars(part), X=part.X.array)
+    if part.X is original:
+        del fields["X"]
+    return type(part), fields
+
+
+def _first_state(y: Array, weights: Array) -> State:
+    return Samples, {"y": y, "weights": weights}
+
+
+def _with_checked_weights(part: Samples) -> Samples:
+    """One chunk's weights may all be zero."""
+    m = part.shape[0]
+    idle = part.weights.shape == (m,) and (part.weights == 0).all()
+    return replace(part, weights=np.zeros(m) if idle else as_weights(part.weights, m))
+
+
+def _apply(task: Callable[..., R], args: tuple[Any, ...], part: Samples) -> R:
+    return task(part, *args)
+
+
+def _counted(counts: Array, part: Samples) -> Samples:
+    return Samples(part.X, part.y, part.weights * counts)
+
+
+def _on_each(task: Call, counts: tuple[Array, ...], part: Samples) -> tuple[Any, ...]:
+    return tuple(task(_counted(each, part)) for each in counts)
+
+
+def _sum(*results: Any) -> Any:
+    return reduce(add, results)
