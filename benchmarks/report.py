@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page, where NAME is summary, core, extra, peers or machine.
+manual's page, where NAME is summary, core, extra, peers, machine or defaults.
 """
 
 import json
@@ -146,6 +146,11 @@ def draw(rows: dict[str, Row], ratios: dict[str, float]) -> None:
         figure.savefig(CHART, metadata={"Date": None})
 
 
+def rewrite(blocks: dict[str, str]) -> None:
+    marked = re.compile(rf"(<!-- race:({'|'.join(blocks)}) -->).*?(<!-- /race:\2 -->)", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda m: f"{m[1]}\n\n{blocks[m[2]]}\n\n{m[3]}", PAGE.read_text()))
+
+
 def publish(names: Sequence[str]) -> str:
     """Rewrite the tables and the chart from the recorded rows of these names; the summary."""
     results = recorded()
@@ -159,8 +164,7 @@ def publish(names: Sequence[str]) -> str:
         "peers": table(["workload", "seconds"], ([n, times(r["peers"])] for n, r in core.items())),
         "machine": setting(rows),
     }
-    marked = re.compile(r"(<!-- race:(\w+) -->).*?(<!-- /race:\2 -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda m: f"{m[1]}\n\n{blocks[m[2]]}\n\n{m[3]}", PAGE.read_text()))
+    rewrite(blocks)
     if ratios:
         draw(rows, ratios)
     return blocks["summary"]

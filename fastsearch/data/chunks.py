@@ -92,7 +92,7 @@ def tables(scheduler: Scheduler, arrays: list[da.Array]) -> Iterator[Table]:
 
 def by_rows(values: Any, name: str, convert: Callable[[Any], Array] = np.asarray) -> da.Array:
     """An array whose chunks hold whole rows. `convert` reads one partition of a data frame."""
-    if hasattr(values, "map_partitions") and hasattr(values, "ndim"):
+    if hasattr(type(values), "to_dask_array"):
         values = values.map_partitions(convert, meta=convert(values._meta))
     if not isinstance(values, da.Array):
         kind = type(values).__name__
@@ -104,7 +104,7 @@ def by_rows(values: Any, name: str, convert: Callable[[Any], Array] = np.asarray
 
 def features(X: Any) -> da.Array:
     """`by_rows` for X."""
-    if hasattr(X, "columns"):
+    if hasattr(type(X), "columns"):
         for column, dtype in X.dtypes.items():
             if dtype.kind not in "biuf":
                 raise ValueError(f"X must hold numbers, but its column {column!r} holds {dtype}.")

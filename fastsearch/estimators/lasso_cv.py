@@ -11,7 +11,7 @@ from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts, split_input
 from fastsearch.estimators.lasso import model_of, store
 from fastsearch.estimators.lasso_path import RULES, enet_path, lasso_path
-from fastsearch.problems.certificate import Certificate, combine, warn_unless_converged
+from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
@@ -78,9 +78,8 @@ class _CrossValidated(RegressorMixin, Estimator):
             r, a = self._choose(grids, results)
             self._record_ratio(models[r].l1_ratio)
             certificate = self._refit(samples, models[r], results[0][r].path[a])
-        folded = combine([s.certificate for fold in results for one in fold for s in one.path])
-        warn_unless_converged(folded, f"{type(self).__name__}, on its folds")
-        self._conclude(certificate)
+        searched = (s.certificate for fold in results for one in fold for s in one.path)
+        self._conclude(after_search(certificate, searched))
         return self
 
     @lazy_on_dask
@@ -131,7 +130,8 @@ class ElasticNetCV(_CrossValidated):
     """`ElasticNet` with alpha and l1_ratio chosen by cross-validation.
 
     The objective is `ElasticNet`'s, as are the parameters and attributes not listed here. Every
-    point of every fold's path is solved to `tol`; `certificate_` is that of the final fit.
+    point of every fold's path is solved to `tol`; `certificate_` is that of the final fit, and
+    counts as converged only if they all were.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """The proof that comes with every fit: dual <= optimum <= primal."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isnan
 
@@ -74,6 +74,15 @@ def combine(parts: Sequence[Certificate]) -> Certificate:
         converged=worst.converged,
         message=f"{worst.message} That is the worst of {len(parts)} problems.",
     )
+
+
+def after_search(final: Certificate, folds: Iterable[Certificate]) -> Certificate:
+    """The final fit's certificate, which stands as converged only if every fold's fit did."""
+    short = next((fold for fold in folds if not fold.converged), None)
+    if short is None:
+        return final
+    message = f"On a fold, so the choice may be off: {short.message} The final fit: {final.message}"
+    return replace(final, converged=False, message=message)
 
 
 def explain(certificate: Certificate, out_of_time: bool, out_of_iterations: bool) -> Certificate:

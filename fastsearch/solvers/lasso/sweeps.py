@@ -1,11 +1,16 @@
 """The penalised quadratic on sparse columns: residual-cached sweeps with Anderson extrapolation."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastsearch.data.matrix import Matrix
 from fastsearch.problems.penalty import Penalty
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
 
 MEMORY = 8  # Sweeps between extrapolations.
 MAX_CYCLES = 200
@@ -48,23 +53,12 @@ class SparseQuadratic:
         )
 
     def minimize(self, z: Array, g: Array, penalty: Penalty, tol: float) -> bool:
-        descent, solved = _Descent(self, z, g, penalty, tol), False
-        for _ in range(MAX_CYCLES):
-            before = z.copy()
-            if self._X.context.expired or (solved := descent.sweep(np.arange(len(z)))):
-                break
-            descent.accelerate(self._busiest(z - before))
-        g -= self._column_dots(descent.u.astype(float)) - self._center * descent.u[-1]
+        context, u = self._X.context, np.zeros(self._X.shape[0] + 1, self._A[0].dtype)
+        sweep = partial(context.kernels.coordinate.sweep_columns, *self._A)
+        columns = Columns(sweep, np.diff(self._A[2]), self._center, self._curvature)
+        solved = Descent(columns, z, u, g, penalty, tol).run(context)
+        g -= self._column_dots(u.astype(float)) - self._center * u[-1]
         return solved
-
-    def _busiest(self, step: Array) -> Array:
-        """The columns that gained most for their cost, up to a small share of all the entries.
-
-        The slow directions lie mostly among rare, nearly equal columns, which are cheap to sweep.
-        """
-        cost, moved = np.diff(self._A[2]) + 10, np.flatnonzero(step)
-        ranked = moved[np.argsort(-np.abs(step[moved]) / np.sqrt(cost[moved]))]
-        return np.sort(ranked[: 1 + np.searchsorted(np.cumsum(cost[ranked]), SHARE * cost.sum())])
 
     def _column_dots(self, v: Array, first: int = 0, square: bool = False) -> Array:
         data, indices, indptr = self._A
@@ -73,21 +67,49 @@ class SparseQuadratic:
         return out
 
 
-class _Descent:
+class Columns(NamedTuple):
+    """The columns of A, as a descent needs them."""
+
+    sweep: Callable[..., float]  # A kernel such as `sweep_columns`, with A bound to it.
+    entries: Array
+    center: Array
+    curvature: Array
+
+
+class Descent:
     """The state of one minimisation: z, and u = (A d, <c, d>) for its move d from the start."""
 
     def __init__(
-        self, q: SparseQuadratic, z: Array, g: Array, penalty: Penalty, tol: float
+        self, columns: Columns, z: Array, u: Array, g: Array, penalty: Penalty, tol: float
     ) -> None:
-        self._q, self._g, self._penalty, self._tol = q, g, penalty, tol
-        self._start, self.z, self.u = z.copy(), z, np.zeros(q._X.shape[0] + 1, q._A[0].dtype)
+        self._columns, self._g, self._penalty, self._tol = columns, g, penalty, tol
+        self._start, self.z, self.u = z.copy(), z, u
+
+    def run(self, context: Context) -> bool:
+        """Update z and u in place, and return whether they came within the tolerance."""
+        for _ in range(MAX_CYCLES):
+            before = self.z.copy()
+            if context.expired:
+                break
+            if self.sweep(np.arange(len(before))):
+                return True
+            self.accelerate(self._busiest(self.z - before))
+        return False
 
     def sweep(self, chosen: Array) -> bool:
         """Visit those columns, and return whether all were within the tolerance."""
-        q, h = self._q, self._penalty
-        problem = q._center, q._curvature, self._g, h.l1, h.l2, h.positive, self._tol
-        sweep = q._X.context.kernels.coordinate.sweep_columns
-        return sweep(*q._A, chosen, *problem, self.z, self.u) <= self._tol
+        A, h = self._columns, self._penalty
+        problem = A.center, A.curvature, self._g, h.l1, h.l2, h.positive, self._tol
+        return A.sweep(chosen, *problem, self.z, self.u) <= self._tol
+
+    def _busiest(self, step: Array) -> Array:
+        """The columns that gained most for their cost, up to a small share of all the entries.
+
+        The slow directions lie mostly among rare, nearly equal columns, which are cheap to sweep.
+        """
+        cost, moved = self._columns.entries + 10, np.flatnonzero(step)
+        ranked = moved[np.argsort(-np.abs(step[moved]) / np.sqrt(cost[moved]))]
+        return np.sort(ranked[: 1 + np.searchsorted(np.cumsum(cost[ranked]), SHARE * cost.sum())])
 
     def accelerate(self, chosen: Array) -> None:
         """Sweep those columns several times, then extrapolate if that lowers the objective."""

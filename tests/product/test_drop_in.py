@@ -1,0 +1,77 @@
+"""The estimators inside scikit-learn's own machinery, and beside its classes."""
+
+import inspect
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import linear_model, svm
+from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastsearch
+from tests.product.catalogue import ALL, EXACT, LINEAR, data, make, scores
+
+TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
+del TWINS["SVCCV"]
+WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ALL)
+def test_check_estimator(name):
+    model = getattr(fastsearch, name)(**({"tol": 1e-12} if name in EXACT else {}))
+    excused = {} if name in EXACT else dict.fromkeys(WEIGHT_CHECKS, "the rows' order matters")
+    results = check_estimator(model, expected_failed_checks=excused, on_fail=None)
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_takes_scikit_learns_parameters_and_has_its_attributes(name):
+    ours, theirs = getattr(fastsearch, name)(), TWINS[name]()
+    assert set(theirs.get_params()) <= set(ours.get_params())
+    positional = lambda model: inspect.getfullargspec(type(model)).args  # noqa: E731
+    assert positional(ours) == positional(theirs)
+    X, y = data(name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ours.fit(X, y), theirs.fit(X, y)
+        for attribute, value in vars(theirs).items():
+            if attribute.endswith("_") and not attribute.startswith("_"):
+                shaped = "support" not in attribute and attribute != "dual_coef_"
+                found = getattr(ours, attribute)
+                assert value is None or not shaped or np.shape(found) == np.shape(value), attribute
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("library", [pd, pl])
+def test_data_frames(name, library):
+    X, y = data(name)
+    frame = library.DataFrame(dict(zip("abcd", X.T, strict=True)))
+    model = make(name).fit(frame, library.Series(y))
+    assert model.feature_names_in_.tolist() == list("abcd")
+    assert_allclose(scores(model, frame), scores(make(name).fit(X, y), X), atol=1e-3)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame[list("abdc")])
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_pipeline_in_a_parallel_grid_search(name):
+    X, y = data(name, 120)
+    pipeline = make_pipeline(StandardScaler(), clone(make(name)))
+    grid = {f"{name.lower()}__backend": ["compiled", "numpy"]}
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
+    assert search.cv_results_["mean_test_score"].min() > 0.7
+
+
+@pytest.mark.parametrize("name", LINEAR)
+def test_select_from_model(name):
+    selector = SelectFromModel(make(name), max_features=2, threshold=-np.inf)
+    assert selector.fit(*data(name, 200)).get_support(indices=True).tolist() == [0, 1]
