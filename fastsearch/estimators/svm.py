@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
+from fastsearch.estimators.dask_input import lazy_on_dask
 from fastsearch.estimators.svm_base import KernelClassifier, KernelMachine
 from fastsearch.estimators.svm_data import read_training
 from fastsearch.estimators.svm_judge import judge
@@ -239,6 +240,7 @@ class SVR(RegressorMixin, KernelMachine):
         self._conclude(certificate)
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The fitted function at each row of X."""
         return self._scores(X)[:, 0]

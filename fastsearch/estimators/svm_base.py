@@ -1,21 +1,21 @@
 """What SVC, SVR and SVCCV share: solving their machines, storing them, and scoring with them."""
 
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from math import inf
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.base import Estimator
+from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.svm_data import Machine, Training, dense, read_points
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.svm.cache import cached
 from fastsearch.problems.svm.functions import NAMES, Kernel, take
-from fastsearch.problems.svm.matrices import KernelMatrix
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
@@ -69,14 +69,15 @@ class KernelMachine(Estimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
-    def _settings(self, kernel: Kernel, K: KernelMatrix, m: int) -> Settings:
+    def _settings(self, definite: bool, threads: int) -> Settings:
+        """For each of `threads` machines that are solved at once."""
         max_iter = inf if self.max_iter < 0 else self.max_iter
-        return Settings(self.tol, max_iter, self.shrinking, kernel.is_definite(K, m))
+        memory = self.cache_size * 2**20 / threads
+        return Settings(self.tol, max_iter, self.shrinking, memory, definite)
 
     def _start(self, data: Training) -> Array:
         """The table of multipliers to start from: the last fit's, if it had this shape."""
-        m, lines = len(data.y), 1 if data.classes is None else len(data.classes) - 1
-        table = np.zeros((lines, m))
+        table = data.empty_table()
         fitted = self.warm_start and hasattr(self, "support_")
         if fitted and (self.dual_coef_.shape[0], self.shape_fit_[0]) == table.shape:
             table[:, self.support_] = dense(self.dual_coef_)
@@ -86,25 +87,25 @@ class KernelMachine(Estimator):
         self, data: Training, machines: list[Machine], C: float, kernel: Kernel, context: Context
     ) -> Certificate:
         K, history = kernel.matrix(data.X, data.X, context), History(context)
-        settings, start = self._settings(kernel, K, len(data.y)), self._start(data)
-        team, table = context.team, np.zeros_like(start)
+        team, start = context.team, self._start(data)
         rows = sum(len(machine.ids) for machine in machines)
         across = K.threaded and team.size <= len(machines) < rows / SHARED_ROWS
-        memory = self.cache_size * 2**20 / (team.size if across else 1)
+        settings = self._settings(kernel.is_definite(K, len(data.y)), team.size if across else 1)
 
         def train(machine: Machine) -> Solution:
-            dual, place = machine.dual(C, context), (machine.lines, machine.ids)
-            solution = solve(cached(K, machine.ids, memory), dual, start[place], settings, history)
-            table[place] = dual.beta
-            return solution
+            matrix = cached(K, machine.ids, settings.memory)
+            return solve(matrix, machine.dual(C, context), settings, history, start[machine.cells])
 
         solutions = team.map(train, machines) if across else list(map(train, machines))
         self.history_ = history.columns()
-        return self._store(data, kernel, table, solutions)
+        return self._store(data, kernel, machines, solutions)
 
     def _store(
-        self, data: Training, kernel: Kernel, table: Array, solutions: list[Solution]
+        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: Sequence[Solution]
     ) -> Certificate:
+        table = data.empty_table()
+        for machine, solution in zip(machines, solutions, strict=True):
+            table[machine.cells] = solution.beta
         support = np.flatnonzero(table.any(axis=0))
         if data.classes is None:
             counts = np.array([len(support)])
@@ -145,7 +146,7 @@ class KernelMachine(Estimator):
         return scores + self.intercept_
 
 
-class KernelClassifier(ClassifierMixin, KernelMachine):
+class KernelClassifier(Classifier, KernelMachine):
     """One machine for each pair of classes, and a vote."""
 
     _rules = KernelMachine._rules | {
@@ -158,6 +159,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     decision_function_shape: str
     break_ties: bool
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (m,) for two classes, where positive means the second.
 
@@ -166,6 +168,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         """
         return self._shaped(self._scores(X))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class with most votes. A tie goes to the first class, unless `break_ties` is set."""
         if self.break_ties and self.decision_function_shape == "ovo":

@@ -4,7 +4,7 @@ Multipliers live in a table with scikit-learn's layout and a column for every ro
 of classes i < j keeps those of class i in line j - 1, and those of class j in line i.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -15,10 +15,10 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import as_matrix, as_targets, as_weights
-from fastsearch.estimators.base import read_matrix, require_target
+from fastsearch.estimators.base import read_matrix, refuse_dask, require_target
 from fastsearch.estimators.labels import class_factors, encode_labels, require_two_classes
 from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.functions import Kernel, far_centre, is_python, scale_gamma
+from fastsearch.problems.svm.functions import Kernel, far_centre, is_python, scale_gamma, take
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -31,6 +31,10 @@ class Machine(NamedTuple):
     y: Array
     weights: Array
     epsilon: float | None  # None for classes
+
+    @property
+    def cells(self) -> tuple[Array, Array]:
+        return self.lines, self.ids
 
     def dual(self, C: float, context: Context) -> Dual:
         bound = C * self.weights
@@ -50,10 +54,18 @@ class Training:
     sample_weight: Array
     classes: Array | None
 
-    def only(self, rows: Array) -> "Training":
-        """The same rows, with weight 0 outside those."""
-        counts = np.bincount(rows, minlength=len(self.y))
-        return replace(self, sample_weight=self.sample_weight * counts)
+    def split(self, train: Array, test: Array, kernel: Any) -> list["Training"]:
+        """Those two sets of rows. A precomputed kernel also keeps only the first set's columns."""
+        train, test = (np.arange(len(self.y))[rows] for rows in (train, test))
+
+        def part(rows: Array) -> Training:
+            X = self.X[np.ix_(rows, train)] if kernel == "precomputed" else take(self.X, rows)
+            return Training(X, self.y[rows], self.sample_weight[rows], self.classes)
+
+        return [part(train), part(test)]
+
+    def empty_table(self) -> Array:
+        return np.zeros((1 if self.classes is None else len(self.classes) - 1, len(self.y)))
 
     def class_weights(self, class_weight: Any) -> Array:
         assert self.classes is not None
@@ -117,6 +129,7 @@ def read_training(
 
 def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> Any:
     """X as float64 rows, dense or CSR. A Python kernel gets whatever the user gave, texts too."""
+    refuse_dask(model, X)
     if is_python(model.kernel):
         if getattr(X, "ndim", None) == 2:
             validate_data(model, X, reset=reset, skip_check_array=True)

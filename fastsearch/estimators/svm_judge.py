@@ -26,11 +26,11 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
             machines = [data.regression(model.epsilon)]
         else:
             machines = data.pairs(model.class_weight_)
-        C = model.C_ if hasattr(model, "C_") else model.C
+        C = model.best_params_["C"] if hasattr(model, "best_params_") else model.C
         intercepts = model.intercept_ + origin_scores(model, kernel)
         tol = 1e-3 if tol is None else tol
         parts = [
-            _judge(K, one.dual(C, context), table[one.lines, one.ids], float(b), tol, definite)
+            _judge(K, one.dual(C, context), table[one.cells], float(b), tol, definite)
             for one, b in zip(machines, intercepts, strict=True)
         ]
     return combine(parts)
@@ -66,7 +66,7 @@ def _table(model: Any, data: Training) -> Array:
         if not hasattr(model, "certificate_") and support.max(initial=0) < len(kept):
             support = kept[support]  # LIBSVM numbers the rows after dropping those of weight 0.
         if _same_rows(model, data, support) and data.sample_weight[support].all():
-            table = np.zeros((len(coef), m))
+            table = data.empty_table()
             table[:, support] = coef
             return table
     raise ValueError("certify needs the rows that the model was fitted to, in the same order.")

@@ -51,7 +51,8 @@ def test_svmguide1(shared_data, run):
         low, width = X.toarray().min(axis=0), np.ptp(X.toarray(), axis=0)
         X, T = (2 * (A.toarray() - low) / width - 1 for A in (X, T))
     model = SVC(C=known["C"], gamma=known["gamma"]).fit(X, y)
-    assert np.sum(model.predict(T) == t) == known["correct_of_4000"]
+    scores = model.decision_function(T) * (2 * t - 1)  # One test row is within tol of the boundary.
+    assert np.sum(scores > 1e-3) <= known["correct_of_4000"] <= np.sum(scores > -1e-3)
     if "obj" in known:
         assert model.certificate_.dual == pytest.approx(-known["obj"], abs=2e-3)
         assert model.intercept_[0] == pytest.approx(-known["rho"], abs=5e-3)
@@ -132,7 +133,7 @@ def test_a_tolerance_beyond_float32_is_met(clf):
 
 @pytest.mark.parametrize("cache_size", [1e-6, 1, 200])
 def test_the_cache_changes_nothing(clf, backend, cache_size):
-    X, y = clf(1200, 200)
+    X, y = clf(1200, 300)
     model = SVC(cache_size=cache_size, backend=backend).fit(X, y)
     assert certify(model, X, y).converged
 

@@ -10,10 +10,12 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
-from fastsearch import SVC, SVR, certify
+from fastsearch import SVC, SVCCV, SVR, certify
 
 
-@pytest.mark.parametrize("model", [SVC(tol=1e-12), SVR(tol=1e-12)], ids=repr)
+@pytest.mark.parametrize(
+    "model", [SVC(tol=1e-12), SVR(tol=1e-12), SVCCV(Cs=[1], cv=2, tol=1e-12)], ids=repr
+)
 def test_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]

@@ -174,7 +174,7 @@ def test_all_zero_rows(backend, storage):
 
 
 def test_memory_stays_within_the_cache(clf):
-    X, y = clf(5000, 200)
+    X, y = clf(4000, 300)
     SVC().fit(X[:600], y[:600])
     tracemalloc.start()
     SVC(cache_size=5).fit(X, y)

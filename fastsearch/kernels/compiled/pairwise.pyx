@@ -5,8 +5,9 @@ of A stream past it. f and the weighted sum are applied to each small tile as it
 `product` never stores a kernel value.
 """
 
+from libc.math cimport M_LOG2E
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from .simd cimport *
 
@@ -15,13 +16,33 @@ import numpy as np
 
 cdef extern from *:
     """
+    #ifdef __AVX512F__
+    #include <immintrin.h>
+    #endif
     #define TILE_ROWS (VECTOR_REGISTERS == 32 ? 6 : 4)
     #define TILE_VECTORS (VECTOR_REGISTERS == 32 ? 4 : 3)
+
+    /* 2^(scale max(x, least)), for a normal result, in half of exp32's operations. The polynomial
+     * is the minimax one on [-1/2, 1/2], with a relative error of 1e-7. */
+    INLINE f32v scaled_exp2(f32v x, float least, float scale) {
+        #ifdef __AVX512F__
+        x = _mm512_max_ps(x, splat32(least));
+        #else
+        x = max32(x, splat32(least));
+        #endif
+        f32v shifted = x * scale + 12582912.0f, r = x * scale - (shifted - 12582912.0f);
+        f32v p = (0.00132647274f * r + 0.00967151297f) * r + 0.0555073375f;
+        p = ((p * r + 0.240222421f) * r + 0.693146978f) * r + 1.0f;
+        return (f32v)((i32v)p + (((i32v)shifted) << 23));
+    }
     """
     enum: TILE_ROWS, TILE_VECTORS
+    f32v scaled_exp2(f32v x, float least, float scale) nogil
 
 cdef enum:
     POWER, EXP, TANH
+    STREAMS = 8  # Stored rows that are read side by side, to keep the memory busy.
+    RUN = 2040  # Rows that pass all the panels together, staying in cache. Whole tiles.
 
 cdef struct Form:
     int kind
@@ -35,14 +56,16 @@ cdef struct Points:
     const void* shifts
     Py_ssize_t n
 
-cdef struct Strides:
-    Py_ssize_t row, column
+cdef struct Block:
+    void* values
+    Py_ssize_t row, column, count  # two strides, and the number of columns
 
 cdef struct Panel:
     void* values  # line 0 is zero, then one line for each feature
     void* shifts
     void* coef
     int32_t* lines  # for CSR, each feature's line; 0 if no row of the panel has the feature
+    int used  # vectors of each line
 
 
 cdef inline vector splat(const vector* like, double x) noexcept nogil:
@@ -59,16 +82,24 @@ cdef inline vector entry(const vector* like, const void* p, Py_ssize_t i) noexce
         return splat64((<const double*>p)[i])
 
 
-cdef inline vector exponential(vector x) noexcept nogil:
+cdef inline vector gaussian(vector x, double scale) noexcept nogil:
     # The floor keeps products with small coefficients clear of the slow subnormal numbers.
     if vector is f32v:
-        return exp32(max32(x, splat32(-50)))
+        return scaled_exp2(x, -50 / scale, scale * M_LOG2E)
     else:
-        return exp64(max64(x, splat64(-500)))
+        return exp64(max64(splat64(scale) * x, splat64(-500)))
 
 
-cdef void dense_tile(
-    const Points* A, const int64_t* rows, const Panel* panel, vector* tile
+cdef inline vector tanh(vector x) noexcept nogil:
+    cdef vector one = splat(&x, 1)
+    if vector is f32v:
+        return one - (one + one) / (exp32(x + x) + one)
+    else:
+        return one - (one + one) / (exp64(x + x) + one)
+
+
+cdef inline void dense_tile(
+    const Points* A, const int64_t* rows, const Panel* panel, int used, vector* tile
 ) noexcept nogil:
     cdef vector sums[TILE_ROWS][TILE_VECTORS]
     cdef Py_ssize_t starts[TILE_ROWS]
@@ -77,36 +108,57 @@ cdef void dense_tile(
     cdef Py_ssize_t i, j, k
     for i in range(TILE_ROWS):
         starts[i] = rows[i] * A.n
-        for j in range(TILE_VECTORS):
+        for j in range(used):
             sums[i][j] = entry(tile, A.shifts, rows[i]) + (<const vector*>panel.shifts)[j]
     for k in range(A.n):
         line += TILE_VECTORS
         for i in range(TILE_ROWS):
             x = entry(tile, A.values, starts[i] + k)
-            for j in range(TILE_VECTORS):
+            for j in range(used):
                 sums[i][j] += x * line[j]
     for i in range(TILE_ROWS):
-        for j in range(TILE_VECTORS):
-            tile[i * TILE_VECTORS + j] = sums[i][j]
+        for j in range(used):
+            tile[i * used + j] = sums[i][j]
 
 
-cdef void sparse_tile(
-    const Points* A, const int64_t* rows, const Panel* panel, vector* tile
+cdef inline void add_line(
+    const Points* A, Py_ssize_t k, const Panel* panel, int used, vector* sums
 ) noexcept nogil:
-    cdef vector sums[TILE_VECTORS]
-    cdef const vector* line
-    cdef vector x
-    cdef Py_ssize_t i, j, k
+    cdef const vector* line = <const vector*>panel.values
+    cdef vector x = entry(sums, A.values, k)
+    cdef int j
+    line += <Py_ssize_t>panel.lines[A.columns[k]] * TILE_VECTORS
+    for j in range(used):
+        sums[j] += x * line[j]
+
+
+cdef inline void sparse_tile(
+    const Points* A, const int64_t* rows, const Panel* panel, int used, vector* tile
+) noexcept nogil:
+    cdef vector even[TILE_VECTORS]  # Two sums, since each addition waits for the one before.
+    cdef vector odd[TILE_VECTORS]
+    cdef Py_ssize_t i, j, k, end
     for i in range(TILE_ROWS):
-        for j in range(TILE_VECTORS):
-            sums[j] = entry(tile, A.shifts, rows[i]) + (<const vector*>panel.shifts)[j]
-        for k in range(A.starts[rows[i]], A.starts[rows[i] + 1]):
-            x = entry(tile, A.values, k)
-            line = <const vector*>panel.values + panel.lines[A.columns[k]] * TILE_VECTORS
-            for j in range(TILE_VECTORS):
-                sums[j] += x * line[j]
-        for j in range(TILE_VECTORS):
-            tile[i * TILE_VECTORS + j] = sums[j]
+        for j in range(used):
+            even[j], odd[j] = entry(tile, A.shifts, rows[i]), (<const vector*>panel.shifts)[j]
+        k, end = A.starts[rows[i]], A.starts[rows[i] + 1]
+        while k + 1 < end:
+            add_line(A, k, panel, used, even)
+            add_line(A, k + 1, panel, used, odd)
+            k += 2
+        if k < end:
+            add_line(A, k, panel, used, even)
+        for j in range(used):
+            tile[i * used + j] = even[j] + odd[j]
+
+
+cdef inline void inner_products(
+    const Points* A, const int64_t* rows, const Panel* panel, int used, vector* tile
+) noexcept nogil:
+    if A.columns == NULL:
+        dense_tile(A, rows, panel, used, tile)
+    else:
+        sparse_tile(A, rows, panel, used, tile)
 
 
 cdef inline vector power(vector x, int degree) noexcept nogil:
@@ -123,32 +175,60 @@ cdef void fill_tile(
     const Points* A, const int64_t* rows, const Panel* panel, Form f, vector* tile
 ) noexcept nogil:
     cdef vector scale = splat(tile, f.scale), offset = splat(tile, f.offset)
-    cdef vector one = splat(tile, 1), two = splat(tile, 2)
     cdef int k
-    if A.columns == NULL:
-        dense_tile(A, rows, panel, tile)
+    if panel.used == 1:  # The sums stay in registers only if their number is a constant.
+        inner_products(A, rows, panel, 1, tile)
+    elif panel.used == 2:
+        inner_products(A, rows, panel, 2, tile)
+    elif panel.used == 3:
+        inner_products(A, rows, panel, 3, tile)
     else:
-        sparse_tile(A, rows, panel, tile)
+        inner_products(A, rows, panel, TILE_VECTORS, tile)
     if f.kind == EXP:
-        for k in range(TILE_ROWS * TILE_VECTORS):
-            tile[k] = exponential[vector](scale * tile[k])
+        for k in range(TILE_ROWS * panel.used):
+            tile[k] = gaussian[vector](tile[k], f.scale)
     elif f.kind == TANH:
-        for k in range(TILE_ROWS * TILE_VECTORS):
-            tile[k] = one - two / (exponential[vector](two * (scale * tile[k] + offset)) + one)
+        for k in range(TILE_ROWS * panel.used):
+            tile[k] = tanh[vector](scale * tile[k] + offset)
     else:
-        for k in range(TILE_ROWS * TILE_VECTORS):
+        for k in range(TILE_ROWS * panel.used):
             tile[k] = power[vector](scale * tile[k] + offset, f.degree)
 
 
-cdef inline double weigh(const vector* values, const vector* coef) noexcept nogil:
-    cdef vector total = values[0] * coef[0]
-    cdef int j
-    for j in range(1, TILE_VECTORS):
-        total += values[j] * coef[j]
-    if vector is f32v:
-        return sum32(total)
+cdef inline void weigh(const vector* tile, const Panel* panel, vector* lanes) noexcept nogil:
+    cdef vector sums[TILE_ROWS]
+    cdef int i, j
+    for i in range(TILE_ROWS):
+        sums[i] = lanes[i]
+    for j in range(panel.used):
+        for i in range(TILE_ROWS):
+            sums[i] += tile[i * panel.used + j] * (<const vector*>panel.coef)[j]
+    for i in range(TILE_ROWS):
+        lanes[i] = sums[i]
+
+
+cdef inline double collect(real* lanes) noexcept nogil:
+    """The sum of one vector's lanes, which are left zero."""
+    cdef double total
+    if real is float:
+        total = sum32((<f32v*>lanes)[0])
     else:
-        return sum64(total)
+        total = sum64((<f64v*>lanes)[0])
+    memset(lanes, 0, VECTOR_BYTES)
+    return total
+
+
+cdef inline void store(const real* tile, Py_ssize_t m, Py_ssize_t first, Block out) noexcept nogil:
+    cdef Py_ssize_t step = VECTOR_BYTES // sizeof(real), i, j
+    cdef Py_ssize_t width = (out.count + step - 1) // step * step
+    cdef real* values = <real*>out.values + first * out.row
+    if out.column == 1:
+        for i in range(m):
+            memcpy(values + i * out.row, tile + i * width, out.count * sizeof(real))
+    else:
+        for j in range(out.count):
+            for i in range(m):
+                values[i * out.row + j * out.column] = tile[i * width + j]
 
 
 cdef void pack(
@@ -180,28 +260,22 @@ cdef void forget_lines(
 
 
 cdef void sweep(
-    const Points* A, const int64_t[::1] rows, const Panel* panel, Py_ssize_t count, Form f,
-    real* tile, real* block, Strides strides, double* sums,
+    const Points* A, const int64_t* rows, Py_ssize_t m, const Panel* panel, Form f, vector* tile,
+    vector* lanes, Block out,
 ) noexcept nogil:
-    """Pass every row by one panel. Add its weighted sum to `sums`, or else store it in `block`."""
-    cdef Py_ssize_t width = TILE_VECTORS * VECTOR_BYTES // sizeof(real), m = rows.shape[0]
-    cdef Py_ssize_t first = 0, i, j
+    """Pass the rows by one panel. Store their values, or else add weighted sums to `lanes`."""
     cdef int64_t group[TILE_ROWS]
+    cdef Py_ssize_t first = 0, i
     while first < m:
         for i in range(TILE_ROWS):
             group[i] = rows[min(first + i, m - 1)]
-        if real is float:
-            fill_tile[f32v](A, group, panel, f, <f32v*>tile)
+        fill_tile(A, group, panel, f, tile)
+        if out.values == NULL:
+            weigh(tile, panel, lanes + first)
+        elif vector is f32v:
+            store(<const float*>tile, min(<Py_ssize_t>TILE_ROWS, m - first), first, out)
         else:
-            fill_tile[f64v](A, group, panel, f, <f64v*>tile)
-        for i in range(min(<Py_ssize_t>TILE_ROWS, m - first)):
-            if sums == NULL:
-                for j in range(count):
-                    block[(first + i) * strides.row + j * strides.column] = tile[i * width + j]
-            elif real is float:
-                sums[first + i] += weigh[f32v](<f32v*>&tile[i * width], <f32v*>panel.coef)
-            else:
-                sums[first + i] += weigh[f64v](<f64v*>&tile[i * width], <f64v*>panel.coef)
+            store(<const double*>tile, min(<Py_ssize_t>TILE_ROWS, m - first), first, out)
         first += TILE_ROWS
 
 
@@ -218,49 +292,73 @@ cdef Points view(matrix, const real[::1] shifts):
     return Points(&values[0], &columns[0], &starts[0], &shifts[0], matrix.shape[1])
 
 
+cdef Py_ssize_t panel_depth(const Points* B, const int64_t[::1] cols, Py_ssize_t width):
+    """The most features that `width` of those rows can have between them."""
+    if B.columns == NULL:
+        return B.n
+    cdef Py_ssize_t longest = 0, j
+    for j in range(cols.shape[0]):
+        longest = max(longest, B.starts[cols[j] + 1] - B.starts[cols[j]])
+    return min(B.n, longest * width)
+
+
 cdef evaluate(
     left, const real[::1] s, const int64_t[::1] rows,
     right, const real[::1] t, const int64_t[::1] cols,
-    form, real* block, Strides strides, const double* coef, double* sums,
+    form, Block out, const double* coef, double* sums,
 ):
     cdef Points A = view[real](left, s), B = view[real](right, t)
     cdef Form f = Form(("power", "exp", "tanh").index(form[0]), form[1], form[2], form[3])
-    cdef Py_ssize_t width = TILE_VECTORS * VECTOR_BYTES // sizeof(real), depth = B.n
-    cdef Py_ssize_t first = 0, count, j, longest = 0
-    if B.columns != NULL:
-        for j in range(cols.shape[0]):
-            longest = max(longest, B.starts[cols[j] + 1] - B.starts[cols[j]])
-        depth = min(depth, longest * width)
+    cdef Py_ssize_t step = VECTOR_BYTES // sizeof(real), width = TILE_VECTORS * step
+    cdef Py_ssize_t m = min(rows.shape[0], RUN), run, top, first, j
+    cdef Py_ssize_t size = (m + TILE_ROWS) * step + (TILE_ROWS + 3) * width
+    cdef real[::1] space = aligned_zeros(size + panel_depth(&B, cols, width) * width, left.dtype)
     cdef int32_t[::1] lines = np.zeros(1 if B.columns == NULL else B.n, np.int32)
-    cdef real[::1] space = np.zeros((TILE_ROWS + depth + 4) * width, left.dtype)
-    cdef real* tile = <real*>((<size_t>&space[0] + VECTOR_BYTES - 1) & -<size_t>VECTOR_BYTES)
+    cdef real* lanes = &space[0]
+    cdef real* tile = lanes + (m + TILE_ROWS) * step
     cdef real* shifts = tile + TILE_ROWS * width
     cdef real* weights = shifts + width
-    cdef Panel panel = Panel(weights + width, shifts, weights, &lines[0])
+    cdef Panel panel = Panel(weights + width, shifts, weights, &lines[0], 0)
+    cdef Block part = out
     with nogil:
-        while first < cols.shape[0]:
-            count = min(width, cols.shape[0] - first)
-            pack(&B, &cols[first], count, panel.lines, <real*>panel.values)
-            for j in range(width):
-                shifts[j] = t[cols[first + j]] if j < count else shifts[j]
-                weights[j] = <real>coef[first + j] if coef != NULL and j < count else 0
-            sweep(&A, rows, &panel, count, f, tile, block + first * strides.column, strides, sums)
-            if B.columns != NULL:
-                forget_lines(&B, &cols[first], count, panel.lines)
-            first += width
+        for run in range((rows.shape[0] + RUN - 1) // RUN):
+            top, m, first = run * RUN, min(rows.shape[0] - run * RUN, RUN), 0
+            while first < cols.shape[0]:
+                part.count = min(width, cols.shape[0] - first)
+                panel.used = (part.count + step - 1) // step
+                pack(&B, &cols[first], part.count, panel.lines, <real*>panel.values)
+                for j in range(width):
+                    shifts[j] = t[cols[first + j]] if j < part.count else shifts[j]
+                    weights[j] = <real>coef[first + j] if coef != NULL and j < part.count else 0
+                if out.values != NULL:
+                    part.values = <real*>out.values + top * out.row + first * out.column
+                if real is float:
+                    sweep[f32v](&A, &rows[top], m, &panel, f, <f32v*>tile, <f32v*>lanes, part)
+                else:
+                    sweep[f64v](&A, &rows[top], m, &panel, f, <f64v*>tile, <f64v*>lanes, part)
+                if B.columns != NULL:
+                    forget_lines(&B, &cols[first], part.count, panel.lines)
+                first += width
+            for j in range(m if sums != NULL else 0):
+                sums[top + j] += collect(lanes + j * step)
+
+
+cdef aligned_zeros(Py_ssize_t size, dtype):
+    cdef unsigned char[::1] raw = np.zeros(size * dtype.itemsize + VECTOR_BYTES, np.uint8)
+    return np.frombuffer(raw, dtype, size, -<size_t>&raw[0] % VECTOR_BYTES)
 
 
 def block(A, const real[::1] s, rows, B, const real[::1] t, cols, form, real[:, :] out):
     cdef Py_ssize_t size = sizeof(real)
-    cdef Strides strides = Strides(out.strides[0] // size, out.strides[1] // size)
-    evaluate[real](A, s, rows, B, t, cols, form, &out[0, 0], strides, NULL, NULL)
+    cdef Block whole = Block(&out[0, 0], out.strides[0] // size, out.strides[1] // size, 0)
+    evaluate[real](A, s, rows, B, t, cols, form, whole, NULL, NULL)
 
 
 def product(
     A, const real[::1] s, rows, B, const real[::1] t, cols, form,
     const double[::1] coef, double[::1] out,
 ):
-    evaluate[real](A, s, rows, B, t, cols, form, NULL, Strides(0, 0), &coef[0], &out[0])
+    evaluate[real](A, s, rows, B, t, cols, form, Block(NULL, 0, 0, 0), &coef[0], &out[0])
 
 
 def stored_block(
@@ -277,12 +375,28 @@ def stored_sum(
     const real[:, ::1] M, const int64_t[::1] rows, const double[::1] coef,
     Py_ssize_t first, double[::1] out,
 ):
-    cdef const real* row
+    cdef const real* row[STREAMS]
+    cdef double c[STREAMS]
     cdef double* sums = &out[0]
-    cdef double c
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t m = rows.shape[0], top = 0, i, j
     with nogil:
-        for i in range(rows.shape[0]):
-            row, c = &M[rows[i], first], coef[i]
-            for j in range(out.shape[0]):
-                sums[j] += c * row[j]
+        while top < m:
+            for i in range(STREAMS):
+                row[i] = &M[rows[min(top + i, m - 1)], first]
+                c[i] = coef[top + i] if top + i < m else 0
+            for j in range(out.shape[0] // F64_LANES):
+                add_streams(row, c, j * F64_LANES, sums)
+            for j in range(out.shape[0] // F64_LANES * F64_LANES, out.shape[0]):
+                for i in range(STREAMS):
+                    sums[j] += c[i] * row[i][j]
+            top += STREAMS
+
+
+cdef inline void add_streams(
+    const real** row, const double* c, Py_ssize_t j, double* sums
+) noexcept nogil:
+    cdef f64v total = (<f64v*>&sums[j])[0]
+    cdef int i
+    for i in range(STREAMS):
+        total += splat64(c[i]) * widen(row[i] + j)
+    (<f64v*>&sums[j])[0] = total

@@ -41,7 +41,7 @@ def product(
 
 
 def stored_block(M: Array, rows: Array, cols: Array, out: Array) -> None:
-    out[:, : len(cols)] = M[np.ix_(rows, cols)]
+    out[:] = M[np.ix_(rows, cols)]
 
 
 def stored_sum(M: Array, rows: Array, coef: Array, first: int, out: Array) -> None:

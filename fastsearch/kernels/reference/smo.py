@@ -7,6 +7,8 @@ import numpy as np
 
 from fastsearch.kernels import Array
 
+SNAP = 1e-13  # A variable that misses its bound by rounding is not free.
+
 
 def slopes(state: Array, epsilon: float) -> Array:
     """What raising each b_i gains per unit, and what lowering it costs."""
@@ -16,27 +18,34 @@ def slopes(state: Array, epsilon: float) -> Array:
     return np.array([up, down])
 
 
-def descend(K: Array, state: Array, epsilon: float, tol: float, budget: int) -> int:
-    """Move pairs until no `up` exceeds a `down` by more than tol. Return the number of steps."""
+def descend(
+    K: Array, state: Array, epsilon: float, relaxation: float, tol: float, budget: int
+) -> int:
+    """Move pairs until no `up` exceeds a `down` by more than tol. Return the number of steps.
+
+    Solving with K / relaxation carries b that many times as far as its optimum.
+    """
     b, r, low, high = state[:4]
-    K = K[:, : len(b)].astype(float)
+    K, start = K[:, : len(b)].astype(float) / relaxation, r.copy()
     diagonal = K.diagonal()
     flat = max(np.finfo(float).eps * abs(diagonal).max(), 1e-280)
-    for steps in range(budget):
+    for steps in range(budget + 1):
         up, down = slopes(state, epsilon)
         i = up.argmax()
-        if not up[i] - down.min() > tol:
-            return steps
+        if steps == budget or not up[i] - down.min() > tol:
+            break
         slope = np.maximum(up[i] - down, 0)
         curvature = np.maximum(diagonal[i] + diagonal - 2 * K[i], flat)
         j = (slope * (slope / curvature)).argmax()
         ceiling = 0 if b[i] < 0 else high[i]  # The slope changes at zero, so stop there.
         floor = 0 if b[j] > 0 else low[j]
         step = min(slope[j] / curvature[j], ceiling - b[i], b[j] - floor)
-        b[i] = ceiling if step == ceiling - b[i] else min(b[i] + step, ceiling)
-        b[j] = floor if step == b[j] - floor else max(b[j] - step, floor)
+        enough = step + SNAP * (step + abs(b[i]) + abs(b[j]))
+        b[i] = ceiling if ceiling - b[i] <= enough else b[i] + step
+        b[j] = floor if b[j] - floor <= enough else b[j] - step
         r -= step * (K[i] - K[j])
-    return budget
+    r += (relaxation - 1) * (r - start)
+    return steps
 
 
 def survey(state: Array, epsilon: float) -> tuple[float, float, float, float, float]:
@@ -51,10 +60,10 @@ def survey(state: Array, epsilon: float) -> tuple[float, float, float, float, fl
     return top, bottom, level, float(abs(b).max(initial=0)), float(rise)
 
 
-def gap(state: Array, epsilon: float, intercept: float) -> float:
-    """The duality gap: how much more each b_i could gain at its present slope, summed."""
-    b, r, low, high = state[:4]
+def gap(state: Array, epsilon: float, intercept: float, reach: float) -> float:
+    """The duality gap: the sum of what each b_i could gain at its slope, with |b_i| <= reach."""
+    b, r = state[:2]
+    low, high = state[2:4].clip(-reach, reach)
     e = r - intercept
-    above, below = e > epsilon, e < -epsilon
-    best = high[above] @ (e[above] - epsilon) + low[below] @ (e[below] + epsilon)
+    best = high @ np.maximum(e - epsilon, 0) + low @ np.minimum(e + epsilon, 0)
     return float(best - (e @ b - epsilon * abs(b).sum()))

@@ -11,17 +11,16 @@ import numpy as np
 from fastsearch.problems.svm.matrices import TILE, KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
 
-READ_COST = 24  # Reading a kept value takes as long as this many multiply-adds.
-WORTH_KEEPING = 150
+# In multiply-adds, the time of reading a kept value in sequence, and of storing it in new memory.
+READ_COST = 40
+WRITE_COST = 200
 FEWEST_ROWS = 512
 
 
-def cached(
-    K: KernelMatrix, ids: Array, memory: float, least: float = WORTH_KEEPING
-) -> KernelMatrix:
-    """K, with `memory` bytes for its rows and columns `ids` if a value costs enough to keep."""
-    worthwhile = K.cost > least and len(ids) > FEWEST_ROWS and not isinstance(K, LinearMatrix)
-    return CachedMatrix(K, ids, memory) if worthwhile else K
+def cached(K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> KernelMatrix:
+    """K, with `memory` bytes for its rows and columns `ids` if that pays within so many fits."""
+    pays = (K.cost - READ_COST) * fits > WRITE_COST and len(ids) > FEWEST_ROWS
+    return CachedMatrix(K, ids, memory) if pays and not isinstance(K, LinearMatrix) else K
 
 
 class CachedMatrix(KernelMatrix):
@@ -30,7 +29,7 @@ class CachedMatrix(KernelMatrix):
     def __init__(self, K: KernelMatrix, ids: Array, memory: float) -> None:
         super().__init__(K.context)
         self.K, self.ids, self.memory = K, ids, memory
-        self.dtype, self.cost = K.dtype, K.cost
+        self.dtype, self.cost, self.threaded = K.dtype, K.cost, K.threaded
         self.places, self.lines = np.full((2, ids.max() + 1), -1)
         self.places[ids] = np.arange(len(ids))
         self.used = 0
@@ -48,16 +47,24 @@ class CachedMatrix(KernelMatrix):
         return self if self.K.fast is self.K else CachedMatrix(self.K.fast, self.ids, self.memory)
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
-        self._kernels.stored_block(self.store, self.lines[rows], self.places[cols], out)
+        self.K.fill(rows, cols, out)
 
-    def block(self, rows: Array, cols: Array) -> Array:
-        kept = self.lines[rows] >= 0
-        if not kept.any():
-            return self.K.block(rows, cols)
-        out = self._padded(len(rows), len(cols))
-        self._kernels.stored_block(self.store, self.lines[rows].clip(0), self.places[cols], out)
-        if not kept.all():
-            out[~kept] = self.K.block(rows[~kept], cols)
+    def square(self, ids: Array) -> Array:
+        """By symmetry, only the values between two columns that are not kept need computing."""
+        lines, places = self.lines[ids], self.places[ids]
+        new = np.flatnonzero(lines < 0)
+        if len(new) == len(ids) or self.cost < WRITE_COST:  # Scattered reads are slow too.
+            return self.K.square(ids)
+        out = self._padded(len(ids))
+
+        def read(at: slice) -> None:
+            self._kernels.stored_block(self.store, lines[at].clip(0), places, out[at, : len(ids)])
+
+        team = self.context.team
+        team.map(read, team.split(len(ids), len(ids) * len(self.ids)))
+        if len(new):
+            out[new, : len(ids)] = out[:, new].T
+            out[np.ix_(new, new)] = self.K.square(ids[new])[:, : len(new)]
         return out
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:

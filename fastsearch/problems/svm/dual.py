@@ -45,7 +45,8 @@ class Dual:
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        self.beta, self.residual, self.low, self.high, self.first, _, self.y = self.state
+        self.beta, self.residual, self.low, self.high = self.state[:4]
+        self.first_beta, self.first_residual, self.y = self.state[4:]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,9 +82,9 @@ class Dual:
             level = sum(ends) / max(len(ends), 1)
         return Survey(top, bottom, level, largest, self.offset + rise)
 
-    def gap(self, intercept: float) -> float:
-        """The primal objective at this point and intercept, less the dual one."""
-        return self.kernels.gap(self.state, self.epsilon, intercept)
+    def gap(self, intercept: float, reach: float = inf) -> float:
+        """The primal objective less the dual one, if no bound were beyond `reach`."""
+        return self.kernels.gap(self.state, self.epsilon, intercept, reach)
 
     def take(self, places: Array, value: float) -> "Dual":
         """The subproblem in those variables. `value` is the present objective."""
@@ -91,15 +92,22 @@ class Dual:
         state[4:6] = state[:2]
         return Dual(state, self.ids[places], self.epsilon, self.kernels, value)
 
-    def absorb(self, part: "Dual", places: Array, K: KernelMatrix) -> None:
-        """Adopt a subproblem's point, and bring the other residuals up to date."""
-        change = part.beta - part.first
+    def absorb(self, part: "Dual", places: Array, K: KernelMatrix) -> float:
+        """Adopt a subproblem's point, and bring the other residuals up to date.
+
+        Return how strongly the two are coupled: the others' share of the residuals' change.
+        """
+        change = part.beta - part.first_beta
         moved = change.nonzero()[0]
         rest = np.ones(len(self), bool)
         rest[places] = False
         others = rest.nonzero()[0]
-        self.residual[others] -= K.product(self.ids[others], part.ids[moved], change[moved])
+        outer = K.product(self.ids[others], part.ids[moved], change[moved])
+        inner = part.residual - part.first_residual
+        self.residual[others] -= outer
         self.beta[places], self.residual[places] = part.beta, part.residual
+        spread, kept = np.einsum("i,i", outer, outer), np.einsum("i,i", inner, inner)
+        return float(spread / (spread + kept)) if 0 < spread < inf else 0.0
 
     def refresh(self, K: KernelMatrix, places: Array | slice = slice(None)) -> float:
         """Compute those residuals afresh, and return the largest error that they had."""
@@ -108,6 +116,17 @@ class Dual:
         error = abs(exact - self.residual[places]).max(initial=0)
         self.residual[places] = exact
         return float(error)
+
+    @property
+    def best_multiple(self) -> float:
+        """The multiple of b with the highest objective, bounds aside."""
+        square = self.squared_norm
+        gain = float(self.y @ self.beta - self.epsilon * abs(self.beta).sum())
+        return gain / square if square > 0 else 1.0
+
+    def scale(self, factor: float) -> None:
+        self.beta *= factor
+        self.residual -= (factor - 1) * (self.y - self.residual)
 
     def restart(self, beta: Array, K: KernelMatrix) -> None:
         """Go to a feasible point near beta, or to zero if that is better."""

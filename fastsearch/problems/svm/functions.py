@@ -24,6 +24,7 @@ from fastsearch.runtime.context import Context
 
 NAMES = "linear", "poly", "rbf", "sigmoid", "precomputed"
 DENSITY = 0.15  # Below this share of nonzeros, CSR is the faster storage.
+DENSE_ENTRIES = 1 << 21  # Sparse rows are made dense this many entries at a time.
 FAR = 1e7  # Beyond this gamma |x|^2, distances from inner products keep too few digits.
 
 
@@ -41,7 +42,7 @@ class Kernel:
         """Whether K is positive semidefinite. A user's kernel is tried on a sample of its rows."""
         if self.function == "precomputed" or callable(self.function):
             rows = np.arange(0, m, m // 128 + 1)
-            return _is_definite(K.block(rows, rows)[:, : len(rows)])
+            return _is_definite(K.square(rows)[:, : len(rows)])
         return self.function != "sigmoid" and (self.function != "poly" or self.coef0 >= 0)
 
     def matrix(self, A: Any, B: Any, context: Context) -> KernelMatrix:
@@ -56,7 +57,7 @@ class Kernel:
         return self._built_in(A, B, context)
 
     def _built_in(self, A: Any, B: Any, context: Context) -> KernelMatrix:
-        as_csr = _is_sparse(A) if B is A else (_is_sparse(A) and _is_sparse(B)) or _is_wide(A, B)
+        as_csr = _is_wide(A, B) or (_is_sparse(A) and (B is A or _is_sparse(B)))
         left = self._points(A, as_csr)
         right = left if B is A else self._points(B, as_csr)
         if self.function == "rbf" and -2 * self.gamma * float(right[1].min()) > FAR:
@@ -165,7 +166,8 @@ def _compress(X: Array) -> Any:
 
 def _dense_blocks(function: Callable[..., Array], A: Any, B: Any, context: Context) -> KernelMatrix:
     def values(rows: Array, cols: Array) -> Array:
-        return function(_dense(A[rows]), _dense(B[cols]))
+        left, pieces = _dense(A[rows]), 1 + len(cols) * B.shape[1] // DENSE_ENTRIES
+        return np.hstack([function(left, _dense(B[at])) for at in np.array_split(cols, pieces)])
 
     return FunctionMatrix(values, 500 + 30 * A.shape[1], True, context)
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
+from fastsearch.runtime.threads import MAX_CALL_WORK
 
 Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
 
-TILE = 1024  # A task takes at most this many columns; one that stores its values, as many rows.
+TILE = 1024  # A task takes at most this many columns, and stores about its square in values.
 PADDING = 16  # Rows of a block hold whole vectors.
 FLOAT32_RANGE = 1e-15, 1e15
 
@@ -36,19 +37,19 @@ class KernelMatrix(ABC):
         """This matrix in float32, where that is worth trying."""
         return self
 
-    def block(self, rows: Array, cols: Array) -> Array:
-        """K[rows, cols], and a few more columns of zeros."""
-        out = self._padded(len(rows), len(cols))
-        self.write(rows, cols, out[:, : len(cols)])
+    def square(self, ids: Array) -> Array:
+        """K[ids, ids], and a few more columns of zeros."""
+        out = self._padded(len(ids))
+        self.write(ids, ids, out[:, : len(ids)])
         return out
 
     def write(self, rows: Array, cols: Array, out: Array) -> None:
         """out = K[rows, cols], on all threads."""
         self._share(lambda at: self.fill(rows[at], cols, out[at]), len(rows), len(cols), True)
 
-    def _padded(self, m: int, width: int) -> Array:
-        out = np.empty((m, -(-width // PADDING) * PADDING), self.dtype)
-        out[:, width:] = 0
+    def _padded(self, m: int) -> Array:
+        out = np.empty((m, -(-m // PADDING) * PADDING), self.dtype)
+        out[:, m:] = 0
         return out
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
@@ -69,14 +70,13 @@ class KernelMatrix(ABC):
 
     def _share(self, task: Callable[[slice], None], m: int, width: int, stores: bool) -> None:
         """Run the task on pieces of range(m). A multiply-add is far cheaper than a read of X."""
-        team = self.context.team
-        pieces = team.split(m, m * width * self.cost / 48) if self.threaded else [slice(0, m)]
-        if stores and pieces[0].stop > TILE:
-            pieces = [slice(k, k + TILE) for k in range(0, m, TILE)]
+        team, work = self.context.team, m * width * self.cost / 48
+        if stores and m * width > TILE**2:
+            work = max(work, MAX_CALL_WORK * m * width / TILE**2)
         if self.threaded:
-            team.map(task, pieces)
+            team.map(task, team.split(m, work))
         else:
-            for piece in pieces:
+            for piece in team.split(m, work):
                 task(piece)
 
 
