@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from fastsearch.data.matrix import Matrix
-from fastsearch.data.samples import Samples, as_matrix, as_targets, as_weights
+from fastsearch.data.samples import Samples, as_matrix, as_targets, as_weights, is_dask
 from fastsearch.estimators.labels import encode_labels
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.runtime.arrays import Array
@@ -63,6 +63,7 @@ def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Ma
 
     The values are not checked yet: call `moments` or `check_finite` before anything else.
     """
+    refuse_dask(model, X)
     values = X
     if not (issparse(X) or (type(X) is np.ndarray and X.ndim == 2 and X.size)):
         values = check_array(X, ensure_all_finite=False, estimator=model, input_name="X")
@@ -101,6 +102,15 @@ def classification_samples(
     m = matrix.shape[0]
     labels, classes = encode_labels(y, m, classes)
     return Samples(matrix, labels, as_weights(sample_weight, m)), classes
+
+
+def refuse_dask(model: Any, X: Any) -> None:
+    if is_dask(X):
+        raise TypeError(
+            f"{type(model).__name__} cannot be fitted or certified on Dask input, and will not "
+            "gather X unasked. Pass X.compute(), or use Lasso, ElasticNet, their CV forms, "
+            "LinearRegression, Ridge or LogisticRegression."
+        )
 
 
 def require_target(model: Any, y: Any) -> None:

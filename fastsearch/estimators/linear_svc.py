@@ -3,11 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.estimators.base import Estimator, classification_samples, linear_scores
-from fastsearch.estimators.dask_input import lazy_on_dask
+from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.linear_svc_machines import Machine, Machines
 from fastsearch.problems.certificate import Certificate, combine
@@ -19,7 +18,7 @@ TOL = 1e-4
 MULTI_CLASS = rules.Rule("'ovr' ('crammer_singer' is not implemented)", rules.one_of("ovr").accepts)
 
 
-class LinearSVC(ClassifierMixin, SparseCoefMixin, Estimator):
+class LinearSVC(Classifier, SparseCoefMixin, Estimator):
     """A linear support vector machine whose intercept is not penalised.
 
     With y = -1 or 1, slacks u = 1 - y (X w + b) and costs c = C * class weight * sample weight::

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.base import ClassifierMixin
 from sklearn.linear_model._base import SparseCoefMixin
 
-from fastsearch.estimators.base import Estimator, classification_samples, linear_scores
+from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.dask_input import Classifier, classification_parts, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.logistic_problem import OUR_SOLVERS, LogisticProblem, strength, weighted
 from fastsearch.problems.certificate import Certificate
@@ -24,7 +24,7 @@ THEIR_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "s
 STRENGTH = rules.number(0, inf, "(]")
 
 
-class LogisticClassifier(ClassifierMixin, SparseCoefMixin, Estimator):
+class LogisticClassifier(Classifier, SparseCoefMixin, Estimator):
     """The parameters and predictions that the two logistic estimators share."""
 
     _rules = {
@@ -46,21 +46,25 @@ class LogisticClassifier(ClassifierMixin, SparseCoefMixin, Estimator):
     classes_: Array
     warm_start: bool
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The scores: one for each class, or for two classes the log-odds of the second."""
         scores = linear_scores(self, X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, in the order of `classes_`."""
         scores = self.decision_function(X)
         return expit(scores[:, None] * [-1, 1]) if scores.ndim == 1 else softmax(scores, axis=1)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithms of the probabilities, which stay finite where those underflow."""
         return log_probabilities(self.decision_function(X))
@@ -201,7 +205,7 @@ class LogisticRegression(LogisticClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, and the class labels y."""
         with self._fitting() as context:
-            samples, classes = classification_samples(self, X, y, sample_weight, context)
+            samples, classes = classification_parts(self, X, y, sample_weight, context)
             samples, history = weighted(samples, self.class_weight, classes), History(context)
             problem = LogisticProblem(self, samples, len(classes))
             C, l1_ratio = strength(self.penalty, self.C, self.l1_ratio)
@@ -233,9 +237,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     else:
         C, l1_ratio = strength(model.penalty, model.C, model.l1_ratio)
     with Context(getattr(model, "backend", "auto"), model.n_jobs) as context:
-        samples, classes = classification_samples(
-            model, X, y, sample_weight, context, model.classes_
-        )
+        samples, classes = classification_parts(model, X, y, sample_weight, context, model.classes_)
         problem = LogisticProblem(
             model, weighted(samples, model.class_weight, classes), len(classes)
         )

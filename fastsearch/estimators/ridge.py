@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from fastsearch.estimators.base import Estimator, linear_scores, regression_samples
+from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso_path import starting_point
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.penalty import Penalty, elastic_net
@@ -51,16 +52,17 @@ class _LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         """Fit to X, dense or sparse, and to y, which may have a column for each target."""
         with self._fitting() as context:
             solver = self._solver(context)
-            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             problem = RidgeProblem.of(samples, self.fit_intercept)
             start, fits = self._start(len(problem.y_center), samples.shape[1]), {}
             for targets, part in _by_alpha(self, problem, _penalty(self, problem)):
                 fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
             ordered = [fits[k] for k in sorted(fits)]
-            self._store(problem, ordered, solver, samples.y.ndim > 1)
+            self._store(problem, ordered, solver, bool(samples.target_shape))
         self._conclude(combine([fit.certificate for fit in ordered]))
         return self
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """X coef_' + intercept_."""
         return linear_scores(self, X)
@@ -329,7 +331,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     """The certificate of a fitted LinearRegression or Ridge, ours or scikit-learn's."""
     w, proofs = np.atleast_2d(model.coef_).astype(np.float64), []
     with Context(getattr(model, "backend", "auto"), None) as context:
-        samples = regression_samples(model, X, y, sample_weight, context)
+        samples = regression_parts(model, X, y, sample_weight, context)
         problem = RidgeProblem.of(samples, model.fit_intercept)
         if len(problem.y_center) != len(w):
             raise ValueError(f"y has {len(problem.y_center)} targets, but the model has {len(w)}.")

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -14,6 +14,7 @@ from fastsearch.estimators.base import (
     read_matrix,
     regression_samples,
 )
+from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
 from fastsearch.estimators.sgd_base import RULES, BaseSGD, stack
 from fastsearch.estimators.sgd_docs import document
@@ -119,6 +120,7 @@ class SGDRegressor(RegressorMixin, BaseSGD):
         """Go on with one epoch over these rows. If it raises, the model stays as it was."""
         return self._fit(X, y, sample_weight, True)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """X coef_ + intercept_. A `Loss` with a link, such as Poisson's, leaves it to be undone."""
         return linear_scores(self, X).ravel()
@@ -139,7 +141,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 
 
 @document(power_t=0.5)
-class SGDClassifier(ClassifierMixin, BaseSGD):
+class SGDClassifier(Classifier, BaseSGD):
     """Linear classification by stochastic descent that needs no tuning and no scaling.
 
     {objective}
@@ -259,17 +261,20 @@ class SGDClassifier(ClassifierMixin, BaseSGD):
             verdict = self._descend(risks_of(self, samples, self.classes_), samples.weights, True)
         return self._report(*verdict)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """Each class's score; for two classes, only the second's."""
         scores = linear_scores(self, X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of the highest score."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(axis=1)]
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability against the rest, normalised to sum to 1.
 
@@ -282,6 +287,7 @@ class SGDClassifier(ClassifierMixin, BaseSGD):
         return odds / odds.sum(axis=1, keepdims=True)
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`; for "log_loss" it is finite at any score."""
         if self.loss == "log_loss":

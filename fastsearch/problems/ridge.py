@@ -16,10 +16,11 @@ import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Moments
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.certificate import Certificate, from_gap, without_bound
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.penalty import Penalty
+from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 
 EPS = float(np.finfo(float).eps)
@@ -37,19 +38,19 @@ class RidgeProblem:
     """Certificates and histories are in scikit-learn's units, which are `factor` times F."""
 
     loss: LeastSquares  # That of the first target. It speaks for the columns.
-    samples: Samples  # With the centred targets.
+    samples: Parts  # With the centred targets.
     y_center: Array
     null_loss: Array
     l2: Array
     scale: Array  # w = scale * z; it is 0 where w is held at 0.
 
     @classmethod
-    def of(cls, samples: Samples, intercept: bool) -> "RidgeProblem":
+    def of(cls, samples: Parts, intercept: bool) -> "RidgeProblem":
         """The problem with no penalty. This checks X's values."""
-        first = samples if samples.y.ndim == 1 else samples.transform(_targets, 0)
-        loss = LeastSquares(first, intercept)
+        first = samples.on_targets(0) if samples.target_shape else samples
+        loss = row_loss(first, intercept)
         rows, center, null = loss.samples, np.array([loss.y_center]), np.array([loss.null_loss])
-        if samples.y.shape[1:] > (1,):
+        if samples.target_shape > (1,):
             y = samples.total(_target_moments)
             center = y.mean * intercept
             null = (y.squares / y.weight + (y.mean - center) ** 2) / 2
@@ -66,7 +67,7 @@ class RidgeProblem:
     def take(self, targets: list[int]) -> "RidgeProblem":
         if len(targets) == len(self.y_center):
             return self
-        rows = self.samples.transform(_targets, targets if len(targets) > 1 else targets[0])
+        rows = self.samples.on_targets(targets if len(targets) > 1 else targets[0])
         center, null = self.y_center[targets], self.null_loss[targets]
         return replace(self, samples=rows, y_center=center, null_loss=null)
 
@@ -123,10 +124,6 @@ class RidgeProblem:
     @cached_property
     def _inverse_l2(self) -> Array:
         return 1 / np.maximum(self.l2, LEAST_L2)
-
-
-def _targets(part: Samples, which: list[int] | int) -> Samples:
-    return replace(part, y=np.ascontiguousarray(part.y[:, which]))
 
 
 def _target_moments(part: Samples) -> Moments:

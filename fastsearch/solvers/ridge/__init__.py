@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
@@ -17,6 +17,7 @@ from fastsearch.solvers.ridge import iterative
 from fastsearch.solvers.ridge.newton import ByColumns, ByRows, newton_steps
 
 LARGEST_SYSTEM = 8192  # Unknowns, beyond which no Gram matrix is formed.
+LARGEST_SENT = 2048  # Columns, beyond which no Gram matrix travels unless it must.
 FEWEST_PASSES = 6  # What conjugate gradient costs at best.
 
 
@@ -127,9 +128,11 @@ class _Shape:
     def __init__(self, problem: RidgeProblem) -> None:
         self.m, self.n = problem.samples.shape[0], len(problem.columns)
         self.targets = len(problem.y_center)
-        parts, self.entries, self.is_dense = problem.samples.total(_storage)
+        self.entries, self.factors = _storage(problem.samples)
         penalised = np.count_nonzero(problem.l2)
-        self.by_rows = parts == 1 and self.m < self.n and penalised in (0, self.n)
+        self.by_rows = (
+            not problem.samples.is_remote and self.m < self.n and penalised in (0, self.n)
+        )
         self.unknowns = self.m if self.by_rows else self.n
 
     @property
@@ -142,8 +145,12 @@ class _Shape:
     @property
     def cheapest(self) -> str:
         affordable = self.unknowns <= LARGEST_SYSTEM
-        return "newton" if affordable and (self.is_dense or self.passes < FEWEST_PASSES) else "cg"
+        return "newton" if affordable and (self.factors or self.passes < FEWEST_PASSES) else "cg"
 
 
-def _storage(part: Samples) -> tuple[int, int, int]:
-    return 1, part.X.size, isinstance(part.X, DenseMatrix)
+def _storage(samples: Parts) -> tuple[int, bool]:
+    """The entries of X, and whether a Newton step is the cheaper whatever it costs in passes."""
+    if isinstance(samples, Samples):
+        return samples.X.size, isinstance(samples.X, DenseMatrix)
+    m, n = samples.shape
+    return m * n, n <= LARGEST_SENT

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.lasso import LassoProblem
-from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
+from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.first_order import descend
@@ -95,7 +95,7 @@ def by_coordinates(
 
 def nonnegative(problem: RidgeProblem) -> LassoProblem:
     """One target's problem with w >= 0. Its y is centred already."""
-    loss = LeastSquares(problem.samples, bool(problem.loss.center.any()))
+    loss = row_loss(problem.samples, bool(problem.loss.center.any()))
     held = np.where(problem.scale > 0, 0, np.inf)
     return LassoProblem(loss, Penalty(held, problem.l2 * problem.loss.norms**2, positive=True))
 

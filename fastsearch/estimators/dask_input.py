@@ -1,0 +1,125 @@
+"""Where Dask input parts ways with the rest: fits that can leave the rows on the workers, and
+predictions that are computed only when they are asked for. Dask loads only once it is passed."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from fastsearch.data.samples import Parts, Samples, is_dask, with_real_targets
+from fastsearch.estimators.base import classification_samples, regression_samples, require_target
+from fastsearch.estimators.labels import encode_labels
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+Model = TypeVar("Model")
+
+
+def regression_parts(
+    model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool = False
+) -> Parts:
+    """`regression_samples`, for a model that can fit on Dask."""
+    if not is_dask(X):
+        return regression_samples(model, X, y, sample_weight, context, reset)
+    return _read(model, X, y, sample_weight, context, reset).transform(with_real_targets)
+
+
+def classification_parts(
+    model: Any, X: Any, y: Any, sample_weight: Any, context: Context, classes: Array | None = None
+) -> tuple[Parts, Array]:
+    """`classification_samples`, for a model that can fit on Dask."""
+    if not is_dask(X):
+        return classification_samples(model, X, y, sample_weight, context, classes)
+    parts = _read(model, X, y, sample_weight, context, reset=classes is None)
+    classes = np.unique(np.concatenate(parts.total(_classes))) if classes is None else classes
+    return parts.transform(_encoded, classes), classes
+
+
+def split_input(X: Any, parts: Parts, cv: Any) -> tuple[Any, Array | None]:
+    """The X and y for a splitter. From Dask it gets no columns, and y only if it may look at it."""
+    if isinstance(parts, Samples):
+        return X, parts.y
+    plain = cv is None or isinstance(cv, int)
+    return np.empty((parts.shape[0], 0)), None if plain else np.concatenate(parts.total(_targets))
+
+
+def lazy_on_dask(method: Callable[[Model, Any], Array]) -> Callable[[Model, Any], Array]:
+    """Let a method that predicts row by row take Dask input, and return a Dask array for it."""
+
+    @wraps(method)
+    def dispatch(self: Model, X: Any) -> Array:
+        return _by_chunks(self, method.__name__, X) if is_dask(X) else method(self, X)
+
+    return dispatch
+
+
+class Classifier(ClassifierMixin):
+    """scikit-learn's accuracy wants lengths, which a Dask array may not know until computed."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted share of the rows whose class is predicted."""
+        vectors = y, self.predict(X), sample_weight
+        y, predicted, sample_weight = (v.compute() if is_dask(v) else v for v in vectors)
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+def _by_chunks(model: Any, method: str, X: Any) -> Any:
+    from dask import delayed
+
+    from fastsearch.data.chunks import features
+
+    check_is_fitted(model)
+    array = features(X)
+    validate_data(model, _one_row(X), reset=False, skip_check_array=True)
+    frozen = copy(model)  # A later fit must not change an answer that is still to be computed.
+    frozen.n_jobs = 1  # The threads are Dask's.
+    vars(frozen).pop("feature_names_in_", None)
+    empty = getattr(frozen, method)(np.ones((1, array.shape[1])))[:0]
+    return array.map_blocks(
+        partial(_predict, method, empty),
+        delayed(frozen, traverse=False),
+        name=f"fastsearch-{method}-{uuid4().hex}",
+        chunks=(array.chunks[0], *empty.shape[1:]),
+        drop_axis=[1] if empty.ndim == 1 else [],
+        meta=empty,
+    )
+
+
+def _read(model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool) -> Parts:
+    from fastsearch.data.distributed import read
+
+    require_target(model, y)
+    parts = read(X, y, sample_weight, context)
+    validate_data(model, _one_row(X), reset=reset, skip_check_array=True)
+    if parts.target_shape and not model.__sklearn_tags__().target_tags.multi_output:
+        column_or_1d(np.ones((1, *parts.target_shape)), warn=True)
+        return parts.on_targets(0)
+    return parts
+
+
+def _one_row(X: Any) -> Any:
+    """Something in memory that has X's columns."""
+    return X._meta.reindex([0]) if hasattr(X, "columns") else np.ones((1, X.shape[1]))
+
+
+def _predict(method: str, empty: Array, chunk: Any, model: Any) -> Array:
+    return getattr(model, method)(chunk) if chunk.shape[0] else empty
+
+
+def _classes(part: Samples) -> list[Array]:
+    return [encode_labels(part.y, part.shape[0])[1]]
+
+
+def _encoded(part: Samples, classes: Array) -> Samples:
+    return replace(part, y=encode_labels(part.y, part.shape[0], classes)[0])
+
+
+def _targets(part: Samples) -> list[Array]:
+    return [part.y]
