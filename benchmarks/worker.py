@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 import warnings
+from contextlib import suppress
 from importlib import import_module, metadata
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
@@ -113,4 +114,5 @@ class Server:
 
 
 if __name__ == "__main__":
-    Server().serve(Connection(int(sys.argv[1])))
+    with suppress(EOFError):  # the race has ended
+        Server().serve(Connection(int(sys.argv[1])))
