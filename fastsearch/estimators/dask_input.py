@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fastsearch.data.samples import Parts, Samples, is_dask, with_real_targets
@@ -61,13 +61,21 @@ def lazy_on_dask(method: Callable[[Model, Any], Array]) -> Callable[[Model, Any]
 
 
 class Classifier(ClassifierMixin):
-    """scikit-learn's accuracy wants lengths, which a Dask array may not know until computed."""
-
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
-        vectors = y, self.predict(X), sample_weight
-        y, predicted, sample_weight = (v.compute() if is_dask(v) else v for v in vectors)
-        return accuracy_score(y, predicted, sample_weight=sample_weight)
+        return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        return _score(r2_score, y, self.predict(X), sample_weight)
+
+
+def _score(metric: Callable[..., float], *vectors: Any) -> float:
+    """scikit-learn's metrics want lengths, which Dask may not know until it computes."""
+    y, predicted, sample_weight = (v.compute() if is_dask(v) else v for v in vectors)
+    return metric(y, predicted, sample_weight=sample_weight)
 
 
 def _by_chunks(model: Any, method: str, X: Any) -> Any:

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso_path import RULES, enet_path, starting_point
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
@@ -23,7 +23,7 @@ from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_pa
 from fastsearch.solvers.lasso.subgradient import solve_by_subgradient
 
 
-class ElasticNet(MultiOutputMixin, RegressorMixin, Estimator):
+class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     """Least squares with L1 and L2 penalties, by coordinate descent on a working set.
 
     With sample weights s that are scaled to sum to 1, it minimises over w and b::

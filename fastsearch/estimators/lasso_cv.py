@@ -3,12 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.model_selection import check_cv
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts, split_input
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts, split_input
 from fastsearch.estimators.lasso import model_of, store
 from fastsearch.estimators.lasso_path import RULES, enet_path, lasso_path
 from fastsearch.problems.certificate import Certificate, after_search
@@ -21,7 +20,7 @@ from fastsearch.solvers.lasso.model import Model
 from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
 
 
-class _CrossValidated(RegressorMixin, Estimator):
+class _CrossValidated(Regressor, Estimator):
     """Score a path on each fold, choose a point of it, and refit there on all the rows."""
 
     _rules = RULES | {"l1_ratio": FRACTION | ARRAY, "rule": one_of("min", "1se")}

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin
 
 from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import lazy_on_dask, regression_parts
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso_path import starting_point
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.penalty import Penalty, elastic_net
@@ -28,7 +28,7 @@ THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
 )
 
 
-class _LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, Estimator):
+class _LeastSquaresRegressor(MultiOutputMixin, Regressor, Estimator):
     _rules = {
         "fit_intercept": rules.BOOLEAN,
         "copy_X": rules.BOOLEAN,

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -14,7 +14,7 @@ from fastsearch.estimators.base import (
     read_matrix,
     regression_samples,
 )
-from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
+from fastsearch.estimators.dask_input import Classifier, Regressor, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
 from fastsearch.estimators.sgd_base import RULES, BaseSGD, stack
 from fastsearch.estimators.sgd_docs import document
@@ -31,7 +31,7 @@ USER_LOSS = instance("a Loss", Loss)
 
 
 @document(power_t=0.25)
-class SGDRegressor(RegressorMixin, BaseSGD):
+class SGDRegressor(Regressor, BaseSGD):
     """Linear regression by stochastic descent that needs no tuning and no scaling.
 
     {objective}

@@ -2,9 +2,7 @@
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
-from fastsearch.estimators.dask_input import lazy_on_dask
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.svm_base import KernelClassifier, KernelMachine
 from fastsearch.estimators.svm_data import read_training
 from fastsearch.estimators.svm_judge import judge
@@ -159,7 +157,7 @@ class SVC(KernelClassifier):
         return self
 
 
-class SVR(RegressorMixin, KernelMachine):
+class SVR(Regressor, KernelMachine):
     """Support vector regression.
 
     With the kernel's features phi and the sample weights s, the primal is
