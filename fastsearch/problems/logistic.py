@@ -42,10 +42,21 @@ class Softmax(SmoothLoss):
 
     def blocks(self, curvature: Array) -> Iterator[tuple[Array, Array]]:
         """diag(p) - p p' is the sum over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)'."""
-        s = curvature.sum(axis=1)
-        p, unit = curvature.T / np.where(s > 0, s, 1), np.eye(*self.outputs)
+        p, unit = _probabilities(curvature), np.eye(*self.outputs)
         for a, b in combinations(range(len(unit)), 2):
-            yield unit[a] - unit[b], curvature[:, a] * p[b]
+            yield unit[a] - unit[b], curvature[:, a] * p[:, b]
+
+    def summed(self, curvature: Array) -> Array:
+        pairs = curvature.T @ _probabilities(curvature)
+        np.fill_diagonal(pairs, 0)
+        return np.diag(pairs.sum(axis=1)) - pairs
+
+    def typical(self, curvature: Array) -> Array:
+        return np.einsum("ik,ik->i", curvature, 1 - _probabilities(curvature)) / self.outputs[0]
 
     def invariant(self) -> Array:
         return np.full(self.outputs, self.outputs[0] ** -0.5)
+
+
+def _probabilities(curvature: Array) -> Array:
+    return curvature / np.maximum(curvature.sum(axis=1, keepdims=True), 1e-300)

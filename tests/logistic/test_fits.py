@@ -206,3 +206,31 @@ def test_certify_measures_scikit_learns_shortfall(K, options):
 def test_bad_parameters_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         LogisticRegression(**options).fit(*classification(20, 3))
+
+
+@pytest.mark.parametrize("K", [2, 3, 17])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_short_sparse_rows_are_solved_from_the_dual(backend, monkeypatch, K, intercept):
+    r = np.random.default_rng(0)
+    X = sparse.random_array((150, 1500), density=0.02, format="csr", rng=r) / 3
+    y, s = np.arange(150) % K, r.integers(0, 3, 150)
+    options = {"C": 5, "fit_intercept": intercept, "backend": backend}
+    best = LogisticRegression(**options, tol=1e-13).fit(X, y, s)
+    assert kkt_violation(best, X, y, s) < 1e-5
+    monkeypatch.setattr("fastsearch.solvers.newton.directions.solve_cg", None)
+    model = LogisticRegression(**options).fit(X, y, s)
+    assert objective(model, X, y, s) == pytest.approx(objective(best, X, y, s), rel=1e-6)
+
+
+@pytest.mark.parametrize("storage", ["C", "F32", "csr", "csc32"])
+@pytest.mark.parametrize(("l1_ratio", "intercept"), [(1, True), (0.5, False)])
+def test_sweeps_alone_reach_the_optimum(backend, monkeypatch, storage, l1_ratio, intercept):
+    monkeypatch.setattr("fastsearch.solvers.newton.sweeping.SMALL_GRAM", 0)
+    monkeypatch.setattr("fastsearch.solvers.newton.working_set.Proximal", None)
+    X, y = classification(101, 210)
+    X, s = np.where(X > -0.3, X, 0).astype(np.float32).astype(float), np.arange(101) % 3
+    model = LogisticRegression(C=0.2, l1_ratio=l1_ratio, fit_intercept=intercept, tol=1e-10)
+    assert (
+        kkt_violation(model.set_params(backend=backend).fit(STORAGES[storage](X), y, s), X, y, s)
+        < 1e-4
+    )

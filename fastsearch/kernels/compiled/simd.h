@@ -32,6 +32,9 @@ typedef float f32half VECTOR(VECTOR_BYTES / 2);
 
 #define prefetch(p) __builtin_prefetch(p)
 
+/* Hides an index from the vectoriser, whose gathers are slower than the scalar loads they replace. */
+INLINE int64_t scalar_index(int64_t i) { __asm__("" : "+r"(i)); return i; }
+
 #define DEFINE_OPERATIONS(bits, scalar)                                                  \
     INLINE f##bits##v splat##bits(scalar x) { return x - (f##bits##v){0}; }              \
     INLINE f##bits##v where##bits(i##bits##v mask, f##bits##v a, f##bits##v b) {         \

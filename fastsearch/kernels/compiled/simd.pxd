@@ -12,6 +12,7 @@ cdef extern from "simd.h" nogil:
     ctypedef double f64v
 
     void prefetch(const void* p)
+    int64_t scalar_index(int64_t i)
     f64v widen(const void* p)  # p is a float* or a double*
     void narrow(void* p, f64v v)
 

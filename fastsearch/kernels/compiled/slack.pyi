@@ -1,5 +1,6 @@
 from fastsearch.kernels import Array
 
+def dual_squares(u: Array, s: Array) -> Array: ...
 def feasible_scale(g: Array, l1: Array, l2: Array, norms: Array, error: Array) -> float: ...
 def penalty_gap(
     w: Array, g: Array, l1: Array, l2: Array, norms: Array, error: Array, t: float

@@ -1,5 +1,7 @@
 """The penalty's share of a duality gap, when the dual point's correlations are known roughly."""
 
+import numpy as np
+
 from libc.math cimport copysign, fabs
 
 
@@ -15,6 +17,24 @@ cdef inline double ideal(double v, double w, double l1, double l2) noexcept nogi
 cdef inline double gap(double v, double w, double l1, double l2, double half) noexcept nogil:
     cdef double inside = clip(v, l1), excess = v - inside - l2 * w
     return l1 * fabs(w) - inside * w + excess * (excess * half)
+
+
+def dual_squares(const double[:, ::1] u, const double[::1] s):
+    cdef Py_ssize_t i, k
+    cdef double total = 0, inverse
+    result = np.zeros(u.shape[1])
+    cdef double[::1] out = result
+    with nogil:
+        if u.shape[1] == 1:  # A sum in a register is several times as quick.
+            for i in range(u.shape[0]):
+                total += u[i, 0] * (u[i, 0] / max(s[i], 1e-300))
+            out[0] = total
+        else:
+            for i in range(u.shape[0]):
+                inverse = 1 / max(s[i], 1e-300)
+                for k in range(u.shape[1]):
+                    out[k] += u[i, k] * (u[i, k] * inverse)
+    return result
 
 
 def feasible_scale(

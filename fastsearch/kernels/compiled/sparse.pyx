@@ -3,7 +3,7 @@
 `indptr` may be a slice of the matrix's own, which selects a range of lines.
 """
 
-from .simd cimport index, real
+from .simd cimport axpy, index, prefetch, real, scalar_index
 
 
 def inspect(const index[::1] indices, const index[::1] indptr):
@@ -36,11 +36,11 @@ def line_dots(
             while p + 4 <= stop:
                 for k in range(4):
                     x = data[p + k]
-                    total[k] += (x * x if square else x) * v[indices[p + k]]
+                    total[k] += (x * x if square else x) * v[scalar_index(indices[p + k])]
                 p += 4
             for p in range(p, stop):
                 x = data[p]
-                total[0] += (x * x if square else x) * v[indices[p]]
+                total[0] += (x * x if square else x) * v[scalar_index(indices[p])]
             out[i] = (total[0] + total[1]) + (total[2] + total[3])
 
 
@@ -57,6 +57,36 @@ def line_sum(
                 for p in range(indptr[i], indptr[i + 1]):
                     x = data[p]
                     out[indices[p]] += factor * (x * x if square else x)
+
+
+cdef inline void fetch_row(const double* row, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t c
+    for c in range(0, k + 7, 8):
+        prefetch(row + c)
+
+
+def block_dots(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[:, ::1] V, double[:, ::1] out,
+):
+    cdef Py_ssize_t i, p, k = V.shape[1], last = indices.shape[0] - 1
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for p in range(indptr[i], indptr[i + 1]):
+                fetch_row(&V[indices[min(p + 8, last)], 0], k)
+                axpy(<double>data[p], &V[indices[p], 0], &out[i, 0], k)
+
+
+def block_sum(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[:, ::1] U, double[:, ::1] out,
+):
+    cdef Py_ssize_t i, p, k = U.shape[1], last = indices.shape[0] - 1
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for p in range(indptr[i], indptr[i + 1]):
+                fetch_row(&out[indices[min(p + 8, last)], 0], k)
+                axpy(<double>data[p], &U[i, 0], &out[indices[p], 0], k)
 
 
 def row_gram(

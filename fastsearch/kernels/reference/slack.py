@@ -9,6 +9,12 @@ import numpy as np
 from fastsearch.kernels import Array
 
 
+def dual_squares(u: Array, s: Array) -> Array:
+    """The sum of u^2 / s down each column. By Cauchy and Schwarz its root, times a column's norm
+    under the weights s, bounds that column's correlation with u."""
+    return (u * (u / np.maximum(s, 1e-300)[:, None])).sum(axis=0)
+
+
 def feasible_scale(g: Array, l1: Array, l2: Array, norms: Array, error: Array) -> float:
     """The largest t <= 1 for which t times the correlations is within every pure L1 bound."""
     bounded = (l1 > 0) & (l2 == 0)

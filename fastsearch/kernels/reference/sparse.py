@@ -32,6 +32,14 @@ def line_sum(
     out += u @ _lines(data, indices, indptr, len(out), 1 + square)
 
 
+def block_dots(data: Array, indices: Array, indptr: Array, V: Array, out: Array) -> None:
+    out += _lines(data, indices, indptr, len(V)) @ V
+
+
+def block_sum(data: Array, indices: Array, indptr: Array, U: Array, out: Array) -> None:
+    out += _lines(data, indices, indptr, len(out)).T @ U
+
+
 def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None:
     """Add the lower triangle of X' diag(weights) X."""
     X = _lines(data, indices, indptr, len(H))

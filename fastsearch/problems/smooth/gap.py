@@ -76,11 +76,13 @@ def _correct(part: Expansion, loss: SmoothLoss, step: Array, center: Array | Non
 
 def _squared_norms(part: _Dual) -> Array:
     """Of the slope and its correction, for each score, in the norm dual to that of the columns."""
-    inverse = 1 / np.maximum(part.weights, 1e-300)
-    columns = (a.reshape(len(a), -1) for a in (part.slope, part.correction))
-    return np.array([np.einsum("ik,i,ik->k", a, inverse, a) for a in columns])
+    squares = part.context.kernels.slack.dual_squares
+    return np.array(
+        [squares(a.reshape(len(a), -1), part.weights) for a in (part.slope, part.correction)]
+    )
 
 
 def _conjugate_less_product(part: _Dual, loss: SmoothLoss, t: float) -> float:
-    u = t * (part.slope + part.correction)
+    u = part.slope + part.correction
+    u *= t
     return loss.conjugate(part.context.kernels, u, part.y, part.weights) - np.vdot(u, part.scores)

@@ -1,9 +1,13 @@
 """The loss's Hessian at a point: its products with a vector, or the matrix itself."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import lapack
 
+from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.panels import streamed_gram
 from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
 from fastsearch.problems.smooth.passes import correlations, round_trip
@@ -30,6 +34,15 @@ def hessian(
     return point.rows.total(_hessian, *arguments)
 
 
+def with_typical_curvature(objective: Objective, point: Point) -> Point:
+    """The point as `hessian` needs it to give one matrix that stands for every class's block."""
+    return point._replace(rows=point.rows.transform(_typical, objective.loss))
+
+
+def _typical(part: Expansion, loss: SmoothLoss) -> Expansion:
+    return replace(part, curvature=loss.typical(part.curvature))
+
+
 def _hessian(
     part: Expansion,
     loss: SmoothLoss,
@@ -39,7 +52,9 @@ def _hessian(
     share: float,
     dtype: DTypeLike,
 ) -> Array:
-    if not loss.outputs:
+    if rows[0] == part.shape[1]:  # The intercept alone.
+        return loss.summed(part.curvature) * scale * scale
+    if part.curvature.ndim == 1:
         return _bordered_gram(part, _thinned(part.curvature, share), rows, center, scale, dtype)
     H = np.zeros((len(rows), *loss.outputs) * 2)
     for v, weights in loss.blocks(part.curvature):
@@ -54,10 +69,12 @@ def _thinned(weights: Array, share: float) -> Array:
     """Systematic sampling in proportion to the weights: rows that hardly bend are seldom read."""
     if share >= 1 or not weights.any():
         return weights
-    running = np.cumsum(weights)
-    unit = running[-1] / np.ceil(share * len(weights))
-    hits = np.diff(np.floor(running / unit + 0.5), prepend=0)
-    return np.where(weights < unit, hits * unit, weights)
+    count = np.ceil(share * len(weights))
+    unit = weights.sum() / count
+    rows = np.searchsorted(np.cumsum(weights), np.arange(0.5, count) * unit)
+    thinned = np.zeros(len(weights))
+    thinned[rows] = np.maximum(weights[rows], unit)
+    return thinned
 
 
 def _bordered_gram(
@@ -69,16 +86,17 @@ def _bordered_gram(
     dtype: DTypeLike,
 ) -> Array:
     """Z' diag(weights) Z for those scaled columns of Z = [X - center, 1]."""
-    n = part.shape[1]
-    columns, G = rows[rows < n], np.empty((len(rows), len(rows)))
-    k, scales = len(columns), np.zeros(n)
+    X, n = part.X, part.shape[1]
+    columns, constant = rows[rows < n], scale[-1] if rows[-1] == n else 0.0
+    k, scales, origin = len(columns), np.zeros(n), np.zeros(n) if center is None else center
     scales[columns] = scale[:k]
-    if k:
-        origin = np.zeros(n) if center is None else center
-        G[:k, :k] = part.X.gram(weights, columns, origin, scales, dtype)
-    if k < len(rows):
-        sums = correlations(part.X, weights, center)[rows] if k else weights.sum()
-        G[k] = G[:, k] = sums * scale * scale[k]
+    if isinstance(X, DenseMatrix):
+        G = streamed_gram(X, weights, columns, origin, scales, dtype, constant)
+        return np.array(G, np.float64, order="C")
+    G = np.empty((len(rows), len(rows)))
+    G[:k, :k] = X.gram(weights, columns, origin, scales, dtype)
+    if constant:
+        G[k] = G[:, k] = correlations(X, weights, center)[rows] * scale * constant
     return G
 
 

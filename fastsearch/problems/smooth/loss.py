@@ -42,6 +42,14 @@ class SmoothLoss(ABC):
         """Pairs (v, d), such that row i's second derivative is the sum of d[i] v v', d >= 0."""
         yield np.ones(1), curvature
 
+    def summed(self, curvature: Array) -> Array:
+        """The sum of the rows' second derivatives, as a matrix."""
+        return np.full((1, 1), curvature.sum())
+
+    def typical(self, curvature: Array) -> Array:
+        """One number for each row, which stands for its second derivative's eigenvalues."""
+        return curvature
+
     def invariant(self) -> Array | None:
         """A unit vector along which a row's scores can move without changing its loss."""
         return None

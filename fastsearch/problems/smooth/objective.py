@@ -146,8 +146,7 @@ class Objective:
 
 
 def _moments(part: Samples) -> Moments:
-    # The target only lets this pass see a column that is too small to square.
-    return part.X.moments(part.weights, np.asarray(part.y, np.float64))
+    return part.X.moments(part.weights)
 
 
 def _take_columns(part: Samples, columns: Array) -> Samples:
@@ -173,14 +172,15 @@ def _expand(part: Samples, loss: SmoothLoss, theta: Array, center: Array | None)
     return Expansion(part.X, y, s, z, slope, curvature, fsum(values), gradient, earlier)
 
 
-def _derivatives(part: Samples, loss: SmoothLoss, z: Array) -> tuple[Array, Array, float]:
+def derivatives(part: Samples, loss: SmoothLoss, z: Array) -> tuple[Array, Array, float]:
+    """The slope, curvature and value of the loss at the scores z."""
     slope, curvature = np.empty_like(z), np.empty_like(z)
     value = loss.derivatives(part.context.kernels, z, part.y, part.weights, slope, curvature)
     return slope, curvature, value
 
 
 def _loss_at_zero(part: Samples, loss: SmoothLoss) -> float:
-    return _derivatives(part, loss, np.zeros((len(part.y), *loss.outputs)))[-1]
+    return derivatives(part, loss, np.zeros((len(part.y), *loss.outputs)))[-1]
 
 
 def _scores_along(part: Expansion, t: float) -> Array:
@@ -188,11 +188,11 @@ def _scores_along(part: Expansion, t: float) -> Array:
 
 
 def _loss_along(part: Expansion, loss: SmoothLoss, t: float) -> float:
-    return _derivatives(part, loss, _scores_along(part, t))[-1]
+    return derivatives(part, loss, _scores_along(part, t))[-1]
 
 
 def _expand_along(part: Expansion, loss: SmoothLoss, t: float, center: Array | None) -> Expansion:
     z = _scores_along(part, t)
-    slope, curvature, value = _derivatives(part, loss, z)
+    slope, curvature, value = derivatives(part, loss, z)
     gradient = correlations(part.X, slope, center)
     return Expansion(part.X, part.y, part.weights, z, slope, curvature, value, gradient, z)

@@ -16,7 +16,7 @@ RowFunction = Callable[[Array, slice], Array]
 
 def scores(X: Matrix, theta: Array, center: Array | None) -> Array:
     """(X - center) w + b, where theta is w with b below it."""
-    z = X.matvec(theta[:-1], center) if theta[:-1].any() else np.zeros((1, *theta.shape[1:]))
+    z = X.matvec(theta[:-1], center) if theta[:-1].any() else 0.0
     return np.add(z, theta[-1], out=np.empty((X.shape[0], *theta.shape[1:])))
 
 
@@ -43,8 +43,10 @@ def round_trip(X: Matrix, theta: Array, center: Array | None, f: RowFunction) ->
         out[-1] += u.sum()
 
     def several_scores(A: Array, at: slice, out: Array) -> None:
-        u = f(A @ w + (b - origin @ w), at)
-        out[:-1] += (u.T @ A).T - np.outer(origin, u.sum(axis=0))
+        z = np.tile(b - origin @ w, (len(A), 1))
+        kernels.product(A, w, z)
+        u = f(z, at)
+        kernels.product(A.T, u, out[:-1])
         out[-1] += u.sum(axis=0)
 
     def add(A: Array, at: slice, out: Array) -> None:
@@ -53,4 +55,7 @@ def round_trip(X: Matrix, theta: Array, center: Array | None, f: RowFunction) ->
             rows = slice(at.start + start, at.start + start + len(tile))
             (one_score if theta.ndim == 1 else several_scores)(tile, rows, out)
 
-    return X.accumulate(add, theta.shape, np.size(b))
+    g = X.accumulate(add, theta.shape, np.size(b))
+    if theta.ndim > 1:
+        g[:-1] -= np.outer(origin, g[-1])
+    return g

@@ -1,38 +1,52 @@
 """Newton's equations H d = -g for a smooth objective: by Cholesky, or by conjugate gradient."""
 
+from math import prod
+
 import numpy as np
+from scipy.linalg import lapack
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Samples
-from fastsearch.problems.smooth.hessian import hessian, hessian_product, newton_step
+from fastsearch.problems.smooth.hessian import (
+    hessian,
+    hessian_product,
+    newton_step,
+    with_typical_curvature,
+)
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.krylov import solve_cg
+from fastsearch.solvers.krylov import Product, solve_cg
 from fastsearch.solvers.newton.iteration import Progress
 
 LARGEST_SYSTEM = 6000  # Unknowns, beyond which no Hessian is formed.
-ROWS_PER_COLUMN = 48  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
+ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
+SHORT_STEP = 5e-3  # A relative decrease below this hardly changes the Hessian.
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 
 
 class Economy:
-    """Early Hessians come from a sample of the rows, in float32. The sample doubles at each step,
-    and a step that proves too long ends the economy. With no penalty there is none, since the
-    verdict then rests on the Hessian."""
+    """Early Hessians come from a sample of the rows, in float32, and serve twice once steps are
+    short. The sample doubles each time, and a step that proves too long ends the economy. With no
+    penalty there is none, since the verdict then rests on the Hessian."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.rows = objective, np.flatnonzero(objective.norms)
         m, n = objective.samples.shape[0], len(self.rows)
         worthwhile = objective.is_penalised and m * n * n > SMALL_GRAM
-        self.share = min(ROWS_PER_COLUMN * n / m, 1) if worthwhile else np.inf
+        self.share = min(max(ROWS_PER_COLUMN * n / m, 1 / 20), 1) if worthwhile else np.inf
+        self.spare: Array | None = None
 
     def hessian(self, point: Point, progress: Progress) -> Array:
+        spare, self.spare = self.spare, None
+        if spare is not None and progress.decrease < SHORT_STEP and not progress.damped:
+            return spare
         share = np.inf if progress.damped else self.share
         self.share = 2 * share
         if share > 128:
             return hessian(self.objective, point, self.rows)
         H = hessian(self.objective, point, self.rows, share, np.float32)
         H.flat[:: len(H) + 1] *= 1 + 1e-5  # This outweighs the rounding, so H stays definite.
+        self.spare = H.copy()
         return H
 
 
@@ -45,18 +59,20 @@ class Factored(Economy):
 class Iterative:
     """Conjugate gradient in scaled variables, stopped early while the optimum is far.
 
-    Once a solve needs more than `budget` products, factoring takes over for good.
+    Once a solve needs more than `budget` products, factoring takes over for good. If `shared`, one
+    factored Gram matrix preconditions every class.
     """
 
-    def __init__(self, objective: Objective, budget: float = np.inf) -> None:
-        self.objective, self.budget, self.fallback = objective, budget, Factored(objective)
+    def __init__(self, objective: Objective, budget: float = np.inf, shared: bool = False) -> None:
+        self.objective, self.budget, self.shared = objective, budget, shared
+        self.fallback = Factored(objective)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
         if self.budget == 0:
             return self.fallback(point, progress)
         objective, context = self.objective, self.objective.samples.context
-        scale = objective.by_row(self._scale(point))
-        ridge = objective.by_row(objective.l2)
+        typical = with_typical_curvature(objective, point)
+        scale, ridge = objective.by_row(self._scale(typical)), objective.by_row(objective.l2)
 
         def multiply(v: Array) -> Array:
             d = scale * v
@@ -67,25 +83,40 @@ class Iterative:
         rtol = min(max(progress.decrease**0.25 / 4, progress.wanted**0.5 / 2, 1e-4), 0.25)
         b = without_drift(objective, -scale * objective.smooth_gradient(point))
         limit = int(min(self.budget, 10 * b.size + 10))
-        solution = solve_cg(multiply, b, rtol, limit, stop=lambda x, r: context.expired)
+        inverse = self._shared_inverse(typical, scale[:, 0]) if self.shared else None
+        solution = solve_cg(multiply, b, rtol, limit, inverse, lambda x, r: context.expired)
         if solution.iterations >= self.budget:
             self.budget = 0
         return without_drift(objective, scale * (solution.x if solution.iterations else b))
 
-    def _scale(self, point: Point) -> Array:
+    def _scale(self, typical: Point) -> Array:
         """Between the Hessian's diagonal, which evens out the columns' sizes, and the ridge alone,
         which keeps together the many eigenvalues that it dominates."""
-        curvature, weight = point.rows.total(_curvature_and_weight)
-        diagonal = self.objective.l2 + DIAGONAL * curvature / weight * self.objective.norms**2
-        return np.where(self.objective.norms * (diagonal > 0) > 0, diagonal, np.inf) ** -0.5
+        (curvature, weight), norms = typical.rows.total(_curvature_and_weight), self.objective.norms
+        diagonal = self.objective.l2 + max(curvature / weight, 1e-16) / 10 * norms**2
+        return np.where((norms > 0) & (diagonal > 0), diagonal, np.inf) ** -0.5
 
+    def _shared_inverse(self, typical: Point, scale: Array) -> Product | None:
+        objective, rows = self.objective, self.fallback.rows
+        share = ROWS_PER_COLUMN * len(rows) / objective.samples.shape[0]
+        M, factors = (
+            hessian(objective, typical, rows, share, np.float32),
+            (scale * objective.norms)[rows],
+        )
+        M *= np.outer(factors, factors)
+        M.flat[:: len(M) + 1] += 1e-4 * M.diagonal() + (objective.l2 * scale**2)[rows] + 1e-4
+        factor, failed = lapack.dpotrf(M.T, clean=False, overwrite_a=True)
 
-DIAGONAL = 0.1
+        def inverse(r: Array) -> Array:
+            z = np.zeros_like(r)
+            z[rows] = lapack.dpotrs(factor, r[rows])[0]
+            return z
+
+        return None if failed else inverse
 
 
 def _curvature_and_weight(part: Expansion) -> tuple[float, float]:
-    """The slopes' size stands for the curvature's, whose storage is the loss's own affair."""
-    return np.abs(part.slope).sum() / part.slope[0].size / 2, part.weights.sum()
+    return part.curvature.sum(), part.weights.sum()
 
 
 def without_drift(objective: Objective, theta: Array) -> Array:
@@ -97,21 +128,27 @@ def without_drift(objective: Objective, theta: Array) -> Array:
 
 
 def choose(objective: Objective, solver: str) -> Factored | Iterative:
-    n, K = np.count_nonzero(objective.norms), int(np.prod(objective.loss.outputs))
-    if solver == "cg" or not 0 < n * K <= LARGEST_SYSTEM:
+    """The rule that `solver` names or, for "auto", the one that the shape makes cheaper."""
+    n, K = int(np.count_nonzero(objective.norms)), prod(objective.loss.outputs)
+    fits = 0 < n * K <= LARGEST_SYSTEM
+    if solver == "cg" or n == 0:
         return Iterative(objective)
-    if solver == "newton":
+    if solver == "newton" and fits:
         return Factored(objective)
     product, gram = objective.samples.total(_nanoseconds, n, K)
-    factoring = max(K * (K - 1) // 2, 1) * gram + (n * K) ** 3 / 100 + 5 * (n * K) ** 2
-    products = factoring / product
-    return Factored(objective) if products < 8 else Iterative(objective, 2 * products)
+
+    def products(grams: int, order: int) -> float:
+        return (grams * gram + order**3 / 100 + 5 * order**2) / product
+
+    cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else np.inf
+    shared = K > 1 and n <= LARGEST_SYSTEM and products(1, n) < 15
+    return Factored(objective) if cost < 8 else Iterative(objective, 2 * cost, shared)
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
     """Rough costs of one product with the Hessian, and of one weighted Gram matrix."""
     m, size = part.shape[0], part.X.size
-    rows = min(m, 4 * ROWS_PER_COLUMN * n)
+    rows = min(m, 12 * ROWS_PER_COLUMN * n)
     if isinstance(part.X, DenseMatrix):
         return 4e4 + size * (0.25 + K / 16), 8e4 + rows * n * (0.7 + n / 200)
     return 4e4 + size * (1 + K / 4), 1e6 + size * (15 + size * rows / m**2 / 2)

@@ -11,8 +11,9 @@ from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.newton.directions import choose, without_drift
+from fastsearch.solvers.newton.dual_start import DualFirst, suits
 from fastsearch.solvers.newton.iteration import Direction, Progress, advance, approach
-from fastsearch.solvers.newton.proximal import choose_proximal
+from fastsearch.solvers.newton.proximal import Proximal
 from fastsearch.solvers.newton.verdicts import judge_of
 from fastsearch.solvers.newton.working_set import FIRST_COLUMNS, WorkingSet
 
@@ -45,6 +46,8 @@ def minimise(
     ):
         start = _from_sketch(objective, start, solver)
     point, direction = _no_worse_than_zero(objective, start), _direction(objective, solver, tol)
+    if solver == "auto" and not objective.l1.any() and suits(objective, point.theta):
+        direction = DualFirst(objective, point.theta, direction)
     judge = judge_of(objective, direction, tol)
     point, proof, steps = approach(objective, point, direction, judge, tol, max_iter, history)
     return point.theta, proof, steps
@@ -53,7 +56,7 @@ def minimise(
 def assess(objective: Objective, theta: Array, tol: float) -> Certificate:
     """The certificate of any point. If its own dual point proves too little, the optimum's serves."""
     point = objective.at(theta)
-    proof = judge_of(objective, _direction(objective, "auto", tol), tol)(point, Progress(0.0))[0]
+    proof = judge_of(objective, choose(objective, "auto"), tol)(point, Progress(0.0))[0]
     if proof.converged or not objective.is_penalised:
         return proof
     best = minimise(objective, theta, min(tol, proof.gap / proof.primal) / 100, 100)[1]
@@ -65,7 +68,7 @@ def _direction(objective: Objective, solver: str, tol: float) -> Direction:
     if not objective.l1.any():
         return choose(objective, solver)
     if len(objective.norms) <= 2 * FIRST_COLUMNS:
-        return choose_proximal(objective)
+        return Proximal(objective)
     return WorkingSet(objective, tol)
 
 

@@ -3,18 +3,17 @@
 That is the Lasso's subproblem, in the variables theta * norms, and its solvers do the work.
 """
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.smooth.hessian import hessian_product
-from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
 from fastsearch.solvers.lasso.gram import GramQuadratic
-from fastsearch.solvers.lasso.sweeps import SparseQuadratic
 from fastsearch.solvers.newton.directions import Economy, without_drift
 from fastsearch.solvers.newton.iteration import Progress
 
@@ -29,16 +28,26 @@ class Proximal(Economy):
         norms = objective.by_row(objective.norms[rows])
         start = point.theta[rows] * norms
         z, g = start.flatten(), (-point.gradient[rows] / norms).ravel()
-        _minimise(self._quadratic(point, progress), z, g, _penalty(objective, rows), progress)
-        return without_drift(objective, _step_to(z.reshape(start.shape) / norms, point, rows))
+        (quadratic, curvature), penalty = (
+            self._model(point, progress),
+            scaled_penalty(objective, rows),
+        )
+        forcing = min(max(progress.decrease**0.5 / 4, progress.wanted / 4, 1e-3), 0.1)
+        tol = max(forcing * pending_move(z, g, curvature, penalty), 1e-15 * np.abs(g).max())
+        quadratic.minimize(z, g, penalty, tol)
+        step = objective.zeros()
+        step[rows] = z.reshape(start.shape) / norms - point.theta[rows]
+        return without_drift(objective, step)
 
-    def _quadratic(self, point: Point, progress: Progress) -> Any:
+    def _model(self, point: Point, progress: Progress) -> tuple[Any, Array | float]:
+        """The quadratic's solver, and its diagonal or a stand-in."""
         size = point.theta[self.rows].size
         if size > LARGEST_GRAM:
-            return MatrixFreeQuadratic(_Products(self.objective, point, self.rows), np.arange(size))
+            products: Any = _Products(self.objective, point, self.rows)
+            return MatrixFreeQuadratic(products, np.arange(size)), 1.0
         H = self.hessian(point, progress)
         H.flat[:: len(H) + 1] += 1e-14 * H.diagonal().max() + 1e-290  # No curvature may be 0.
-        return GramQuadratic(H, self.objective.samples.context)
+        return GramQuadratic(H, self.objective.samples.context), H.diagonal()
 
 
 class _Products:
@@ -58,52 +67,14 @@ class _Products:
         return (hessian_product(self.objective, self.point, d)[self.rows] / self.norms).ravel()
 
 
-class Sweeping:
-    """Sweeps over sparse columns in memory. Centring them by the curvature removes the intercept."""
-
-    def __init__(self, objective: Objective) -> None:
-        self.objective, self.columns = objective, np.flatnonzero(objective.norms[:-1])
-
-    def __call__(self, point: Point, progress: Progress) -> Array:
-        objective, j, part = self.objective, self.columns, point.rows
-        assert isinstance(part, Expansion)
-        norms, weights = objective.norms[j], part.curvature + 1e-12 * np.abs(part.slope) + 1e-290
-        scale, total = np.zeros(part.shape[1]), weights.sum()
-        center = shift = np.zeros(part.shape[1])
-        scale[j] = 1 / norms
-        if objective.center is not None:
-            center = part.X.rmatvec(weights) / total
-            shift = center - objective.center
-        quadratic = SparseQuadratic(part.X, weights, center, scale, np.float64)
-        quadratic.extend(j)
-        z, g = point.theta[j] * norms, (shift[j] * point.gradient[-1] - point.gradient[j]) / norms
-        _minimise(quadratic, z, g, _penalty(objective, j), progress)
-        step = _step_to(z / norms, point, j)
-        step[-1] = -point.gradient[-1] / total - shift @ step[:-1]
-        return step
-
-
-def _penalty(objective: Objective, rows: Array) -> Penalty:
-    norms, K = objective.norms[rows], int(np.prod(objective.loss.outputs))
+def scaled_penalty(objective: Objective, rows: Array) -> Penalty:
+    norms, K = objective.norms[rows], prod(objective.loss.outputs)
     return Penalty(
         (objective.l1[rows] / norms).repeat(K), (objective.l2[rows] / norms**2).repeat(K)
     )
 
 
-def _minimise(quadratic: Any, z: Array, g: Array, penalty: Penalty, progress: Progress) -> None:
-    forcing = min(max(progress.decrease**0.5 / 4, progress.wanted / 4, 1e-3), 0.1)
-    tol = max(forcing * penalty.violation(z, g).max(), 1e-15 * np.abs(g).max())
-    quadratic.minimize(z, g, penalty, tol)
-
-
-def _step_to(target: Array, point: Point, rows: Array) -> Array:
-    step = np.zeros_like(point.theta)
-    step[rows] = target - point.theta[rows]
-    return step
-
-
-def choose_proximal(objective: Objective) -> Proximal | Sweeping:
-    X = getattr(objective.samples, "X", None)  # Rows on other machines cannot be swept.
-    sparse = X is not None and not isinstance(X, DenseMatrix)
-    sweeps = sparse and not objective.loss.outputs and np.count_nonzero(objective.norms) > 100
-    return Sweeping(objective) if sweeps else Proximal(objective)
+def pending_move(z: Array, g: Array, curvature: Array | float, penalty: Penalty) -> float:
+    """The KKT violation as sweeps measure it: the longest coordinate step, times its curvature."""
+    step = penalty.prox(z + g / curvature, 1 / curvature) - z
+    return float((np.abs(step) * (curvature + penalty.l2)).max())

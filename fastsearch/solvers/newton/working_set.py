@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Samples
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.newton.iteration import Progress, approach
-from fastsearch.solvers.newton.proximal import choose_proximal
+from fastsearch.solvers.newton.proximal import Proximal
+from fastsearch.solvers.newton.sweeping import DenseColumns, Round, SparseColumns
 from fastsearch.solvers.newton.verdicts import judge_of
 
 FIRST_COLUMNS = 100
@@ -17,19 +19,31 @@ COPIED_ENTRIES = 1 << 22  # A copy of dense columns may take this many, or a twe
 
 
 class WorkingSet:
-    """A direction rule: the step to the minimum over the support and the worst violators."""
+    """A direction rule: the step to the minimum over the support and the worst violators.
+
+    A round sweeps the columns if that is the cheaper way, and until it once fails to converge.
+    """
 
     def __init__(self, objective: Objective, tol: float) -> None:
-        self.objective, self.tol = objective, tol
+        self.objective, self.tol, self.store = objective, tol, _store(objective)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
         columns, crowded = self._columns(point)
-        part, rows = self._restricted(columns)
+        if self.store is not None and self.store.suits(len(columns)):
+            reduction = 0.05 if crowded else min(max(progress.wanted / 4, 0.01), 0.1)
+            with np.errstate(all="ignore"):  # Whatever float32 cannot hold fails the round.
+                step = Round(self.objective, self.store, point, columns).run(reduction)
+            if step is not None and progress.decrease > 0:
+                return step
+            self.store = None
         tol = max(self.tol / 2, progress.gap * (0.3 if crowded else 0.003))
-        direction = choose_proximal(part)
+        return self._by_newton(point, columns, tol)
+
+    def _by_newton(self, point: Point, columns: Array, tol: float) -> Array:
+        part, rows = self._restricted(columns)
+        direction, step = Proximal(part), self.objective.zeros()
         judge = judge_of(part, direction, tol)
         end = approach(part, part.at(point.theta[rows]), direction, judge, tol, ROUND_STEPS)[0]
-        step = np.zeros_like(point.theta)
         step[rows] = end.theta - point.theta[rows]
         return step
 
@@ -40,7 +54,7 @@ class WorkingSet:
         pull = np.abs(point.gradient[:-1].reshape(n, -1)).max(axis=1) - objective.l1[:-1]
         excess = np.divide(pull, norms, out=np.full(n, -np.inf), where=(norms > 0) & ~used)
         support, violators = np.count_nonzero(used), np.count_nonzero(excess > 0)
-        quota = max(support, FIRST_COLUMNS, int(2 * n**0.5))
+        quota = max(support, FIRST_COLUMNS, int(min(8 * n**0.5, objective.samples.shape[0] / 2)))
         count = min(quota, 2 * violators + quota // 8, np.count_nonzero(excess > -np.inf))
         used[np.argpartition(-excess, min(count, n - 1))[:count]] = True
         return np.flatnonzero(used), bool(violators > count)
@@ -54,6 +68,17 @@ class WorkingSet:
         kept[rows] = 1
         terms = {name: getattr(objective, name) * kept for name in ("norms", "l1", "l2")}
         return replace(objective, **terms), slice(None)
+
+
+def _store(objective: Objective) -> DenseColumns | SparseColumns | None:
+    """Where to keep columns for sweeping. Rows on other machines cannot be swept."""
+    X = getattr(objective.samples, "X", None)
+    if X is None or objective.loss.outputs:
+        return None
+    if not isinstance(X, DenseMatrix):
+        return SparseColumns(X, objective)
+    capacity = min(2 * max(COPIED_ENTRIES, X.size // 12) // X.shape[0], X.shape[1])
+    return DenseColumns(X, objective, capacity) if X.native else None
 
 
 def _too_large_to_copy(part: Samples, k: int) -> bool:

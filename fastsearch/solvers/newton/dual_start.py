@@ -1,0 +1,86 @@
+"""A start for L2 logistic regression on sparse rows, by coordinate ascent on the dual.
+
+An epoch costs about one product with the Hessian. Where rows are short beside the penalty, as in
+normalised text, it gains several times as much as a step of conjugate gradient.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from fastsearch.problems.logistic import Logistic, Softmax
+from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.runtime.arrays import Array, aligned_zeros
+from fastsearch.runtime.threads import MAX_CALL_WORK
+from fastsearch.solvers.newton.directions import without_drift
+from fastsearch.solvers.newton.iteration import Direction, Progress
+
+MAX_EPOCHS = 30  # In one step.
+STIFFNESS = 50  # The most that mean(s |x|^2) / l2 may be. The epochs needed grow with it.
+FLOAT32 = 1e-11  # The least relative gap that float32 coefficients can reach.
+RUN = 16  # Rows that stay together in the shuffle, so that memory streams.
+BIAS = 0.02  # The intercept's share of a row's squared length.
+
+
+def suits(objective: Objective, start: Array) -> bool:
+    """Whether the fit is cold and its rows sparse, in memory and short, under an even ridge."""
+    X, l2 = getattr(objective.samples, "X", None), objective.l2[:-1][objective.norms[:-1] > 0]
+    if not (isinstance(objective.loss, Logistic | Softmax) and issparse(X and X.array)):
+        return False
+    if start[:-1].any() or len(l2) < 1000 or not l2.min() == l2.max() > 0:
+        return False
+    stiffness = _row_length(objective) * objective.samples.weights.mean() / l2[0]
+    return 1e-2 < stiffness < STIFFNESS
+
+
+def _row_length(objective: Objective) -> float:
+    """The mean of |x|^2."""
+    spread, center = objective.norms[:-1], objective.center
+    return spread @ spread / objective.samples.weights.sum() + (
+        0 if center is None else center @ center
+    )
+
+
+class DualFirst:
+    """Steps to the dual's point while its epochs pay, and then those of the `later` rule."""
+
+    def __init__(self, objective: Objective, start: Array, later: Direction) -> None:
+        samples: Any = objective.samples
+        self.objective, self.later, self.X = objective, later, samples.X.as_format("csr").array
+        self.l2, self.order = objective.l2.max(), np.random.default_rng(0)
+        self.q = np.eye((*objective.loss.outputs, 2)[0])[samples.y]
+        width = -(-start.shape[1] // 16) * 16 if objective.loss.outputs else 1
+        self.padded = aligned_zeros((len(start), width), np.float32)
+        self.W = self.padded[:, : self.q.shape[1]]
+        self.W[-1] = start[-1]
+        self.c = samples.weights / self.l2
+        self.bias = BIAS * _row_length(objective) * (objective.norms[-1] > 0)
+        self.gap, self.paying = np.inf, True
+
+    def __call__(self, point: Point, progress: Progress) -> Array:
+        if not self.paying or progress.damped:
+            self.paying = False
+            return self.later(point, progress)
+        # The certificate's gap, from the primal's slopes, is much the larger of the two.
+        target = progress.wanted * min(self.gap / 3, point.value / 100)
+        for _ in range(MAX_EPOCHS):
+            before, self.gap = self.gap, self._epoch()
+            self.paying = FLOAT32 * point.value < self.gap < 0.85 * before
+            if self.gap <= target or not self.paying:
+                break
+        W = self.W.reshape(point.theta.shape)
+        return without_drift(self.objective, self.objective.join(W[:-1], W[-1])) - point.theta
+
+    def _epoch(self) -> float:
+        """Visit every row, and return an estimate of the gap."""
+        X, y, context = self.X, self.objective.samples.y, self.objective.samples.context
+        rows = (self.order.permutation(-(-len(y) // RUN))[:, None] * RUN + np.arange(RUN)).ravel()
+        rows, K, total = rows[rows < len(y)], self.W.shape[1], 0.0
+        for part in np.array_split(rows[self.c[rows] > 0], 1 + X.nnz * K // (8 * MAX_CALL_WORK)):
+            if not context.expired:
+                arrays = X.data, X.indices, X.indptr, part, self.c, self.bias, self.q, self.padded
+                total += context.kernels.dual_logistic.ascend(*arrays)
+        # The method of multipliers frees the intercept from the penalty that `bias` implies.
+        self.W[-1] += self.bias * (np.bincount(y, self.c, self.q.shape[1]) - self.c @ self.q)[-K:]
+        return total * self.l2 / 2
