@@ -14,6 +14,7 @@ from fastsearch.runtime.threads import MAX_CALL_WORK
 
 VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many entries.
 WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
+FEWEST_BLOCKS = 64  # A small window has fewer, so that a block's column fills its cache lines.
 MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
 _NO_INDEX = np.empty(0, np.int32)
 
@@ -48,7 +49,18 @@ class Rows:
             return (*self._arrays, order, *columns)
         rows, places = np.unique(order, return_inverse=True)
         columns = tuple(column[rows] if len(column) else column for column in columns)
-        return (_by_rows(self.X.array[rows]), _NO_INDEX, _NO_INDEX, places, *columns)
+        return (self._gather(rows), _NO_INDEX, _NO_INDEX, places, *columns)
+
+    def _gather(self, rows: Array) -> Array:
+        A, team = self.X.array, self.context.team
+        if A.dtype not in (np.float32, np.float64) or not A.flags.aligned:
+            return _by_rows(A[rows])
+        out, gather = (
+            np.empty((len(rows), A.shape[1]), A.dtype),
+            self.context.kernels.stochastic.gather,
+        )
+        team.map(lambda at: gather(A, rows[at], out[at]), team.split(len(rows), 4 * out.size))
+        return out
 
     def split(self, count: int) -> list[slice]:
         """Cut `count` visits into calls for the team's threads."""
@@ -65,7 +77,7 @@ class Rows:
             order = visits.copy()
             shuffle(order, seed)
             return order
-        length = max(self.window // WINDOW_BLOCKS, 1)
+        length = max(self.window // WINDOW_BLOCKS, min(self.window // FEWEST_BLOCKS, 16), 1)
         starts = np.arange(0, len(visits), length)
         shuffle(starts, seed)
         places = np.add.outer(starts, np.arange(length))

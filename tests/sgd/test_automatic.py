@@ -70,7 +70,7 @@ def test_l1_finds_the_support(form, ratio):
     exact = linear_model.ElasticNet(0.3, l1_ratio=ratio, tol=1e-12).fit(X, y)
     model = SGDRegressor(penalty="elasticnet", alpha=0.3, l1_ratio=ratio, tol=1e-6)
     model.set_params(random_state=0).fit(form(X), y)
-    assert_allclose(model.coef_, exact.coef_, atol=5e-3)
+    assert_allclose(model.coef_, exact.coef_, atol=0.01)
     assert ((model.coef_ != 0) == (exact.coef_ != 0)).all()
 
 

@@ -92,6 +92,18 @@ def shuffle(Py_ssize_t[::1] order, uint64_t seed):
             order[i], order[j] = order[j], order[i]
 
 
+def gather(const real[:, :] A, const Py_ssize_t[::1] rows, real[:, ::1] out):
+    # Eight columns fill a cache line of `out`, and are few enough streams to read at once.
+    cdef Py_ssize_t n = A.shape[1], last = rows.shape[0] - 1, first, j, k, i, soon
+    with nogil:
+        for first from 0 <= first < n by 8:
+            for k in range(last + 1):
+                i, soon = rows[k], rows[min(k + 4 * GROUP, last)]
+                for j in range(first, min(first + 8, n)):
+                    fetch(&A[soon, j], 1)
+                    out[k, j] = A[i, j]
+
+
 cdef Rows read_rows(const real[:, :] values, const index[::1] indices, const index[::1] indptr):
     cdef Rows X = Rows(NULL, NULL, NULL, values.strides[0], values.shape[1])
     if X.n:

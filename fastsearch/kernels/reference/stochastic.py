@@ -57,6 +57,11 @@ def shuffle(order: Array, seed: int) -> None:
         order[i], order[j] = order[j], order[i]
 
 
+def gather(A: Array, rows: Array, out: Array) -> None:
+    """Copy rows of a matrix with any strides."""
+    out[:] = A[rows]
+
+
 def _shrink(z: Array, threshold: float) -> Array:
     return z - z.clip(-threshold, threshold) if threshold else z
 

@@ -111,9 +111,12 @@ class Learner:
 
     def end_epoch(self, m: int, ceiling: float, score: Callable[..., float] | None) -> None:
         with np.errstate(all="ignore"):
+            # A single batch met all its losses at the epoch's start, so its penalty is from there.
+            met = self.iterate.coef.copy() if self.steps.batch >= m else None
             for iterate in self.iterates:
                 iterate.settle()
-            self.objective = self.running / m + self.risk.penalty(self.iterate.coef)
+            coef = self.iterate.coef if met is None else met
+            self.objective = self.running / m + self.risk.penalty(coef)
         if not (isfinite(self.objective) and self.objective <= ceiling):
             raise Diverged(f"the running objective reached {self.objective:.3g}")
         measure = self.objective if score is None else -score(self.risk.loss, self.last())

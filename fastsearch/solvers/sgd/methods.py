@@ -45,7 +45,7 @@ def descend_as_given(
         brief = settings.streaming or (outcome.state.updates < TRANSIENT and not outcome.stalled)
         ceilings = _given_ceilings(risks, state, SHORT_MARGIN if brief else MARGIN)
         check_ceilings(outcome, ceilings)
-        if not brief and _runs_away(outcome):
+        if not brief and _runs_away(outcome, noisy=settings.batch < len(settings.training)):
             raise Diverged("the objective rises faster with every epoch")
     except Diverged as error:
         raise ValueError(
@@ -70,12 +70,12 @@ def _given_ceilings(risks: Sequence[Risk], state: State, margin: float) -> list[
     return ceilings
 
 
-def _runs_away(outcome: Outcome) -> bool:
+def _runs_away(outcome: Outcome, noisy: bool) -> bool:
     """The stopping rule takes a climb for a stall, and may end it while it is still low."""
     path = np.array([*outcome.history["objective"][-4:], sum(b.primal for b in outcome.bounds)])
     rises = np.diff(path)
     speeding = len(rises) == 4 and rises[0] > 0 and (np.diff(rises) > 0).all()
-    return bool(speeding and rises.sum() > abs(path[0]) / 2)
+    return bool(speeding and rises.sum() > abs(path[0]) * (0.5 if noisy else 1e-6))
 
 
 def descend_automatically(
