@@ -89,7 +89,7 @@ class LassoProblem:
 
     def _excess(self, alphas: Array, G: Array) -> Array:
         excess = self.loss.context.kernels.coordinate.excess
-        return excess(G, alphas, self.penalty.l1, self.penalty.positive)
+        return excess(np.ascontiguousarray(G), alphas, self.penalty.l1, self.penalty.positive)
 
     def _restrict(
         self, alphas: Array, columns: Array, Z: Array, G: Array, excess: Array

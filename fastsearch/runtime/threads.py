@@ -17,7 +17,7 @@ R = TypeVar("R")
 
 # Work is counted in entries of X read. Below the first figure, waking a thread costs more than it
 # saves; the second bounds one compiled call, so that Ctrl-C is seen between calls.
-MIN_SHARED_WORK = 1 << 18
+MIN_SHARED_WORK = 1 << 20
 MAX_CALL_WORK = 1 << 23
 
 
@@ -156,7 +156,8 @@ class Team:
         try:
             guarded()
             for helper in helpers:
-                helper.result()
+                if not helper.cancel():  # One that has yet to wake has nothing left to do.
+                    helper.result()
         except BaseException:  # Ctrl-C while waiting: the helpers must stop too.
             self.cancelled = True
             wait(helpers)

@@ -11,7 +11,9 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
-from .simd cimport F64_LANES, axpy, dot64, f64v, index, real, scalar_index
+from .simd cimport (
+    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, splat64, widen,
+), scalar_index
 from .tile cimport STRIP, add_tile
 
 include "cholesky.pxi"
@@ -290,17 +292,22 @@ def sweep_columns(
     return worst
 
 
-def excess(const double[:, :] G, const double[::1] alphas, const double[::1] l1, bint positive):
-    cdef Py_ssize_t j, b
-    cdef double worst, pull
+def excess(const double[:, ::1] G, const double[::1] alphas, const double[::1] l1, bint positive):
+    cdef Py_ssize_t whole = G.shape[1] - G.shape[1] % F64_LANES, j, b
+    cdef double worst
+    cdef f64v g, worsts
     result = np.empty(G.shape[0])
     cdef double[::1] out = result
     with nogil:
         for j in range(G.shape[0]):
-            worst = -INFINITY
+            worst, worsts = -INFINITY, splat64(-INFINITY)
             if l1[j] < INFINITY:
-                for b in range(G.shape[1]):
-                    pull = G[j, b] if positive else fabs(G[j, b])
-                    worst = max(worst, pull - alphas[b] * l1[j])
+                for b from 0 <= b < whole by F64_LANES:
+                    g = widen(&G[j, b])
+                    worsts = max64(worsts, (g if positive else abs64(g)) - l1[j] * widen(&alphas[b]))
+                if whole:
+                    worst = largest64(worsts)
+                for b in range(whole, G.shape[1]):
+                    worst = max(worst, (G[j, b] if positive else fabs(G[j, b])) - l1[j] * alphas[b])
             out[j] = worst
     return result
