@@ -118,9 +118,13 @@ class DenseMatrix(Matrix):
         if not tiled:
             return task(self.lines[block], block)
         step = max(TILE // self.lines.shape[1], 1)
+        # One buffer serves all the tiles: a fresh one may cost more in page faults than to fill.
+        buffer = np.empty((min(step, block.stop - block.start), self.lines.shape[1]))
         for start in range(block.start, block.stop, step):
             at = slice(start, min(start + step, block.stop))
-            task(np.require(self.lines[at], np.float64, "CA"), at)
+            tile = buffer[: at.stop - start]
+            tile[:] = self.lines[at]
+            task(tile, at)
 
     def _shifts(self, center: Array | None) -> tuple[Array, Array]:
         """What to subtract along each line, and from each whole line."""

@@ -33,9 +33,11 @@ def pack(
     """Write roots * ((X - center) * scale)[rows, columns] to P, from packed column `first` on."""
     A, center, scale = X.array, center[columns], scale[columns]
     if not X.native:
-        whole_rows = len(columns) * 4 > X.shape[1]  # They are much the quicker to gather.
-        A = A[rows].take(columns, axis=1) if whole_rows else A[np.ix_(rows, columns)]
-        A, rows, columns = A.astype(np.float64), np.arange(len(rows)), np.arange(len(columns))
+        if len(columns) * 4 > X.shape[1]:  # Whole rows are much the quicker to gather.
+            A = A[rows]
+        else:
+            A, columns = A[np.ix_(rows, columns)], np.arange(len(columns))
+        A, rows = np.require(A, np.float64, "CA"), np.arange(len(rows))
     X.context.kernels.gram.pack(A, rows, columns, roots, center, scale, P, first)
 
 

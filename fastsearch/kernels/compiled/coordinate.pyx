@@ -12,8 +12,8 @@ from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
 from .simd cimport (
-    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, splat64, widen,
-), scalar_index
+    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, splat64, widen,
+)
 from .tile cimport STRIP, add_tile
 
 include "cholesky.pxi"
