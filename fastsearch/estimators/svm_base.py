@@ -14,12 +14,11 @@ from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.svm_data import Machine, Training, dense, read_points
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.svm.cache import cached
 from fastsearch.problems.svm.functions import NAMES, Kernel, take
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
-from fastsearch.solvers.smo import Settings, Solution, solve
+from fastsearch.solvers.smo import Settings, Solution, Solver
 
 PENALTY = rules.number(0, ends="(]")
 GAMMA = rules.one_of("scale", "auto") | rules.NONNEGATIVE
@@ -93,8 +92,8 @@ class KernelMachine(Estimator):
         settings = self._settings(kernel.is_definite(K, len(data.y)), team.size if across else 1)
 
         def train(machine: Machine) -> Solution:
-            matrix = cached(K, machine.ids, settings.memory)
-            return solve(matrix, machine.dual(C, context), settings, history, start[machine.cells])
+            solver = Solver(K, machine.ids, settings, history)
+            return solver.solve(machine.dual(C, context), start[machine.cells])
 
         solutions = team.map(train, machines) if across else list(map(train, machines))
         self.history_ = history.columns()

@@ -16,13 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.svm import SVC
 from fastsearch.estimators.svm_base import GAMMA, PENALTY, KernelClassifier
-from fastsearch.estimators.svm_data import Training, read_training
+from fastsearch.estimators.svm_data import Machine, Training, read_training
 from fastsearch.problems.certificate import Certificate, combine, warn_unless_converged
 from fastsearch.problems.svm.functions import is_python
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
-from fastsearch.solvers.smo import solve_path
+from fastsearch.solvers.smo import Solution, Solver
 
 
 def grid_of(rule: rules.Rule) -> rules.Rule:
@@ -144,7 +144,7 @@ class SVCCV(KernelClassifier):
         model = self._candidate(**self.best_params_)
         search = {"best_params_", "best_score_", "best_index_", "n_splits_", "cv_results_"}
         hidden = search | self.get_params(deep=False).keys()
-        vars(model).update({k: copy(v) for k, v in vars(self).items() if k not in hidden})
+        model.__dict__.update({k: copy(v) for k, v in vars(self).items() if k not in hidden})
         return model
 
     def _candidate(self, **changes: Any) -> SVC:
@@ -187,10 +187,12 @@ class SVCCV(KernelClassifier):
         machines, kernel = model._pairs(train), train.kernel(model, gamma, context)
         K = kernel.matrix(train.X, train.X, context)
         settings = model._settings(kernel.is_definite(K, len(train.y)), threads)
-        paths = [
-            solve_path(K, [one.dual(C, context) for C in self.Cs], settings, History(context))
-            for one in machines
-        ]
+
+        def path(machine: Machine) -> list[Solution]:
+            solver = Solver(K, machine.ids, settings, History(context), len(self.Cs))
+            return solver.path([machine.dual(C, context) for C in self.Cs])
+
+        paths = list(map(path, machines))
         fit_time, trials = (context.seconds - began) / len(self.Cs), []
         for model.C, solutions in zip(self.Cs, zip(*paths, strict=True), strict=True):
             began = context.seconds

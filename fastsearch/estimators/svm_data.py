@@ -54,7 +54,7 @@ class Training:
     sample_weight: Array
     classes: Array | None
 
-    def split(self, train: Array, test: Array, kernel: Any) -> list["Training"]:
+    def split(self, train: Array, test: Array, kernel: Any) -> tuple["Training", "Training"]:
         """Those two sets of rows. A precomputed kernel also keeps only the first set's columns."""
         train, test = (np.arange(len(self.y))[rows] for rows in (train, test))
 
@@ -62,7 +62,7 @@ class Training:
             X = self.X[np.ix_(rows, train)] if kernel == "precomputed" else take(self.X, rows)
             return Training(X, self.y[rows], self.sample_weight[rows], self.classes)
 
-        return [part(train), part(test)]
+        return part(train), part(test)
 
     def empty_table(self) -> Array:
         return np.zeros((1 if self.classes is None else len(self.classes) - 1, len(self.y)))
@@ -141,7 +141,7 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
         matrix.check_finite()
     if sparse.issparse(matrix.array):
         return sparse.csr_matrix(matrix.array, dtype=np.float64)
-    return np.require(matrix.array, np.float64, "CAE")
+    return np.require(np.asarray(matrix.array), np.float64, "CA")
 
 
 def dense(table: Any) -> Array:

@@ -73,6 +73,10 @@ def _table(model: Any, data: Training) -> Array:
 
 
 def _same_rows(model: Any, data: Training, support: Array) -> bool:
+    if len(model.n_support_) > 2:  # The table's layout then depends on the labels.
+        labels = np.repeat(np.arange(len(model.n_support_)), model.n_support_)
+        if not np.array_equal(data.y[support], labels):
+            return False
     if model.kernel == "precomputed" or callable(model.kernel) or len(support) == 0:
         return True
     return (sparse.csr_array(data.X[support]) != sparse.csr_array(model.support_vectors_)).nnz == 0

@@ -88,6 +88,11 @@ def test_a_hard_margin_separates(clf, backend, m, gap):
     assert model.margin_[0] >= gap and model.certificate_.gap < 1e-5 * model.certificate_.primal
 
 
+def test_an_indefinite_kernel_has_no_hard_margin(clf):
+    with pytest.raises(ValueError, match="cannot be separated"):
+        SVC(kernel="sigmoid", C=np.inf).fit(*clf(300, 4))
+
+
 def test_regression_without_slack(reg):
     X, y = reg(60, 3)
     assert abs(SVR(C=np.inf).fit(X, y).predict(X) - y).max() < 0.101
@@ -177,7 +182,7 @@ def test_memory_stays_within_the_cache(clf):
     X, y = clf(4000, 300)
     SVC().fit(X[:600], y[:600])
     tracemalloc.start()
-    SVC(cache_size=5).fit(X, y)
+    SVC(cache_size=20, tol=1e-7).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 5 * 2**20 + 3 * X.nbytes
+    assert peak < 20 * 2**20 + 3 * X.nbytes

@@ -4,11 +4,15 @@ The solver returns to its columns in cycles, where evicting the oldest would evi
 needed. So the first columns stay, and once memory is full the others are computed each time.
 """
 
-from functools import cached_property
-
 import numpy as np
 
-from fastsearch.problems.svm.matrices import TILE, KernelMatrix, LinearMatrix
+from fastsearch.problems.svm.matrices import (
+    TILE,
+    KernelMatrix,
+    LinearMatrix,
+    StoredMatrix,
+    sum_of_lines,
+)
 from fastsearch.runtime.arrays import Array
 
 # In multiply-adds, the time of reading a kept value in sequence, and of storing it in new memory.
@@ -20,7 +24,11 @@ FEWEST_ROWS = 512
 def cached(K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> KernelMatrix:
     """K, with `memory` bytes for its rows and columns `ids` if that pays within so many fits."""
     pays = (K.cost - READ_COST) * fits > WRITE_COST and len(ids) > FEWEST_ROWS
-    return CachedMatrix(K, ids, memory) if pays and not isinstance(K, LinearMatrix) else K
+    return (
+        CachedMatrix(K, ids, memory)
+        if pays and not isinstance(K, LinearMatrix | StoredMatrix)
+        else K
+    )
 
 
 class CachedMatrix(KernelMatrix):
@@ -28,23 +36,13 @@ class CachedMatrix(KernelMatrix):
 
     def __init__(self, K: KernelMatrix, ids: Array, memory: float) -> None:
         super().__init__(K.context)
-        self.K, self.ids, self.memory = K, ids, memory
+        self.K, self.ids = K, ids
         self.dtype, self.cost, self.threaded = K.dtype, K.cost, K.threaded
         self.places, self.lines = np.full((2, ids.max() + 1), -1)
         self.places[ids] = np.arange(len(ids))
-        self.used = 0
+        room = memory // (len(ids) * np.dtype(K.dtype).itemsize)
+        self.store, self.used = np.empty((int(min(room, len(ids))), len(ids)), K.dtype), 0
         self._kernels = K.context.kernels.pairwise
-
-    @cached_property
-    def store(self) -> Array:
-        m = len(self.ids)
-        return np.empty(
-            (int(min(self.memory // (m * np.dtype(self.dtype).itemsize), m)), m), self.dtype
-        )
-
-    @cached_property
-    def fast(self) -> KernelMatrix:
-        return self if self.K.fast is self.K else CachedMatrix(self.K.fast, self.ids, self.memory)
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
         self.K.fill(rows, cols, out)
@@ -73,13 +71,7 @@ class CachedMatrix(KernelMatrix):
         if 4 * len(rows) > len(self.ids):
             self._keep(cols[self.lines[cols] < 0][: len(self.store) - self.used])
         kept = self.lines[cols] >= 0
-        lines, weights, sums = self.lines[cols[kept]], coef[kept], np.zeros(len(self.ids))
-
-        def add(at: slice) -> None:
-            self._kernels.stored_sum(self.store, lines, weights, at.start, sums[at])
-
-        team = self.context.team
-        team.map(add, team.split(len(sums), len(sums) * len(lines)))
+        sums = sum_of_lines(self.store, self.lines[cols[kept]], coef[kept], self.context)
         return sums[self.places[rows]] + self.K.product(rows, cols[~kept], coef[~kept])
 
     def _keep(self, cols: Array) -> None:

@@ -17,6 +17,7 @@ from fastsearch.problems.svm.matrices import (
     KernelMatrix,
     LinearMatrix,
     StoredMatrix,
+    SymmetricMatrix,
     squared_norms,
 )
 from fastsearch.runtime.arrays import Array
@@ -48,8 +49,10 @@ class Kernel:
     def matrix(self, A: Any, B: Any, context: Context) -> KernelMatrix:
         """k between the rows of A and of B. If A is precomputed, B names some of its columns."""
         if self.function == "precomputed":
-            columns = np.arange(A.shape[1]) if B is A else B.astype(np.intp)
-            return StoredMatrix(np.require(A, np.float64, "CA"), columns, context)
+            values = np.require(A, np.float64, "CA")
+            if B is A:
+                return SymmetricMatrix(values, np.arange(len(A)), context)
+            return StoredMatrix(values, B.astype(np.intp), context)
         if is_numba(self.function):
             return _dense_blocks(_numba_blocks(self.function), A, B, context)
         if callable(self.function):

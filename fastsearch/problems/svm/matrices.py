@@ -163,6 +163,24 @@ class StoredMatrix(KernelMatrix):
         self.context.kernels.pairwise.stored_block(self.values, rows, self.columns[cols], out)
 
 
+class SymmetricMatrix(StoredMatrix):
+    """Precomputed values among the training rows, whose columns can be read as rows."""
+
+    def product(self, rows: Array, cols: Array, coef: Array) -> Array:
+        return sum_of_lines(self.values, cols, coef, self.context)[rows]
+
+
+def sum_of_lines(M: Array, lines: Array, coef: Array, context: Context) -> Array:
+    """coef @ M[lines]"""
+    sums, team = np.zeros(M.shape[1]), context.team
+
+    def add(at: slice) -> None:
+        context.kernels.pairwise.stored_sum(M, lines, coef, at.start, sums[at])
+
+    team.map(add, team.split(len(sums), len(sums) * len(lines)))
+    return sums
+
+
 def squared_norms(A: Any) -> Array:
     return np.vecdot(A, A) if isinstance(A, np.ndarray) else A.power(2) @ np.ones(A.shape[1])
 

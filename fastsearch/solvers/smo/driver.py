@@ -1,6 +1,7 @@
 """Solve one dual: in float32 while a float64 check allows it, then in float64."""
 
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -29,45 +30,66 @@ class Solution(NamedTuple):
     certificate: Certificate
 
 
-def solve(
-    K: KernelMatrix, dual: Dual, settings: Settings, history: History, start: Array | None = None
-) -> Solution:
-    """Move `dual` to its optimum, from near the multipliers `start` or else from where it is."""
-    progress = Progress(dual, settings, history)
-    rough = len(dual) > BLOCK and not progress.hard and K.fast is not K
-    if start is not None and start.any():
-        dual.restart(start, K.fast if rough else K)
-    for matrix in [K.fast, K] if rough else [K]:
-        progress.aim(AIM * settings.tol)
-        descend(matrix, dual, progress)
-        rows, error = _check(K, dual)
-        doubt = 0 if rows == len(dual) else 2 * error
-        if progress.interrupted or dual.survey().violation + doubt <= settings.tol:
-            break
+class Solver:
+    """For duals over the variables `ids` of K. Kept kernel values serve `fits` of them."""
+
+    def __init__(
+        self, K: KernelMatrix, ids: Array, settings: Settings, history: History, fits: int = 1
+    ) -> None:
+        self.K, self.settings, self.history = K, settings, history
+        self._cache = partial(cached, ids=ids, memory=settings.memory, fits=fits)
+        self._kept: dict[KernelMatrix, KernelMatrix] = {}
+
+    def solve(self, dual: Dual, start: Array | None = None) -> Solution:
+        """Move `dual` to its optimum, from near the multipliers `start` or from where it is."""
+        K, tol = self.K, self.settings.tol
+        progress = Progress(dual, self.settings, self.history)
+        rough = len(dual) > BLOCK and not progress.hard and K.fast is not K
+        stages = [K.fast, K] if rough else [K]
+        if start is not None and start.any():
+            dual.restart(start, self._with_cache(stages[0]))
+        for stage in stages:
+            progress.aim(AIM * tol)
+            descend(self._with_cache(stage), dual, progress)
+            exact = self._kept.get(K, K)
+            rows, error = _check(exact, dual)
+            if progress.interrupted:
+                break
+            if rows < len(dual) and dual.survey().violation + 2 * error > tol:
+                rows, error = len(dual), dual.refresh(exact)
+            if dual.survey().violation <= tol:
+                break
+        return self._conclude(dual, progress, rows, error)
+
+    def path(self, duals: list[Dual]) -> list[Solution]:
+        """Solve problems that differ only in C, each from the solution for the next lower C."""
+        order = np.argsort([(dual.high - dual.low).max(initial=0) for dual in duals], kind="stable")
+        solutions, last = {}, duals[order[0]]
+        for k in order:
+            duals[k].beta[:], duals[k].residual[:] = last.beta, last.residual
+            solutions[k], last = self.solve(duals[k]), duals[k]
+        return [solutions[k] for k in range(len(duals))]
+
+    def _with_cache(self, K: KernelMatrix) -> KernelMatrix:
+        """One precision at a time has the memory."""
+        if K not in self._kept:
+            self._kept.clear()
+            self._kept[K] = self._cache(K)
+        return self._kept[K]
+
+    def _conclude(self, dual: Dual, progress: Progress, rows: int, error: float) -> Solution:
+        settings, intercept, square = self.settings, dual.survey().intercept, dual.squared_norm
+        certificate = dual.certificate(intercept, settings.tol, settings.definite)
+        certificate = explain(
+            certificate, self.K.context.expired, progress.rounds >= settings.max_iter
+        )
         if rows < len(dual):
-            rows, error = len(dual), dual.refresh(K)
-    intercept = dual.survey().intercept
-    certificate = dual.certificate(intercept, settings.tol, settings.definite)
-    if rows < len(dual):
-        note = f"The running gradient was within {error:.1g} of float64's on {rows} sampled rows."
-        certificate = replace(certificate, message=f"{certificate.message} {note}")
-    certificate = explain(certificate, K.context.expired, progress.rounds >= settings.max_iter)
-    square = dual.squared_norm
-    margin = square**-0.5 if square > 0 else inf
-    return Solution(dual.beta.copy(), intercept, margin, progress.rounds, certificate)
-
-
-def solve_path(
-    K: KernelMatrix, duals: list[Dual], settings: Settings, history: History
-) -> list[Solution]:
-    """Solve problems that differ only in C, each from the solution for the next lower C."""
-    K = cached(K, duals[0].ids, settings.memory, len(duals))
-    order = np.argsort([(dual.high - dual.low).max(initial=0) for dual in duals], kind="stable")
-    solutions, last = {}, duals[order[0]]
-    for k in order:
-        duals[k].beta[:], duals[k].residual[:] = last.beta, last.residual
-        solutions[k], last = solve(K, duals[k], settings, history), duals[k]
-    return [solutions[k] for k in range(len(duals))]
+            note = (
+                f"Its running gradient is within {error:.1g} of float64's on {rows} sampled rows."
+            )
+            certificate = replace(certificate, message=f"{certificate.message} {note}")
+        margin = square**-0.5 if square > 0 else inf
+        return Solution(dual.beta.copy(), intercept, margin, progress.rounds, certificate)
 
 
 def _check(K: KernelMatrix, dual: Dual) -> tuple[int, float]:

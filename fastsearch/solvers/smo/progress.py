@@ -82,8 +82,9 @@ class Progress:
         |w| / |b|_1 is half the distance between a point of each class's convex hull, so it bounds
         the margin.
         """
-        total, square = float(abs(dual.beta).sum()), dual.squared_norm
-        if square / total <= THINNEST_MARGIN**2 * self._diagonal * total:
+        with np.errstate(all="ignore"):  # Along a direction of negative curvature, b overflows.
+            total, square = float(abs(dual.beta).sum()), dual.squared_norm
+        if not square / total > THINNEST_MARGIN**2 * self._diagonal * total:
             failure = (
                 "targets cannot be fitted" if dual.regression else "classes cannot be separated"
             )
