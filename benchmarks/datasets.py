@@ -67,15 +67,21 @@ def standardised(X: np.ndarray) -> np.ndarray:
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
-def news(*, seed: int = 0) -> Data:
-    """20 Newsgroups as tf-idf with unit rows, shuffled: groups 0 to 9 against the rest."""
+def newsgroups(*, seed: int = 0) -> Data:
+    """20 Newsgroups as tf-idf with unit rows, shuffled."""
     X, y = public("news20")
     documents = np.bincount(X.indices, minlength=X.shape[1])
     idf = 1 + np.log((1 + len(y)) / (1 + documents))
     X.data = (1 + np.log(X.data)) * idf[X.indices]
     X.data /= np.repeat(sparse.linalg.norm(X, axis=1), np.diff(X.indptr))
     order = np.random.default_rng(seed).permutation(len(y))
-    return X[order], signs(y[order] < 10)
+    return X[order], y[order]
+
+
+def news(*, seed: int = 0) -> Data:
+    """`newsgroups` with groups 0 to 9 against the rest."""
+    X, y = newsgroups(seed=seed)
+    return X, signs(y < 10)
 
 
 def leukemia() -> Data:

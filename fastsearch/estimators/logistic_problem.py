@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.labels import class_factors, require_two_classes
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.logistic import Logistic, Softmax
@@ -29,7 +29,7 @@ class LogisticProblem:
     the intercepts in its last column.
     """
 
-    def __init__(self, model: Any, samples: Samples, K: int) -> None:
+    def __init__(self, model: Any, samples: Parts, K: int) -> None:
         totals = samples.total(_class_totals, K)
         require_two_classes(totals)
         self.model = model
@@ -92,7 +92,7 @@ class LogisticProblem:
         return table
 
 
-def weighted(samples: Samples, class_weight: Any, classes: Array) -> Samples:
+def weighted(samples: Parts, class_weight: Any, classes: Array) -> Parts:
     """The samples with the class weights multiplied in."""
     if class_weight is None:
         return samples

@@ -59,4 +59,4 @@ class Softmax(SmoothLoss):
 
 
 def _probabilities(curvature: Array) -> Array:
-    return curvature / np.maximum(curvature.sum(axis=1, keepdims=True), 1e-300)
+    return curvature / np.maximum(np.einsum("ik->i", curvature), 1e-300)[:, None]

@@ -15,7 +15,7 @@ def binary(z: Array, y: Array, s: Array, slope: Array, curvature: Array) -> floa
 
 
 def softmax(z: Array, y: Array, s: Array, slope: Array, curvature: Array) -> float:
-    """The sum of -s log p[y] for p = softmax(z). Its gradient goes to `slope`, s p to `curvature`."""
+    """The sum of -s log p[y], p = softmax(z). Its gradient goes to `slope`, s p to `curvature`."""
     own = np.arange(len(y)), y
     loss = np.logaddexp.reduce(z - z[own][:, None], axis=1)
     slope[:] = curvature[:] = s[:, None] * np.exp(z - z[own][:, None] - loss[:, None])

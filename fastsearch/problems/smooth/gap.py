@@ -32,13 +32,17 @@ class _Dual(Samples):
 def certificate(objective: Objective, point: Point, tol: float) -> Certificate:
     step, solved = free_step(objective, point)
     dual = point.rows.transform(_correct, objective.loss, step, objective.center)
-    size, moved = np.sqrt(dual.total(_squared_norms))
+    # Only L1 bounds shrink the dual point, so without them one total serves.
+    squares, rest = dual.total(_measure, None if objective.l1.any() else objective.loss)
+    size, moved = np.sqrt(squares)
     w, g = (a.reshape(len(a), -1) for a in (point.theta, point.gradient))
     terms = g, objective.l1, objective.l2, objective.norms, moved - ROUNDING * size
     slack = objective.samples.context.kernels.slack
     t = slack.feasible_scale(*terms)
     gap, violation = slack.penalty_gap(w, *terms, t)
-    gap += point.loss + dual.total(_conjugate_less_product, objective.loss, t)
+    if objective.l1.any() or t != 1:
+        rest = dual.total(_conjugate_less_product, objective.loss, t)
+    gap += point.loss + rest
     if not (gap < point.value and solved <= 1e-9 * size.max()):
         gap = point.value  # u = 0 is always feasible.
     C = objective.factor
@@ -72,6 +76,10 @@ def _correct(part: Expansion, loss: SmoothLoss, step: Array, center: Array | Non
     room = loss.room(part.slope, part.curvature, part.weights)
     correction = loss.bend(part.context.kernels, room, scores(part.X, step, center))
     return _Dual(part.X, part.y, part.weights, part.scores, part.slope, correction)
+
+
+def _measure(part: _Dual, loss: SmoothLoss | None) -> tuple[Array, float]:
+    return _squared_norms(part), 0.0 if loss is None else _conjugate_less_product(part, loss, 1.0)
 
 
 def _squared_norms(part: _Dual) -> Array:

@@ -1,7 +1,7 @@
 """F(theta) = sum_i s_i loss(z_i) + sum_j (l1_j |w_j| + l2_j w_j^2 / 2),  z = (X - center) w + b.
 
 theta is w with the intercept b as its last row; it has a column for each score of a row. The rows
-are reached only through `Samples.total` and `Samples.transform`, so they may be on other machines.
+are reached only through `Parts.total` and `Parts.transform`, so they may be on other machines.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.data.matrix import Moments
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.problems.smooth.passes import correlations, round_trip
@@ -32,7 +32,7 @@ class Expansion(Samples):
 
 class Point(NamedTuple):
     theta: Array
-    rows: Samples  # Each part is an Expansion.
+    rows: Parts  # Each part is an Expansion.
     loss: float
     value: float  # F
     gradient: Array  # Of the loss alone.
@@ -45,7 +45,7 @@ class Objective:
     Certificates and histories report `factor` times F.
     """
 
-    samples: Samples
+    samples: Parts
     loss: SmoothLoss
     center: Array | None
     norms: Array  # Of the centred columns under the weights s.
@@ -54,9 +54,7 @@ class Objective:
     factor: float = 1.0
 
     @classmethod
-    def of(
-        cls, samples: Samples, loss: SmoothLoss, fit_intercept: bool
-    ) -> tuple["Objective", Array]:
+    def of(cls, samples: Parts, loss: SmoothLoss, fit_intercept: bool) -> tuple["Objective", Array]:
         """The objective with no penalty, and the columns' deviations. This checks X's values."""
         moments = samples.total(_moments)
         weight, mean, squares = moments.weight, moments.mean, moments.squares
@@ -80,7 +78,7 @@ class Objective:
         rows = np.append(columns, -1)
         return replace(
             self,
-            samples=self.samples.transform(_take_columns, columns),
+            samples=self.samples.on_columns(columns),
             center=None if self.center is None else self.center[columns],
             norms=self.norms[rows],
             l1=self.l1[rows],
@@ -139,7 +137,7 @@ class Objective:
         """The point theta, which lies at t times the step that led to `end`."""
         return self._point(theta, end.rows.transform(_expand_along, self.loss, t, self.center))
 
-    def _point(self, theta: Array, rows: Samples) -> Point:
+    def _point(self, theta: Array, rows: Parts) -> Point:
         loss, gradient = rows.total(_sums)
         gradient[self.norms == 0] = 0
         return Point(theta, rows, loss, loss + self.penalty(theta), gradient)
@@ -147,10 +145,6 @@ class Objective:
 
 def _moments(part: Samples) -> Moments:
     return part.X.moments(part.weights)
-
-
-def _take_columns(part: Samples, columns: Array) -> Samples:
-    return Samples(part.X.take_columns(columns), part.y, part.weights)
 
 
 def _sums(part: Expansion) -> tuple[float, Array]:

@@ -16,14 +16,25 @@ RowFunction = Callable[[Array, slice], Array]
 
 def scores(X: Matrix, theta: Array, center: Array | None) -> Array:
     """(X - center) w + b, where theta is w with b below it."""
-    z = X.matvec(theta[:-1], center) if theta[:-1].any() else 0.0
-    return np.add(z, theta[-1], out=np.empty((X.shape[0], *theta.shape[1:])))
+    w, b = theta[:-1], theta[-1]
+    if not w.any():
+        return theta[-1:].repeat(X.shape[0], axis=0)
+    if w.ndim > 1 and center is not None:
+        return X.matvec(w) + (b - center @ w)
+    return X.matvec(w, center) + b
 
 
 def correlations(X: Matrix, u: Array, center: Array | None) -> Array:
     """The adjoint of `scores`."""
     g = np.empty((X.shape[1] + 1, *u.shape[1:]))
-    g[:-1], g[-1] = X.rmatvec(u, center), u.sum(axis=0)
+    g[:-1], g[-1] = X.rmatvec(u, center if u.ndim == 1 else None), np.einsum("i...->...", u)
+    return _centred(g, center)
+
+
+def _centred(g: Array, center: Array | None) -> Array:
+    """Products with several scores leave the centring until now."""
+    if g.ndim > 1 and center is not None:
+        g[:-1] -= np.outer(center, g[-1])
     return g
 
 
@@ -47,7 +58,7 @@ def round_trip(X: Matrix, theta: Array, center: Array | None, f: RowFunction) ->
         kernels.product(A, w, z)
         u = f(z, at)
         kernels.product(A.T, u, out[:-1])
-        out[-1] += u.sum(axis=0)
+        out[-1] += np.einsum("i...->...", u)
 
     def add(A: Array, at: slice, out: Array) -> None:
         for start in range(0, len(A), height):
@@ -55,7 +66,4 @@ def round_trip(X: Matrix, theta: Array, center: Array | None, f: RowFunction) ->
             rows = slice(at.start + start, at.start + start + len(tile))
             (one_score if theta.ndim == 1 else several_scores)(tile, rows, out)
 
-    g = X.accumulate(add, theta.shape, np.size(b))
-    if theta.ndim > 1:
-        g[:-1] -= np.outer(origin, g[-1])
-    return g
+    return _centred(X.accumulate(add, theta.shape, np.size(b)), center)

@@ -19,6 +19,7 @@ from fastsearch.solvers.krylov import Product, solve_cg
 from fastsearch.solvers.newton.iteration import Progress
 
 LARGEST_SYSTEM = 6000  # Unknowns, beyond which no Hessian is formed.
+LARGEST_SENT = 1024  # Unknowns, up to which sending a Hessian beats a round for each product.
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
 SHORT_STEP = 5e-3  # A relative decrease below this hardly changes the Hessian.
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
@@ -32,7 +33,8 @@ class Economy:
     def __init__(self, objective: Objective) -> None:
         self.objective, self.rows = objective, np.flatnonzero(objective.norms)
         m, n = objective.samples.shape[0], len(self.rows)
-        worthwhile = objective.is_penalised and m * n * n > SMALL_GRAM
+        work = m * n * (n + 32) * prod(objective.loss.outputs) ** 2
+        worthwhile = objective.is_penalised and work > SMALL_GRAM
         self.share = min(max(ROWS_PER_COLUMN * n / m, 1 / 20), 1) if worthwhile else np.inf
         self.spare: Array | None = None
 
@@ -59,16 +61,18 @@ class Factored(Economy):
 class Iterative:
     """Conjugate gradient in scaled variables, stopped early while the optimum is far.
 
-    Once a solve needs more than `budget` products, factoring takes over for good. If `shared`, one
-    factored Gram matrix preconditions every class.
+    Two dearer methods take over for good, each once a solve has cost more products than it would:
+    one factored Gram matrix that preconditions every class, and then factoring the whole Hessian.
     """
 
-    def __init__(self, objective: Objective, budget: float = np.inf, shared: bool = False) -> None:
-        self.objective, self.budget, self.shared = objective, budget, shared
+    def __init__(
+        self, objective: Objective, sharing: float = np.inf, factoring: float = np.inf
+    ) -> None:
+        self.objective, self.sharing, self.factoring, self.most = objective, sharing, factoring, 0
         self.fallback = Factored(objective)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
-        if self.budget == 0:
+        if self.most >= self.factoring:
             return self.fallback(point, progress)
         objective, context = self.objective, self.objective.samples.context
         typical = with_typical_curvature(objective, point)
@@ -82,11 +86,10 @@ class Iterative:
 
         rtol = min(max(progress.decrease**0.25 / 4, progress.wanted**0.5 / 2, 1e-4), 0.25)
         b = without_drift(objective, -scale * objective.smooth_gradient(point))
-        limit = int(min(self.budget, 10 * b.size + 10))
-        inverse = self._shared_inverse(typical, scale[:, 0]) if self.shared else None
+        limit = int(min(self.factoring + 1, 10 * b.size + 10))
+        inverse = self._shared_inverse(typical, scale[:, 0]) if self.most > self.sharing else None
         solution = solve_cg(multiply, b, rtol, limit, inverse, lambda x, r: context.expired)
-        if solution.iterations >= self.budget:
-            self.budget = 0
+        self.most = max(self.most, solution.iterations)
         return without_drift(objective, scale * (solution.x if solution.iterations else b))
 
     def _scale(self, typical: Point) -> Array:
@@ -133,7 +136,7 @@ def choose(objective: Objective, solver: str) -> Factored | Iterative:
     fits = 0 < n * K <= LARGEST_SYSTEM
     if solver == "cg" or n == 0:
         return Iterative(objective)
-    if solver == "newton" and fits:
+    if (solver == "newton" and fits) or (objective.samples.is_remote and n * K <= LARGEST_SENT):
         return Factored(objective)
     product, gram = objective.samples.total(_nanoseconds, n, K)
 
@@ -141,8 +144,8 @@ def choose(objective: Objective, solver: str) -> Factored | Iterative:
         return (grams * gram + order**3 / 100 + 5 * order**2) / product
 
     cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else np.inf
-    shared = K > 1 and n <= LARGEST_SYSTEM and products(1, n) < 15
-    return Factored(objective) if cost < 8 else Iterative(objective, 2 * cost, shared)
+    sharing = 4 + 2 * products(1, n) if K > 1 and n <= LARGEST_SYSTEM else np.inf
+    return Factored(objective) if cost < 8 else Iterative(objective, sharing, 2 * cost)
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
@@ -150,5 +153,5 @@ def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
     m, size = part.shape[0], part.X.size
     rows = min(m, 12 * ROWS_PER_COLUMN * n)
     if isinstance(part.X, DenseMatrix):
-        return 4e4 + size * (0.25 + K / 16), 8e4 + rows * n * (0.7 + n / 200)
+        return 4e4 + size * (0.25 + K / 16) + 8 * m * K, 6e4 + rows * (20 + n * (0.7 + n / 200))
     return 4e4 + size * (1 + K / 4), 1e6 + size * (15 + size * rows / m**2 / 2)

@@ -1,6 +1,7 @@
 """Choose a start and a direction rule for the objective's shape, and iterate."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fastsearch.solvers.newton.verdicts import judge_of
 from fastsearch.solvers.newton.working_set import FIRST_COLUMNS, WorkingSet
 
 STRIDE = 13  # A prime, which data with a period is unlikely to share.
-SKETCH_ENTRIES = 1 << 21  # Below this size of X, a sketch of it saves nothing.
+LARGE = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
 SKETCH_STEPS = 8
 
 
@@ -34,17 +35,15 @@ def minimise(
 
     Without an L1 term, `solver` is "newton" for Cholesky, "cg", or "auto" for the cheaper.
     """
-    m, n = objective.samples.shape
-    if m * n > SKETCH_ENTRIES:
+    m = objective.samples.shape[0]
+    large = m * start.size > LARGE
+    if large:
         objective.samples.context.team.limit_blas()
     start = without_drift(objective, start.copy())
-    if (
-        m * n > SKETCH_ENTRIES
-        and m > 20 * STRIDE * start.size
-        and not start[:-1].any()
-        and max_iter
-    ):
-        start = _from_sketch(objective, start, solver)
+    if large and m > 20 * STRIDE * start.size and max_iter and not start[:-1].any():
+        start = (_from_parts if objective.samples.is_remote else _from_sketch)(
+            objective, start, solver
+        )
     point, direction = _no_worse_than_zero(objective, start), _direction(objective, solver, tol)
     if solver == "auto" and not objective.l1.any() and suits(objective, point.theta):
         direction = DualFirst(objective, point.theta, direction)
@@ -54,7 +53,7 @@ def minimise(
 
 
 def assess(objective: Objective, theta: Array, tol: float) -> Certificate:
-    """The certificate of any point. If its own dual point proves too little, the optimum's serves."""
+    """The certificate of any point. If its dual point proves too little, the optimum's serves."""
     point = objective.at(theta)
     proof = judge_of(objective, choose(objective, "auto"), tol)(point, Progress(0.0))[0]
     if proof.converged or not objective.is_penalised:
@@ -89,6 +88,25 @@ def _from_sketch(objective: Objective, start: Array, solver: str) -> Array:
             break
         point, progress = advance(sketch, point, direction(point, progress))
     return point.theta
+
+
+def _from_parts(objective: Objective, start: Array, solver: str) -> Array:
+    """The mean of the parts' own answers, which takes one round where a sketch takes many."""
+    terms = {name: value for name, value in vars(objective).items() if name != "samples"}
+    m = objective.samples.shape[0]
+    moves, weight = objective.samples.total(_own_move, terms, m, start, solver)
+    return start + moves / (weight or 1)
+
+
+def _own_move(
+    part: Samples, terms: dict[str, Any], m: int, start: Array, solver: str
+) -> tuple[Array, float]:
+    """The part stands for all m rows. One with few rows would only fit its noise."""
+    weight = part.weights.sum()
+    if part.shape[0] < 20 * start.size or not weight:
+        return 0 * start, 0.0
+    whole = Objective(replace(part, weights=part.weights * (m / part.shape[0])), **terms)
+    return weight * (minimise(whole, start, 1e-2, SKETCH_STEPS, solver=solver)[0] - start), weight
 
 
 def _every(part: Samples, stride: int) -> Samples:

@@ -15,7 +15,7 @@ from fastsearch.solvers.newton.verdicts import judge_of
 
 FIRST_COLUMNS = 100
 ROUND_STEPS = 30
-COPIED_ENTRIES = 1 << 22  # A copy of dense columns may take this many, or a twelfth of X's.
+COPIED_ENTRIES = 1 << 22  # A copy of dense columns may take this many, or a sixteenth of X's.
 
 
 class WorkingSet:
@@ -77,10 +77,10 @@ def _store(objective: Objective) -> DenseColumns | SparseColumns | None:
         return None
     if not isinstance(X, DenseMatrix):
         return SparseColumns(X, objective)
-    capacity = min(2 * max(COPIED_ENTRIES, X.size // 12) // X.shape[0], X.shape[1])
+    capacity = min(2 * max(COPIED_ENTRIES, X.size // 16) // X.shape[0], X.shape[1])
     return DenseColumns(X, objective, capacity) if X.native else None
 
 
 def _too_large_to_copy(part: Samples, k: int) -> bool:
     dense = isinstance(part.X.array, np.ndarray)
-    return dense and part.shape[0] * k > max(COPIED_ENTRIES, part.X.size // 12)
+    return dense and part.shape[0] * k > max(COPIED_ENTRIES, part.X.size // 16)
