@@ -102,7 +102,10 @@ class Regression:
         if not np.isfinite(self.squares(b)):
             return False
         tight = dict.fromkeys(("xtol", "ftol", "gtol"), 1e-15)
-        polished = least_squares(self.residuals, b, "cs", x_scale="jac", max_nfev=200, **tight)
+        try:
+            polished = least_squares(self.residuals, b, "cs", x_scale="jac", max_nfev=200, **tight)
+        except ValueError:  # The derivatives overflow where the model has saturated.
+            return False
         influence = np.linalg.norm(polished.jac * polished.x, axis=0) / np.linalg.norm(self.y)
         least = 2 * polished.cost * (1 + 1e-4) + 1e-20 * (self.y @ self.y)
         return bool(self.squares(b) <= least and influence.min() > 1e-12)

@@ -20,9 +20,9 @@ from benchmarks.optimize.nist import MODELS, Regression
 DOCS = Path(__file__).parents[2] / "docs"
 
 # Every method of SciPy's that runs without derivatives, at its defaults and with tight settings.
-SCIPY_METHODS = "Nelder-Mead Powell CG BFGS L-BFGS-B TNC COBYLA COBYQA SLSQP trust-constr"
-TIGHT = {"tol": 1e-14, "options": {"maxiter": 20_000}}
-SLOW = ("COBYLA", "COBYQA", "trust-constr")  # These run at their defaults alone.
+SCIPY_METHODS = "Nelder-Mead Powell CG BFGS L-BFGS-B TNC SLSQP trust-constr COBYLA COBYQA"
+TIGHT = {"tol": 1e-14, "options": {"maxiter": 5000}}
+SLOW = ("CG", "COBYLA", "COBYQA", "trust-constr")  # These run at their defaults alone.
 
 
 def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:

@@ -63,6 +63,7 @@ class Descent:
         self.patience = objective.n if method == "coordinate" else 1
         # The default method for large problems is checked now and then, lest conditioning beat it.
         self.period = 10 * objective.n + 200 if method == "lbfgs" and not self.scheduled else inf
+        self.due = self.period
         self.negligible, self.idle, self.checks = tol, 0, 0
 
     @property
@@ -85,12 +86,14 @@ class Descent:
     def _iterate(self, progress: Progress) -> Status | None:
         following = self.step(self.point, self.direction(self.point))
         self.idle = self.idle + 1 if self._is_idle(following) else 0
-        if self.idle >= self.patience or (progress.nit + 1) % self.period == 0:
+        if self.idle >= self.patience or progress.nit >= self.due:
             return self._check(following, progress)
         return None if following is None else self._move(following, progress)
 
     def _check(self, following: Point | None, progress: Progress) -> Status | None:
         self.idle, self.checks = 0, self.checks + 1
+        self.period = max(self.period / 2, 10)
+        self.due = progress.nit + self.period
         status, offer = self.verify(self.answer)
         if self.scheduled:
             moves = following is not None and (following.x != self.point.x).any()
