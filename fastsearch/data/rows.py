@@ -89,7 +89,7 @@ class Rows:
 
 def _by_rows(A: Array) -> Array:
     dtype = np.float32 if A.dtype == np.float32 else np.float64
-    return A if is_native(A) else np.require(A, dtype, "CA")
+    return A if is_native(A) else np.require(A, dtype, ["C", "A"])
 
 
 def _is_mapped(A: Any) -> bool:

@@ -3,9 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import minimize
+from scipy.special import expit
 from sklearn import linear_model
 
 from fastsearch import SGDClassifier, SGDRegressor, certify
+from fastsearch.kernels import select
+from fastsearch.problems.row_loss import row_loss
 from tests.cases import classification, regression
 
 LOSSES = {
@@ -77,3 +80,11 @@ def test_no_penalty_has_no_dual_and_says_so():
     assert certify(model, X * 1e6, y).converged
     model.coef_ = model.coef_ * 0.9
     assert not certify(model, X * 1e6, y).converged
+
+
+def test_the_logistic_loss_is_accurate_at_any_score(backend):
+    p = np.concatenate([np.linspace(-40, 40, 4001), [-1e300, -700, 700, 1e300]])
+    kernels = select(backend)
+    values, slopes = row_loss("log_loss", 0, kernels).evaluate(kernels, np.ones(len(p)), p)
+    assert_allclose(values, np.logaddexp(0, -p), 2e-15, 1e-306)
+    assert_allclose(slopes, -expit(-p), 2e-15, 1e-306)

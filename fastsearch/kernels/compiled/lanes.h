@@ -1,4 +1,4 @@
-/* Loads that fill a vector from the end of an array, or from scattered places. */
+/* What the sample loop needs from C: partial and scattered loads, prefetching, exp and log1p. */
 #include "simd.h"
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -55,4 +55,26 @@ typedef double f64pair VECTOR(16);
 INLINE void fetch(const void *start, int64_t size) {
     for (int64_t k = 0; k < size && k < 2048; k += 64) __builtin_prefetch((const char *)start + k);
     __asm__ volatile("");  /* Otherwise GCC deletes a caller that only prefetches, as idle. */
+}
+
+/* exp(-x) for x >= 0, reduced as in exp64. Each step waits for it, so the polynomial is summed as
+ * a tree; and unlike a call to the C library it leaves the loop's registers alone. */
+INLINE double exp_minus(double x) {
+    union { double value; uint64_t bits; } shifted, power;
+    x = x < 708 ? x : 708;
+    shifted.value = 6755399441055744.0 - x * 1.4426950408889634;
+    double k = shifted.value - 6755399441055744.0;
+    double r = (-x - k * 0.693145751953125) - k * 1.42860682030941723e-6, r2 = r * r, r4 = r2 * r2;
+    double low = (1 + r) + r2 * (0.5 + r * (1 / 6.));
+    double middle = (1 / 24. + r * (1 / 120.)) + r2 * (1 / 720. + r * (1 / 5040.));
+    double high = (1 / 40320. + r * (1 / 362880.)) + r2 * (1 / 3628800. + r * (1 / 39916800.));
+    power.bits = (shifted.bits + 1023) << 52;
+    return ((low + r4 * middle) + r4 * r4 * (high + r4 * (1 / 479001600.))) * power.value;
+}
+
+/* log(1 + x) for x in [0, 1]: 2 atanh(t), plus log 2 where that keeps t small. */
+INLINE double log1p_unit(double x) {
+    double halve = (int)(x + 0.5857), t = (x - halve) / (x + 2 + halve), square = t * t, sum = 0;
+    for (int k = 19; k > 0; k -= 2) sum = sum * square + 2.0 / k;
+    return t * sum + halve * 0.6931471805599453;
 }

@@ -7,6 +7,8 @@ cdef extern from "lanes.h" nogil:
     f64v head(const void* p, Py_ssize_t count)
     void gather_pairs(const double* table, const void* at, f64v* first, f64v* second)
     void fetch(const void* start, Py_ssize_t size)
+    double exp_minus(double x)
+    double log1p_unit(double x)
 
 
 # w = shrink(z, threshold) / (h + decay). For dense rows z, h and center are padded to whole
@@ -106,18 +108,19 @@ cdef inline double sparse_dot(
             k += F64_LANES
         for k in range(k, count):
             rest += x[k] * coordinate(w, at[k])
-    else:
-        sums[0] = sums[1] = sums[2] = sums[3] = 0
-        while w.threshold == 0 and k + 4 <= count:
-            for lane in range(4):
-                sums[lane] += x[k + lane] * w.z[at[k + lane]]
-            k += 4
-        for k in range(k, count):
-            rest += x[k] * shrink(w.z[at[k]], w.threshold)
-        rest = (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) / (w.top + w.decay)
+        for k in range(w.n_centred):
+            rest -= w.center[w.centred[k]] * coordinate(w, w.centred[k])
+        return sum64(total) + rest
+    sums[0] = sums[1] = sums[2] = sums[3] = 0
+    while w.threshold == 0 and k + 4 <= count:
+        for lane in range(4):
+            sums[lane] += x[k + lane] * w.z[at[k + lane]]
+        k += 4
+    for k in range(k, count):
+        rest += x[k] * shrink(w.z[at[k]], w.threshold)
     for k in range(w.n_centred):
-        rest -= w.center[w.centred[k]] * coordinate(w, w.centred[k])
-    return sum64(total) + rest
+        sums[0] -= w.center[w.centred[k]] * shrink(w.z[w.centred[k]], w.threshold)
+    return (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) / (w.top + w.decay)
 
 
 cdef inline void sparse_add(
@@ -154,7 +157,7 @@ cdef inline double sparse_squares(
 cdef inline double sparse_norm(
     const Model* w, const real* x, const index* at, Py_ssize_t count
 ) noexcept nogil:
-    """Merge the row with the centred columns, since expanding their squares would cancel."""
+    """Expanding the centred columns' squares would cancel, so this takes them one by one."""
     cdef Py_ssize_t k = 0, start, place, j
     cdef double total = 0, d
     for place in range(w.n_centred):

@@ -4,13 +4,13 @@ The loop waits on memory, so it asks for each row several visits before it needs
 """
 
 cimport cython
-from libc.math cimport INFINITY, copysign, exp, fabs, isfinite, isnan, log
+from libc.math cimport INFINITY, copysign, fabs, isfinite, isnan
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from .row_ops cimport (
-    Model, coordinate, dense_add, dense_dot, dense_norm, diagonal, fetch, shrink, sparse_add,
-    sparse_dot, sparse_norm,
+    Model, coordinate, dense_add, dense_dot, dense_norm, diagonal, exp_minus, fetch, log1p_unit,
+    shrink, sparse_add, sparse_dot, sparse_norm,
 )
 from .simd cimport index, real
 
@@ -53,10 +53,10 @@ cdef inline double judge(const Loss* f, double y, double p, double* slope) noexc
     if f.kind == USER:
         value = (<Function>f.function)(y, p, slope)
     elif f.kind == LOGISTIC:
-        small = exp(-fabs(p))
-        size, wrong = 1 / (1 + small), (1 - copysign(1, y * p)) / 2
-        slope[0] = -y * (small + wrong * (1 - small)) * size
-        value = log(1 + small) + (small - (1 + small - 1)) * size + wrong * fabs(p)  # A quick log1p.
+        small = exp_minus(fabs(p))
+        wrong = (1 - copysign(1, y * p)) / 2
+        slope[0] = -y * (small + wrong * (1 - small)) / (1 + small)
+        value = log1p_unit(small) + wrong * fabs(p)
     else:
         excess = f.offset - y * p if f.kind == MARGIN else fabs(p - y) - f.offset
         size = min(f.curvature * excess, f.cap) if excess > 0 else 0
@@ -195,7 +195,8 @@ cdef class Iterate:
     ):
         cdef Py_ssize_t j, n = coef.shape[0], padded = (n + 7) // 8 * 8
         cdef bint flat = h.shape[0] == 1, averaging = wait < INFINITY
-        self.coef, self.total, self.intercept = np.array(coef), np.zeros(averaging * n + 1), intercept
+        self.coef, self.intercept = np.array(coef), intercept
+        self.total = np.zeros(averaging * n + 1)
         self._coef, self._total, self._lag = self.coef, self.total, np.zeros(averaging * padded + 1)
         self.n, self.l1, self.l2, self.intercept_rate, self.wait = n, l1, l2, intercept_rate, wait
         self._memory = np.zeros((2 - flat + (not sparse)) * padded + 8)

@@ -6,12 +6,12 @@ and a time limit finds them equally far.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf, isfinite, nan
+from math import ceil, inf, nan
 from typing import Any
 
 import numpy as np
 
-from fastsearch.problems.risk import Bounds, Diverged, Risk
+from fastsearch.problems.risk import Bounds, Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.threads import MIN_SHARED_WORK
@@ -19,7 +19,7 @@ from fastsearch.solvers.sgd.learner import Learner, Patience, Steps
 from fastsearch.solvers.sgd.plan import Plan
 from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
 
-MEETINGS = 4  # The fewest times in an epoch that twins meet.
+MEETINGS = 2  # The fewest times in an epoch that twins meet.
 
 
 @dataclass(frozen=True)
@@ -98,12 +98,12 @@ class Descent:
         state = self._collect(state, learners, round(done * self.epoch_length))
         bounds = [r.bounds(w[:-1], w[-1]) for r, w in zip(self.risks, state.models, strict=True)]
         stalled = all(learner.done for learner in learners)
-        return Outcome(state, bounds, history.columns(), int(np.ceil(done)), stalled)
+        return Outcome(state, bounds, history.columns(), ceil(done), stalled)
 
     @property
     def epoch_length(self) -> int:
         """In updates. Further visits to heavy rows make the clock tick more finely."""
-        return -(-len(self.settings.training) // self.settings.batch)
+        return ceil(len(self.settings.training) / self.settings.batch)
 
     def _learners(self, state: State, rate: GivenRate | AutomaticRate) -> list[Learner]:
         s = self.settings
@@ -121,15 +121,15 @@ class Descent:
         before = updates + epoch * self.epoch_length
         if self.settings.seed is not None and batch < len(order):
             order = rows.shuffled(order, self.settings.seed + before)
-        span, tick = max(rows.span // batch, 1) * batch, self.epoch_length / -(-len(order) // batch)
+        tick = self.epoch_length / ceil(len(order) / batch)
+        span = max(rows.span // batch, 1) * batch
         if self.twins:
-            span = -(-len(order) // max(-(-len(order) // (2 * span)), MEETINGS))
+            span = ceil(len(order) / max(ceil(len(order) / (2 * span)), MEETINGS))
         for start in range(0, len(order), span):
             if start and rows.context.expired:
                 return start / len(order)
-            self._advance(
-                learners, order[start : start + span], before + 1 + start // batch * tick, tick
-            )
+            t = before + 1 + start // batch * tick
+            self._advance(learners, order[start : start + span], t, tick)
         return 1.0
 
     def _advance(self, learners: list[Learner], order: Array, t: float, tick: float) -> None:
@@ -162,29 +162,3 @@ class Descent:
             if count.any():
                 total = total + [learner.total() for learner in learners]
         return State(last, total, count, state.updates + updates, state.memory)
-
-
-def ceiling(risk: Risk, model: Array, reach: float, margin: float) -> float:
-    """The model's objective, plus `margin` times the part of it that descent could hope to remove.
-
-    Measuring that part by the slopes lets a loss have any constant added to it.
-    """
-    coef, context = model[:-1], risk.rows.context
-    p = risk.rows.X.matvec(coef) + model[-1] if coef.any() else np.full(len(risk.y), model[-1])
-    values, slopes = np.where(risk.weights > 0, risk.loss.evaluate(context.kernels, risk.y, p), 0)
-    with np.errstate(all="ignore"):
-        level, excess = np.mean(risk.weights * values), np.mean(risk.weights * slopes**2)
-    if not isfinite(level + excess):
-        row = np.argmin(np.isfinite(values + slopes))
-        try:
-            risk.fail(risk.y[row], float(p[row]))
-        except Diverged as error:
-            raise ValueError(f"Descent cannot start, because {error}.") from None
-    penalty = risk.penalty(coef)
-    return float(level + penalty + margin * (reach * excess / 2 + penalty) + 1e-9 * abs(level))
-
-
-def check_ceilings(outcome: Outcome, ceilings: Sequence[float]) -> None:
-    for bounds, top in zip(outcome.bounds, ceilings, strict=True):
-        if bounds.primal > top:
-            raise Diverged(f"the objective ended at {bounds.primal:.3g}, far above where it began")

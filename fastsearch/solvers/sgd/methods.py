@@ -8,20 +8,12 @@ import numpy as np
 
 from fastsearch.problems.risk import Diverged, Risk
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.sgd.descent import (
-    Descent,
-    Outcome,
-    Settings,
-    State,
-    ceiling,
-    check_ceilings,
-)
+from fastsearch.solvers.sgd.descent import Descent, Outcome, Settings, State
+from fastsearch.solvers.sgd.divergence import automatic_ceiling, check_ceilings, check_given_rate
 from fastsearch.solvers.sgd.plan import absorb, raw_plan, row_norms, scaled_plan
 from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
 from fastsearch.solvers.sgd.reach import best_constant, reach
 
-# A textbook rate may overshoot for a few updates and still settle, so a short run gets more room.
-TRANSIENT, SHORT_MARGIN, MARGIN = 100, 1000.0, 2.0
 RESTARTS = 24
 TWIN_ROWS, TWIN_WORK = 10_000, 1 << 22
 
@@ -42,11 +34,7 @@ def descend_as_given(
         outcome = descent.run(state, rate)
         if risks[0].loss.cap < inf:  # With a bounded slope the steps cannot feed on each other.
             return outcome
-        brief = settings.streaming or (outcome.state.updates < TRANSIENT and not outcome.stalled)
-        ceilings = _given_ceilings(risks, state, SHORT_MARGIN if brief else MARGIN)
-        check_ceilings(outcome, ceilings)
-        if not brief and _runs_away(outcome, noisy=settings.batch < len(settings.training)):
-            raise Diverged("the objective rises faster with every epoch")
+        ceilings = check_given_rate(risks, state, outcome, settings)
     except Diverged as error:
         raise ValueError(
             f"SGD diverged: {error}. The learning rate is too large for the scale of this data. "
@@ -54,28 +42,6 @@ def descend_as_given(
         ) from None
     memory = {"ceilings": ceilings} if settings.streaming else {}
     return replace(outcome, state=replace(outcome.state, memory=memory))
-
-
-def _given_ceilings(risks: Sequence[Risk], state: State, margin: float) -> list[float]:
-    """Far above the zero model and above where the fit, or the whole stream, began."""
-    ceilings = []
-    for k, (risk, start) in enumerate(zip(risks, state.last, strict=True)):
-        scale = reach(risk, 0.0) or 1.0
-        top = ceiling(risk, 0 * start, scale, margin)
-        if "ceilings" in state.memory:
-            top = max(top, state.memory["ceilings"][k])
-        elif start.any():
-            top = max(top, ceiling(risk, start, scale, margin))
-        ceilings.append(top)
-    return ceilings
-
-
-def _runs_away(outcome: Outcome, noisy: bool) -> bool:
-    """The stopping rule takes a climb for a stall, and may end it while it is still low."""
-    path = np.array([*outcome.history["objective"][-4:], sum(b.primal for b in outcome.bounds)])
-    rises = np.diff(path)
-    speeding = len(rises) == 4 and rises[0] > 0 and (np.diff(rises) > 0).all()
-    return bool(speeding and rises.sum() > abs(path[0]) * (0.5 if noisy else 1e-6))
 
 
 def descend_automatically(
@@ -96,7 +62,7 @@ def descend_automatically(
     ceilings = [inf] * len(risks)
     if risk.loss.cap == inf and (risk.source is not None or settings.batch > 1):
         ceilings = [
-            _automatic_ceiling(each, start, constant, seen["reach"] or 1.0)
+            automatic_ceiling(each, start, constant, seen["reach"] or 1.0)
             for each, start in zip(risks, state.last, strict=True)
         ]
     descent = Descent(risks, plan, settings, ceilings, twins=_worth_twins(risks, settings))
@@ -122,13 +88,6 @@ def _worth_twins(risks: Sequence[Risk], settings: Settings) -> bool:
         and m >= TWIN_ROWS
         and m * rows.cost >= max(TWIN_WORK, 64 * rows.shape[1])
     )
-
-
-def _automatic_ceiling(risk: Risk, start: Array, constant: float, scale: float) -> float:
-    top = ceiling(risk, start, scale, MARGIN)
-    if start[:-1].any():
-        top = max(top, ceiling(risk, np.append(0 * start[:-1], constant), scale, MARGIN))
-    return top
 
 
 def _run_stably(descent: Descent, state: State, rate: AutomaticRate) -> Outcome:

@@ -101,12 +101,22 @@ def _centring(seen: dict[str, Any], risk: Risk) -> tuple[Array, Array]:
     mean, variance = seen["mean"], seen["squares"] / seen["weight"]
     if risk.fit_intercept and not risk.rows.sparse:
         return mean, variance
-    # A centred column costs every step. One whose mean exceeds its deviation is mostly nonzero.
-    square = mean * mean
-    center, centred = np.zeros(len(mean)), np.flatnonzero(square > variance)
+    square, center = mean * mean, np.zeros(len(mean))
     if risk.fit_intercept:
+        centred = _offset_columns(square, variance)
         center[centred], square[centred] = mean[centred], 0
     return center, variance + square
+
+
+def _offset_columns(square: Array, variance: Array) -> Array:
+    """The sparse columns to centre. Each costs every step, so only mostly nonzero ones qualify.
+
+    Where they hold the lesser part of all the offset, as common words do in text, none is worth it.
+    """
+    with np.errstate(divide="ignore", over="ignore"):
+        offsets = np.divide(square, variance, out=np.zeros(len(square)), where=square > 0)
+    full = np.flatnonzero(offsets > 1)
+    return full if offsets[full].sum() >= offsets.sum() / 2 else full[:0]
 
 
 def _instalments(loads: Array, limit: float, risk: Risk, training: Array) -> tuple[Array, Array]:
