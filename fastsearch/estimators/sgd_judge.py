@@ -34,6 +34,8 @@ def risks_of(model: Any, samples: Samples, classes: Array | None = None) -> list
         else:
             losses = [loss._replace(positive=1)]
             weights = weights if model.class_weight is None else weights * factors[samples.y]
+    if not weights.any():
+        raise ValueError("Every row has weight zero, once class_weight is applied.")
     rows, y = Rows(samples.X), np.asarray(samples.y, np.float64)
     source = model.loss if isinstance(model.loss, Loss) else None
     terms = *_strengths(model), bool(model.fit_intercept), source

@@ -199,7 +199,7 @@ def test_the_shuffle_is_uniform(backend):
 
 @pytest.mark.parametrize(("order", "dtype"), [("C", "f8"), ("F", "f8"), ("C", "i4")])
 def test_a_mapped_file_of_sorted_rows_is_fitted_without_a_copy(tmp_path, order, dtype):
-    X, y = regression(20_000, 300)
+    X, y = regression(20_000, 500)
     np.save(tmp_path / "X.npy", np.array(100 * X[np.argsort(y)], dtype, order=order))
     X, y = np.load(tmp_path / "X.npy", mmap_mode="r"), np.sort(y)
     model = SGDRegressor(max_iter=4, tol=None, random_state=0).fit(X[:50], y[:50])
