@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import LARGEST_SQUARE
 from fastsearch.data.samples import Samples
 from fastsearch.data.sparse import SparseMatrix
@@ -22,6 +23,7 @@ from fastsearch.solvers.hinge import assess_hinge, solve_hinge
 from fastsearch.solvers.newton import assess, minimise
 
 ABSENT = -1e4  # The intercept of a class with no weight. Any below -1 is optimal.
+CHEAPER_DENSE = 1 << 16  # Up to this many cells, SciPy's overhead outweighs what sparsity saves.
 
 
 class Machine(NamedTuple):
@@ -62,7 +64,7 @@ class Machines:
         return [Machine(np.zeros(n), 0.0, np.zeros(m))] * len(self.positives)
 
     def of(self, model: Any) -> list[Machine]:
-        """A fitted model's machines. Any multipliers give a valid bound, even another data set's."""
+        """A fitted model's machines. Any multipliers give a valid bound, even other data's."""
         (m, n), count = self.samples.shape, len(self.positives)
         coef = np.array(model.coef_.toarray() if issparse(model.coef_) else model.coef_, float)
         if coef.shape != (count, n):
@@ -133,11 +135,13 @@ class Machines:
 
 
 def _prepared(samples: Samples, fit_intercept: bool) -> tuple[Samples, Array | None]:
-    """X by rows if it is sparse, and its centre if it is dense and has an intercept to absorb it."""
+    """X as the L2 solvers like it, and a dense X's centre if an intercept can absorb that."""
     X = samples.X
-    if not isinstance(X, SparseMatrix):
-        mean = X.moments(samples.weights).mean
-        return samples, mean if fit_intercept else None
-    if not float(np.einsum("i,i", X.array.data, X.array.data)) < LARGEST_SQUARE:
-        X.moments(samples.weights)  # It names the cause.
-    return replace(samples, X=X.as_format("csr")), None
+    if isinstance(X, SparseMatrix):
+        if X.shape[0] * X.shape[1] > CHEAPER_DENSE:
+            if not float(np.einsum("i,i", X.array.data, X.array.data)) < LARGEST_SQUARE:
+                X.moments(samples.weights)  # It names the cause.
+            return replace(samples, X=X.as_format("csr")), None
+        X = DenseMatrix(X.array.toarray(order="C"), X.context)
+    mean = X.moments(samples.weights).mean
+    return replace(samples, X=X), mean if fit_intercept else None

@@ -116,16 +116,37 @@ def test_unscaled_svmguide1_converges(shared_data, kind):
     assert model.score(X, y) > 0.95
 
 
-def test_a_tall_fit_starts_from_a_sample(backend):
+@pytest.mark.parametrize("storage", ["C", "F32"])
+@pytest.mark.parametrize("levels", [1, 1024])
+def test_a_tall_fit_is_a_minimum(backend, storage, levels):
     X, y = classification(20_000, 4)
-    order = np.argsort(y)
-    model = LinearSVC(loss="hinge", tol=1e-9, backend=backend).fit(X[order], y[order])
-    best = objective(model, X, y)
-    assert model.history_["objective"][0] < 1.01 * best
+    X, order = np.round(X * levels) / levels, np.argsort(y)  # With few levels, many rows tie.
+    model = LinearSVC(loss="hinge", tol=1e-9, backend=backend)
+    best = objective(model.fit(STORAGES[storage](X[order]), y[order]), X, y)
+    assert model.certificate_.primal == pytest.approx(best, rel=1e-12)
     for step in 1e-3 * np.vstack([np.eye(4), -np.eye(4)]):
         model.coef_ += step
         assert objective(model, X, y) > best
         model.coef_ -= step
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("storage", ["csr", "csc32", "csr-int64", "untidy"])
+def test_wide_sparse_data_gives_the_dense_model(loss, storage):
+    X, y = classification(150, 600)
+    X = (X * (abs(X) > 1)).astype(np.float32).astype(float)
+    X[7] = 0
+    dense, model = (LinearSVC(loss=loss, tol=1e-10).fit(A, y) for A in (X, STORAGES[storage](X)))
+    assert_allclose(model.decision_function(X), dense.decision_function(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_newton_takes_over_wide_data_with_a_raw_column(loss):
+    X = sparse.random_array((200, 2000), density=0.02, rng=0).toarray()
+    y = classification(200, 2)[1]
+    plain = LinearSVC(loss=loss).fit(X, y).certificate_.primal
+    X[:, 0] = 1.7e5 + 1e3 * np.random.default_rng(1).normal(size=200)
+    assert LinearSVC(loss=loss).fit(sparse.csr_array(X), y).certificate_.primal < 1.01 * plain
 
 
 @every_kind

@@ -7,6 +7,7 @@ from .simd cimport F64_LANES, f64v, index, prefetch, real, splat64, sum64, widen
 
 cdef enum:
     LANES = 16  # Independent sums, so that a plain loop over them becomes vectors.
+    LEAD = 256
 
 
 cdef struct Terms:
@@ -42,21 +43,44 @@ cdef inline double dense_dot(
     return sum64(total) + rest
 
 
-cdef inline double sparse_dot(
-    const real* x, const index* at, const double* w, Py_ssize_t n, Py_ssize_t ahead
+cdef struct Scout:
+    # It runs LEAD entries ahead of the sweep, across the ends of rows, and fetches what it passes.
+    const int64_t* row
+    const int64_t* last
+    Py_ssize_t place, stop, behind
+
+
+cdef inline void advance(
+    Scout* scout, const real* values, const index* columns, const index* indptr
 ) noexcept nogil:
-    """The next row, `ahead` entries away, is fetched meanwhile."""
+    prefetch(values + scout.place)
+    prefetch(columns + scout.place)
+    scout.place += 8
+    scout.behind -= 8
+    if scout.place >= scout.stop + 7:
+        scout.behind += scout.place - scout.stop if scout.row < scout.last else 0
+        scout.row += scout.row < scout.last
+        scout.place, scout.stop = indptr[scout.row[0]], indptr[scout.row[0] + 1]
+        prefetch(indptr + scout.row[min(4, scout.last - scout.row)])
+
+
+cdef inline double sparse_dot(
+    const real* values, const index* columns, const index* indptr, Py_ssize_t i, const double* w,
+    Scout* scout,
+) noexcept nogil:
     cdef double total[4]
-    cdef Py_ssize_t p = 0, k
+    cdef Py_ssize_t p = indptr[i], stop = indptr[i + 1], k
     total[0] = total[1] = total[2] = total[3] = 0
-    while p + 4 <= n:
-        prefetch(x + p + ahead)
-        prefetch(at + p + ahead)
-        for k in range(4):
-            total[k] += x[p + k] * w[at[p + k]]
-        p += 4
-    for p in range(p, n):
-        total[0] += x[p] * w[at[p]]
+    scout.behind += stop - p
+    while p + 8 <= stop:
+        advance(scout, values, columns, indptr)
+        for k in range(8):
+            total[k & 3] += values[p + k] * w[columns[p + k]]
+        p += 8
+    for p in range(p, stop):
+        total[0] += values[p] * w[columns[p]]
+    while scout.behind > 0:
+        advance(scout, values, columns, indptr)
     return (total[0] + total[1]) + (total[2] + total[3])
 
 
@@ -106,9 +130,12 @@ def sweep(
     cdef double* coef = &w[0]
     cdef double b = w[w.shape[0] - 1], gap = 0, u, new, step
     cdef Terms t
+    cdef Scout scout
     with nogil:
         for turn in range(repeats if count else 0):
             seed, gap = shuffle(&rows[0], count, seed), 0
+            scout.row, scout.last, scout.behind = &rows[0], &rows[count - 1], LEAD
+            scout.place, scout.stop = indptr[rows[0]], indptr[rows[0] + 1]
             for k in range(count):
                 i = rows[min(k + 3, count - 1)]
                 prefetch(&indptr[i])
@@ -121,7 +148,7 @@ def sweep(
                 if dense:
                     u = dense_dot(x, &center[0], coef, n, values + ahead)
                 else:
-                    u = sparse_dot(x, columns + indptr[i], coef, n, ahead - indptr[i])
+                    u = sparse_dot(values, columns, &indptr[0], i, coef, &scout)
                 u = 1 - signs[i] * (u + b)
                 t = terms(u, a[i], costs[i], squared)
                 gap += t.gap

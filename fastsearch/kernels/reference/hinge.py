@@ -27,7 +27,7 @@ def _shuffle(rows: Array, state: int) -> int:
 
 
 def _terms(u: Array, a: Array, c: Array, squared: bool) -> tuple[Array, Array, Array, Array]:
-    """Each row's loss, its share of the gap, the dual's slope, and the part of it that is usable."""
+    """Each row's loss, its share of the gap, the dual's slope, and how much of it is usable."""
     over = np.maximum(u, 0)
     if squared:
         demanded = a / np.where(c > 0, 2 * c, 1)

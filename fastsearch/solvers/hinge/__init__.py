@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from fastsearch.data.dense import DenseMatrix
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.context import History
@@ -65,10 +66,10 @@ def _steps(problem: Hinge, start: Judged, tol: float, seed: int) -> Iterator[Jud
 def _affordable_passes(problem: Hinge) -> float:
     """The coordinate sweeps' budget: about what Newton's method would cost."""
     X, (m, n) = problem.X, problem.X.shape
-    tall = n <= MOST_FACTORED and m >= 2 * n
-    quick = (tall and X.size > FEW_ENTRIES) or (problem.squared and n <= FEW_COLUMNS)
-    if quick or not can_shuffle(X):
+    factored, work = n <= MOST_FACTORED and m >= 2 * n, max(X.size, 8 * m)
+    quick = isinstance(X, DenseMatrix) and factored and X.size > FEW_ENTRIES
+    if quick or (problem.squared and n <= FEW_COLUMNS) or not can_shuffle(X):
         return 0
     if X.context.kernels.backend == "numpy":  # Its sweeps run in the interpreter.
         return 10
-    return (20 if tall else 200) + 2e6 / max(X.size, 8 * m)
+    return 20 + (2e6 + n**3 / 10) / work if factored else 200 + 2e6 / work

@@ -16,8 +16,8 @@ from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.threads import MAX_CALL_WORK
 
-OVERSHOOT = 1.2  # Over-relaxation; 1 is the exact maximum along each multiplier.
-PATIENCE = 2  # Rows stay in play within this many typical violations of leaving their bound.
+OVERSHOOT = 1.35  # Over-relaxation; 1 is the exact maximum along each multiplier.
+PATIENCE = 1.5  # Rows stay in play within this many typical violations of leaving their bound.
 PROGRESS = 30  # Each outer iteration divides the gap by this, before all rows are looked at again.
 LEAST_CALL_WORK = 1 << 14  # Small problems repeat a sweep, to outweigh the cost of the call.
 LARGEST_SHUFFLED = 1 << 25  # A dense X beyond this may lie on disk.
@@ -52,18 +52,20 @@ class _Ascent:
         self.problem, self.seed, self.visits = problem, seed, 0
         self.a, self.w = start.a.copy(), np.append(start.pull, start.b)
         self.urgency = np.ones(len(self.a))
-        self.lines = _lines(problem)
+        self.lines, self.row_work = _lines(problem), max(problem.X.size / len(self.a), 8)
         squares = np.empty(len(self.a))
         problem.X.context.kernels.hinge.row_squares(*self.lines, squares)
         self.rho = _intercept_square(problem, squares)
         self.strides = OVERSHOOT / np.maximum(squares + self.rho + problem.damping, 1e-150)
 
     def round(self) -> float:
-        """Sweep the rows in play, then twice more the few that hold most of the gap."""
+        """Sweep the rows in play, then the ever fewer among them that hold most of the gap."""
         rows = np.flatnonzero(self.urgency >= -PATIENCE * _typical(self.urgency))
-        gap = self._sweep(rows, 1)
-        urgency = self.urgency[rows]
-        self._sweep(rows[urgency > _typical(urgency)], 2)
+        gap = self._sweep(rows)
+        while len(rows) * self.row_work > LEAST_CALL_WORK:
+            urgency = self.urgency[rows]
+            rows = rows[urgency > 1.3 * _typical(urgency)]
+            self._sweep(rows)
         self.w[-1] += self.rho and self.rho * (self.a @ self.problem.signs)
         return gap
 
@@ -71,10 +73,10 @@ class _Ascent:
         w, b = self.w[:-1].copy(), self.w[-1]
         return self.problem.feasible(Pair(w, b, 1 - self.problem.margins(w, b), self.a.copy(), w))
 
-    def _sweep(self, rows: Array, repeats: int) -> float:
+    def _sweep(self, rows: Array) -> float:
         p, gap = self.problem, 0.0
-        work = max(len(rows), 1) * max(p.X.size / len(self.a), 8)
-        repeats = max(repeats, int(LEAST_CALL_WORK / work))
+        work = max(len(rows), 1) * self.row_work
+        repeats = max(int(LEAST_CALL_WORK / work), 1)
         self.visits += max(len(rows), 1) * repeats
         pieces = int(work / MAX_CALL_WORK) + 1
         model = (*self.lines, self.strides, p.signs, p.costs, p.squared, self.rho)
@@ -92,7 +94,7 @@ def _typical(urgency: Array) -> float:
 
 
 def _intercept_square(problem: Hinge, squares: Array) -> float:
-    """A small part of a row's square, yet enough for the multipliers to move b across the margin."""
+    """A small part of a row's square, yet enough for the multipliers to move b by 1."""
     if not problem.fit_intercept:
         return 0.0
     total = problem.costs.sum()

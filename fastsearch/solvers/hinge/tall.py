@@ -66,7 +66,7 @@ def _radius(problem: Hinge, pair: Pair) -> float:
 
 def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
     radius, center = _radius(problem, pair), 0.0 if problem.center is None else problem.center
-    near = np.flatnonzero(np.abs(pair.slack) < radius)[: len(pair.slack) // 10]
+    near = np.flatnonzero(np.abs(pair.slack) < radius)[: len(pair.slack) // (NEAR_SHARE - 4)]
     inside = problem.costs * (pair.slack > 0)
     inside[near] = 0
     groups = [inside * (problem.signs == sign) for sign in (-1, 1)]
@@ -87,8 +87,8 @@ def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
 
 
 def _stacked(X: Array, rows: Array, more: list[Array]) -> Array:
-    """X[rows] with `more` below it, in float64 and with no second copy."""
-    A = X[np.append(rows, [0] * len(more))].astype(np.float64, copy=False)
+    """X[rows] with `more` below it, with no second copy of a floating-point X."""
+    A = X[np.append(rows, [0] * len(more))].astype(np.result_type(X, np.float32), copy=False)
     A[len(rows) :] = more
     return A
 

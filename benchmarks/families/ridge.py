@@ -1,0 +1,46 @@
+"""Ridge regression and least squares on the flights data, whose columns are raw."""
+
+import numpy as np
+
+import fastsearch
+from benchmarks.adapters import Linear, linear
+from benchmarks.datasets import public
+from benchmarks.workload import OURS, Contender, Problem, Workload
+
+
+def flights(alpha: float) -> Problem:
+    X, y = public("flights")
+    return Problem(X, y.astype(float), alpha=alpha)
+
+
+def objective(p: Problem, answer: Linear) -> float:
+    w, b = answer
+    return np.square(p.y - p.X @ w - b).sum() + p.alpha * (w @ w)
+
+
+def fit(library, p: Problem) -> Linear:
+    model = library.Ridge(p.alpha) if p.alpha else library.LinearRegression()
+    return linear(model.fit(p.X, p.y))
+
+
+def sklearn(p: Problem, _: None) -> Linear:
+    from sklearn import linear_model
+
+    return fit(linear_model, p)
+
+
+WORKLOADS = [
+    Workload(
+        name,
+        description,
+        lambda seed, alpha=alpha: flights(alpha),
+        ours=Contender(OURS, lambda p, _: fit(fastsearch, p)),
+        peers=[Contender("scikit-learn", sklearn)],
+        target=1,
+        judge=objective,
+    )
+    for name, description, alpha in [
+        ("ridge-flights", "flights, alpha = 1", 1.0),
+        ("least-squares-flights", "flights, no penalty", 0.0),
+    ]
+]

@@ -1,0 +1,47 @@
+"""The hinge kernels and whole fits of the linear SVM."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastsearch
+from benchmarks.datasets import made
+
+X, y = made(20_000, 50, 20, classes=True)
+WIDE = sparse.random_array((1000, 20_000), density=0.005, format="csr", rng=0)
+LINES = WIDE.data, WIDE.indices, WIDE.indptr, np.empty(0)
+SLACK, COSTS = 1 - y * X[:, 0], np.ones(len(y))
+KINDS = {"hinge": {"loss": "hinge"}, "squared": {}, "l1": {"penalty": "l1"}}
+SUMS = {
+    "totals": (SLACK, COSTS / 2, COSTS, False),
+    "respond": (SLACK, COSTS / 2, COSTS, COSTS, y, COSTS, np.empty((4, len(y)))),
+    "slope": (SLACK, COSTS, COSTS, y, 0.5),
+    "row_squares": (*LINES, np.empty(1000)),
+}
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_pass_over_rows(benchmark, kernels, name):
+    benchmark(getattr(kernels.hinge, name), *SUMS[name])
+
+
+def test_sweep(benchmark, kernels):
+    (m, n), problem = WIDE.shape, (COSTS / 40, y, COSTS, False, 0.0)
+
+    def sweep():
+        state = np.zeros(m), np.zeros(n + 1), np.zeros(m)
+        return kernels.hinge.sweep(*LINES, *problem, np.arange(m), 1, 0, *state)
+
+    assert benchmark(sweep) > 0
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tall_fit(benchmark, backend, kind):
+    model = fastsearch.LinearSVC(**KINDS[kind], backend=backend)
+    assert benchmark(model.fit, X, y).certificate_.converged
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_wide_fit(benchmark, backend, loss):
+    model = fastsearch.LinearSVC(loss=loss, backend=backend)
+    assert benchmark(model.fit, WIDE, y[:1000]).certificate_.converged

@@ -1,0 +1,70 @@
+"""The compiled hinge kernels against their NumPy reference, and the smooth loss by differences."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastsearch.kernels import select
+from fastsearch.problems.hinge import SquaredHinge
+
+BOTH = [select("compiled").hinge, select("numpy").hinge]
+
+
+@given(
+    m=st.integers(1, 30),
+    n=st.integers(1, 40),
+    density=st.sampled_from([0, 0.3, 0.9, None]),
+    real=st.sampled_from([np.float32, np.float64]),
+    index=st.sampled_from([np.int32, np.int64]),
+    squared=st.booleans(),
+)
+def test_sweeps_agree(m, n, density, real, index, squared):
+    r = np.random.default_rng(m * n)
+    X, center = r.normal(size=(m, n)).astype(real), r.normal(size=n) * (density is None)
+    if density is None:
+        lines = X.ravel(), np.empty(0, index), np.arange(m + 1, dtype=index) * n, center
+    else:
+        X *= r.random((m, n)) < density
+        A = sparse.csr_array(X)
+        lines = A.data, A.indices.astype(index), A.indptr.astype(index), np.empty(0)
+    signs, costs, results = r.choice([-1.0, 1.0], m), r.choice([0, 0.1, 5], m), []
+    for kernels in BOTH:
+        squares, a, w, urgency = np.empty(m), np.zeros(m), np.zeros(n + 1), np.zeros(m)
+        kernels.row_squares(*lines, squares)
+        assert_allclose(squares, np.square(X - center).sum(axis=1))
+        problem = 1 / (squares + 6), signs, costs, squared, 0.5
+        gap = kernels.sweep(*lines, *problem, np.arange(m), 2, 7, a, w, urgency)
+        assert_allclose(w, np.append(a * signs @ (X - center), a @ signs / 2), atol=1e-12)
+        results.append(np.hstack([gap, a, urgency]))
+    assert_allclose(*results, atol=1e-10)
+
+
+@given(m=st.integers(1, 70), squared=st.booleans())
+def test_sums_over_rows_agree(m, squared):
+    r = np.random.default_rng(m)
+    u, q = r.normal(size=(2, m)) * r.integers(0, 2, (2, m))
+    costs, signs, results = r.choice([0, 0.1, 5], m), r.choice([-1.0, 1.0], m), []
+    a = costs * r.choice([0, 0.4, 1], m)
+    for kernels in BOTH:
+        out = np.empty((4, m))
+        kernels.respond(u, a, costs / 3, costs, signs, a, out)
+        slope = kernels.slope(out[0], costs / 3, costs, q, 0.7)
+        results.append(np.hstack([kernels.totals(u, a, costs, squared), slope, *out]))
+    assert_allclose(*results, atol=1e-12)
+
+
+@pytest.mark.parametrize("score", [-1e4, -0.3, 0.9, 1.1, 1e4])
+def test_the_squared_hinge_has_those_derivatives(score):
+    z, ones = score + np.array([-1e-3, 0, 1e-3]), np.ones(3)
+    loss, slope, curvature = SquaredHinge(), np.empty(3), np.empty(3)
+    values, total = (
+        3 * np.maximum(1 - z, 0) ** 2,
+        loss.derivatives(None, z, ones, 3 * ones, slope, curvature),
+    )
+    assert total == pytest.approx(values.sum())
+    assert slope[1] == pytest.approx((values[2] - values[0]) / 2e-3)
+    assert curvature[1] == pytest.approx((slope[2] - slope[0]) / 2e-3)
+    assert total + loss.conjugate(None, slope, ones, 3 * ones) == pytest.approx(slope @ z)
