@@ -141,7 +141,7 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
         matrix.check_finite()
     if sparse.issparse(matrix.array):
         return sparse.csr_matrix(matrix.array, dtype=np.float64)
-    return np.require(np.asarray(matrix.array), np.float64, "CA")
+    return np.require(matrix.array, np.float64, ["C", "A", "E"])
 
 
 def dense(table: Any) -> Array:

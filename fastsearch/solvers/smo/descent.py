@@ -11,20 +11,19 @@ from fastsearch.problems.svm.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.smo.newton import newton_steps
 from fastsearch.solvers.smo.progress import Progress
-from fastsearch.solvers.smo.selection import BLOCK, carried, movable, worst
+from fastsearch.solvers.smo.selection import Blocks, movable
 
 REDUCTION = 0.1  # What one round asks of a block's violation.
 SHRINK = 0.85  # Shrink when no more than this share of the variables may still move.
-OVERSHOOT = 0.45  # Of a block's step, when the rest will undo it most.
 STEPS = 30  # Pairwise steps for each variable, after which a block needs Newton's method.
 
 
 def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
     """Improve `dual` until `progress` is content."""
-    if len(dual) <= BLOCK:
-        return _descend_whole(K, dual, progress)
-    kept, relaxation = np.empty(0, np.intp), 1.0
-    while not progress.finished(survey := progress.survey(dual), K):
+    blocks = Blocks()
+    while len(dual) > blocks.size:
+        if progress.finished(survey := progress.survey(dual), K):
+            return
         slopes = dual.slopes()
         active = movable(slopes, survey)
         if progress.settings.shrinking and np.count_nonzero(active) < SHRINK * len(dual):
@@ -33,11 +32,12 @@ def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
             descend(K, part, progress)
             dual.absorb(part, places, K)
         else:
-            places = worst(slopes, kept)
+            places = blocks.choose(slopes)
             part = dual.take(places, survey.value)
-            _round(progress.block(K, part), part, relaxation, survey, progress)
-            relaxation = 1 + OVERSHOOT * dual.absorb(part, places, K)
-            kept = carried(part, places, kept)
+            _round(progress.block(K, part), part, blocks.relaxation, survey, progress)
+            blocks.learn(part, places, dual.absorb(part, places, K))
+            blocks.grow_if_slow(survey.violation, len(dual))
+    _descend_whole(K, dual, progress)
 
 
 def _descend_whole(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
@@ -51,5 +51,5 @@ def _round(block: Array, dual: Dual, relaxation: float, survey: Survey, progress
     goal = max(REDUCTION * survey.violation, progress.tol / 2)
     budget = STEPS * len(dual) + 1000
     if dual.kernels.descend(block, dual.state, dual.epsilon, relaxation, goal, budget) == budget:
-        newton_steps(block, dual)
+        newton_steps(block, dual, progress.history.context)
     progress.rounds += 1

@@ -6,6 +6,9 @@ from fastsearch.problems.svm.dual import Dual, Survey
 from fastsearch.runtime.arrays import Array
 
 BLOCK = 512  # Variables whose kernel values fit in a core's own cache.
+LARGEST_BLOCK = 2048
+SLOW = 5  # Passes over the variables, within which the violation should halve.
+OVERSHOOT = 0.45  # Of a block's step, when the other variables will undo it most.
 KEPT = 0.4  # The share of a block that may come from the one before.
 
 
@@ -15,25 +18,42 @@ def movable(slopes: Array, survey: Survey) -> Array:
     return (up >= survey.bottom) | (down <= survey.top)
 
 
-def worst(slopes: Array, kept: Array) -> Array:
-    """The kept variables, and as many that most want to rise as that most want to fall."""
-    up, down = slopes
-    half, chosen = (BLOCK - len(kept)) // 2, kept
-    for cost in (-up, down):
-        cost[chosen] = np.inf
-        least = np.argpartition(cost, half)[:half]
-        chosen = np.concatenate([chosen, least[cost[least] < np.inf]])
-    return np.sort(chosen)
+class Blocks:
+    """The sequence of blocks for one problem.
 
-
-def carried(part: Dual, places: Array, kept: Array) -> Array:
-    """The block's free newcomers, to keep for one more round.
-
-    Without them each block undoes much of the one before, and the rounds grow tenfold.
+    Each keeps the last one's free newcomers. Without them a block undoes much of the one before,
+    and the rounds grow tenfold.
     """
-    up, down = part.slopes()
-    free = up == down
-    free[np.searchsorted(places, kept)] = False
-    fresh = places[free]
-    count = min(len(fresh), int(KEPT * BLOCK))
-    return fresh[np.arange(count) * len(fresh) // max(count, 1)]
+
+    def __init__(self) -> None:
+        self.size, self.relaxation = BLOCK, 1.0
+        self._kept = np.empty(0, np.intp)
+        self._goal, self._spent = np.inf, 0
+
+    def choose(self, slopes: Array) -> Array:
+        """The kept variables, and as many that most want to rise as that most want to fall."""
+        up, down = slopes
+        half, chosen = (self.size - len(self._kept)) // 2, self._kept
+        for cost in (-up, down):
+            cost[chosen] = np.inf
+            least = np.argpartition(cost, half)[:half]
+            chosen = np.concatenate([chosen, least[cost[least] < np.inf]])
+        return np.sort(chosen)
+
+    def learn(self, part: Dual, places: Array, coupling: float) -> None:
+        """Note how the block at those places ended."""
+        self.relaxation = 1 + OVERSHOOT * coupling
+        up, down = part.slopes()
+        free = up == down
+        free[np.searchsorted(places, self._kept)] = False
+        fresh = places[free]
+        count = min(len(fresh), int(KEPT * self.size))
+        self._kept = fresh[np.arange(count) * len(fresh) // max(count, 1)]
+
+    def grow_if_slow(self, violation: float, m: int) -> None:
+        """Progress is slow when a block cannot span the kernel's strong directions."""
+        self._spent += self.size
+        if violation < self._goal:
+            self._goal, self._spent = violation / 2, 0
+        elif self._spent > SLOW * m:
+            self.size, self._spent = min(2 * self.size, LARGEST_BLOCK), 0
