@@ -27,7 +27,7 @@ class Chunks:
 
     @classmethod
     def of(cls, label: str, nodes: list[Any], *inputs: "Chunks") -> "Chunks":
-        """Each node is (function, *arguments), where an argument may be a ref of the inputs."""
+        """Each node is (function, *arguments), where an argument may refer to the inputs."""
         name = f"fastsearch-{label}-{uuid4().hex}"
         graph = {(name, k): Task((name, k), *node) for k, node in enumerate(nodes)}
         needed = {key: node for chunks in inputs for key, node in chunks.graph.items()}
@@ -68,15 +68,15 @@ class Table:
     chunks: Chunks
     lengths: list[int]
 
-    def between(self, start: int, stop: int) -> tuple[Any, ...]:
-        """The node that gathers those rows."""
+    def between(self, start: int, stop: int) -> Task:
+        """The task that gathers those rows."""
         firsts = accumulate(self.lengths, initial=0)
         pieces = [
             (slice(max(start - first, 0), stop - first), TaskRef(key))
             for key, first, length in zip(self.chunks.keys, firsts, self.lengths, strict=False)
             if max(start, first) < min(stop, first + length)
         ]
-        return _joined, tuple(at for at, _ in pieces), *(ref for _, ref in pieces)
+        return Task(None, _joined, tuple(at for at, _ in pieces), *(ref for _, ref in pieces))
 
 
 def tables(scheduler: Scheduler, arrays: list[da.Array]) -> Iterator[Table]:

@@ -66,10 +66,6 @@ class DaskSamples:
     def on_targets(self, which: list[int] | int) -> "DaskSamples":
         return replace(self.transform(Samples.on_targets, which), target_shape=np.shape(which))
 
-    def every(self, stride: int) -> "DaskSamples":
-        m = sum(len(range(a, b, stride)) for a, b in pairwise(self.edges))
-        return replace(self.transform(Samples.every, stride), shape=(m, self.shape[1]))
-
     def _then(self, calls: list[Call]) -> "DaskSamples":
         states, waiting = self.plan
         return replace(self, plan=Plan(states, (*waiting, calls)))
@@ -111,11 +107,11 @@ def read(X: Any, y: Any, sample_weight: Any, context: Context) -> DaskSamples:
     if len(edges) == 1:
         raise ValueError("X must have at least one row; its chunks are all empty.")
     sources = given | dict(zip(lazy, others, strict=True))
-    ys, weights = (_cut(source, name, edges) for name, source in sources.items())
-    nodes = [(_first_state, *refs) for refs in zip(ys.refs, weights.refs, strict=True)]
+    pieces = zip(*(_cut(source, name, edges) for name, source in sources.items()), strict=True)
+    nodes = [(_first_state, *pair) for pair in pieces]
     filled = [key for key, length in zip(table.chunks.keys, table.lengths, strict=True) if length]
     shapes = (edges[-1], X.shape[1]), np.shape(lazy.get("y", y))[1:]
-    plan = Plan(Chunks.of("state", nodes, ys, weights))
+    plan = Plan(Chunks.of("state", nodes, *(other.chunks for other in others)))
     samples = DaskSamples(
         context, *shapes, scheduler, Chunks(table.chunks.graph, filled), edges, plan
     )
@@ -125,20 +121,18 @@ def read(X: Any, y: Any, sample_weight: Any, context: Context) -> DaskSamples:
     return samples
 
 
-def _cut(source: Any, name: str, edges: list[int]) -> Chunks:
+def _cut(source: Any, name: str, edges: list[int]) -> list[Any]:
     """A `Table`, an array in memory or one number for every row, between those edges."""
     lazy = isinstance(source, Table)
     values = source if lazy else np.asarray(source)
     if not lazy and values.ndim == 0 and name != "y":
-        return Chunks.of(name, [(np.full, b - a, values) for a, b in pairwise(edges)])
+        return [values] * (len(edges) - 1)
     m = sum(source.lengths) if lazy else len(np.atleast_1d(values))
     if m != edges[-1]:
         raise ValueError(
             f"X has {edges[-1]} rows, but {name} has {m}: inconsistent numbers of samples."
         )
-    if lazy:
-        return Chunks.of(name, [source.between(*span) for span in pairwise(edges)], source.chunks)
-    return Chunks.of(name, [(np.asarray, values[a:b]) for a, b in pairwise(edges)])
+    return [source.between(a, b) if lazy else values[a:b] for a, b in pairwise(edges)]
 
 
 # The rest runs on the workers.
@@ -175,7 +169,7 @@ def _first_state(y: Array, weights: Array) -> State:
 def _with_checked_weights(part: Samples) -> Samples:
     """One chunk's weights may all be zero."""
     m = part.shape[0]
-    idle = part.weights.shape == (m,) and (part.weights == 0).all()
+    idle = part.weights.ndim < 2 and (part.weights == 0).all()
     return replace(part, weights=np.zeros(m) if idle else as_weights(part.weights, m))
 
 

@@ -53,9 +53,6 @@ class Parts(Protocol):
     def on_targets(self, which: list[int] | int) -> "Parts":
         """Those columns of y."""
 
-    def every(self, stride: int) -> "Parts":
-        """One row in `stride`, weighted to stand for them all."""
-
 
 @dataclass(frozen=True)
 class Samples:
@@ -96,12 +93,6 @@ class Samples:
 
     def on_targets(self, which: list[int] | int) -> "Samples":
         return replace(self, y=np.ascontiguousarray(self.y[:, which]))
-
-    def every(self, stride: int) -> "Samples":
-        rows, A = np.arange(0, self.shape[0], stride), self.X.array
-        in_place = isinstance(A, np.ndarray) and A.flags.c_contiguous
-        X = self.X.take_rows(slice(None, None, stride) if in_place else rows)
-        return Samples(X, self.y[rows], self.weights[rows] * stride)
 
 
 def row_counts(rows: Array, m: int) -> Array:

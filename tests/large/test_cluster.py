@@ -1,0 +1,131 @@
+"""Fits on worker processes."""
+
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+
+import fastsearch as fs
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+from fastsearch.data.chunks import Scheduler  # noqa: E402
+
+M, N, TOL = 40_000, 10, 1e-11
+LOGISTIC = fs.LogisticRegression(tol=TOL)
+
+
+@pytest.fixture(scope="module")
+def client():
+    """Two worker processes that listen on loopback only."""
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """A list that gains each round's results."""
+    log, run = [], Scheduler.run
+
+    def logged(*args):
+        results, kept = run(*args)
+        log.append(results)
+        return results, kept
+
+    monkeypatch.setattr(Scheduler, "run", logged)
+    return log
+
+
+def made(model):
+    """Data that the workers make for themselves."""
+    rng = da.random.default_rng(0)
+    X = rng.standard_normal((M, N), chunks=((9000, 1000, 20_000, 10_000), -1))
+    y = X[:, :3].sum(axis=1) + rng.standard_normal(M, chunks=7000)
+    return X, y > 0.5 if is_classifier(model) else y
+
+
+def assert_as_in_memory(fitted, X, y):
+    expected = clone(fitted).fit(X.compute(), y.compute())
+    assert fitted.certificate_.converged
+    assert_allclose(fitted.coef_, expected.coef_, atol=1e-5)
+    assert_allclose(fitted.certificate_.primal, expected.certificate_.primal, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("model", "most"),
+    [(fs.Lasso(0.01, tol=TOL), 3), (fs.LassoCV(tol=TOL), 5), (fs.Ridge(), 2), (LOGISTIC, 25)],
+    ids=repr,
+)
+def test_few_rounds_bring_back_little(client, rounds, model, most):
+    X, y = made(model)
+    fitted = clone(model).fit(X, y)
+    assert len(rounds) <= most
+    assert max(len(distributed.protocol.pickle.dumps(results)) for results in rounds) < M
+    assert_as_in_memory(fitted, X, y)
+
+
+def test_a_tall_path_takes_one_round(client, rounds):
+    X, y = made(fs.Lasso())
+    coefs = fs.lasso_path(X, y, tol=TOL)[1]
+    assert len(rounds) == 1
+    assert_allclose(coefs, fs.lasso_path(X.compute(), y.compute(), tol=TOL)[1], atol=1e-6)
+
+
+def test_chunks_that_each_hold_one_class(client):
+    X, y = (values.compute() for values in made(LOGISTIC))
+    X, y = da.from_array(X[np.argsort(y)], (5000, -1)), da.from_array(np.sort(y))
+    assert_as_in_memory(clone(LOGISTIC).fit(X, y), X, y)
+
+
+def test_parquet_files_with_text_labels(client, tmp_path):
+    X, y = (values.compute() for values in made(LOGISTIC))
+    table = pd.DataFrame(X[:900]).add_prefix("x").assign(y=np.where(y[:900], "yes", "no"))
+    dd.from_pandas(table, npartitions=3).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    X, y = lazy.drop(columns="y"), lazy.y
+    fitted = clone(LOGISTIC).fit(X, y)
+    assert_as_in_memory(fitted, X, y)
+    assert_array_equal(fitted.predict(X).compute(), fitted.predict(X.compute()))
+
+
+def test_a_workers_error_reaches_the_user(client):
+    X, y = made(fs.Ridge())
+    with pytest.raises(ValueError, match=r"In the chunk that starts at row \d+: .* NaN"):
+        fs.Ridge().fit(da.where(X > 4, np.nan, X), y)
+
+
+def test_a_time_limit_keeps_the_best_point(client):
+    with pytest.warns(ConvergenceWarning):
+        fitted = fs.LogisticRegression(max_time=1e-3).fit(*made(LOGISTIC))
+    assert np.isfinite(fitted.certificate_.primal)
+
+
+def test_a_worker_dies_in_mid_fit(client, monkeypatch):
+    X, y = made(LOGISTIC)
+    unharmed = clone(LOGISTIC).fit(X, y)
+    pids, run, count, killed = client.run(os.getpid), Scheduler.run, iter(range(1000)), []
+
+    def run_and_kill(*args):
+        results, kept = run(*args)
+        if next(count) == 6:  # By now the chunks have scores from several steps.
+            holders = client.who_has(list(kept.graph.values()))
+            killed.append(pids[next(iter(holders.values()))[0]])
+            os.kill(killed[0], signal.SIGKILL)
+        return results, kept
+
+    monkeypatch.setattr(Scheduler, "run", run_and_kill)
+    fitted = clone(LOGISTIC).fit(X, y)
+    assert killed[0] not in client.run(os.getpid).values()
+    assert_allclose(fitted.coef_, unharmed.coef_, rtol=1e-12)
+    assert_as_in_memory(fitted, X, y)
