@@ -71,9 +71,10 @@ def test_gather_weigh_and_sweep(benchmark, kernels):
 
 def test_weigh_sparse(benchmark, kernels, news):
     A = news[0][:2000].tocsc()
-    ones, sums = np.ones(2000, np.float32), np.empty((3, A.shape[1]))
-    columns = A.data, A.indices, A.indptr, np.ones(A.shape[1])
-    benchmark(kernels.columns.weigh_sparse, *columns, ones, ones, np.empty(A.nnz, np.float32), sums)
+    rows, sums = np.ones((2000, 2), np.float32), np.empty((3, A.shape[1]))
+    source = A.data, A.indices, A.indptr[:-1], np.ones(A.shape[1])
+    target = np.empty(A.nnz, np.float32), np.empty_like(A.indices), A.indptr
+    benchmark(kernels.columns.weigh_sparse, *source, rows, *target, sums)
     assert sums[1].sum() == pytest.approx(2000, rel=1e-3)
 
 

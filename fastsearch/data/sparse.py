@@ -108,7 +108,8 @@ class SparseMatrix(Matrix):
         if not weights.all():  # The kernels skip these rows.
             self.check_finite()
         product = self._sum if self.by_rows else self._dots
-        sums = np.array([product(weights), product(weights, square=True), product(weights * y)])
+        cross = product(weights * y) if y.any() else np.zeros(self.shape[1])
+        sums = np.array([product(weights), product(weights, square=True), cross])
         origin = np.zeros(self.shape[1])
         # About the origin 0 the variance of these cancels. They are nearly full, so go dense.
         offset = np.flatnonzero(sums[0] ** 2 > 0.999 * weights.sum() * sums[1])

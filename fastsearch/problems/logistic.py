@@ -21,6 +21,9 @@ class Logistic(SmoothLoss):
     def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
         return kernels.logistic.binary_conjugate(u, y, s)
 
+    def at_zero(self, kernels: Kernels, y: Array, s: Array) -> float:
+        return s.sum() * np.log(2)
+
 
 class Softmax(SmoothLoss):
     """log(sum exp(z)) - z[y]. Its second derivative s (diag(p) - p p') is kept as s p."""

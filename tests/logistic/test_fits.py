@@ -85,7 +85,8 @@ def test_storages_agree(storage, K, l1_ratio, n):
         (80, 500, 2, 0.5, np.asarray),
         (200, 500, 2, 1, sparse.csr_array),
         (60, 400, 3, 1, np.asfortranarray),
-        (60, 160, 20, 0.5, np.asarray),
+        (60, 100, 12, 0.5, np.asarray),
+        (60, 30, 4, 1, sparse.csr_array),
         (3000, 100, 2, 0, np.asarray),
         (3000, 100, 3, 0, lambda X: X.astype(np.float32)),
         (3000, 100, 2, 1, np.asarray),
@@ -234,3 +235,11 @@ def test_sweeps_alone_reach_the_optimum(backend, monkeypatch, storage, l1_ratio,
         kkt_violation(model.set_params(backend=backend).fit(STORAGES[storage](X), y, s), X, y, s)
         < 1e-4
     )
+
+
+@pytest.mark.parametrize("K", [2, 3])
+def test_l1_without_a_gram_matrix(backend, monkeypatch, K):
+    monkeypatch.setattr("fastsearch.solvers.newton.proximal.LARGEST_GRAM", 0)
+    X, y = classes(100, 12, K)
+    model = LogisticRegression(l1_ratio=1, tol=1e-9, backend=backend).fit(X, y)
+    assert kkt_violation(model, X, y) < 1e-5

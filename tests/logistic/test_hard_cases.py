@@ -141,3 +141,10 @@ def test_raw_columns_converge_at_the_defaults(shared_data, name, l1_ratio):
     y = file["y"] > np.median(file["y"])
     model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
     assert model.n_iter_[0] < 25 and model.score(X, y) > 0.7
+
+
+def test_sweeps_give_way_on_nearly_equal_columns(monkeypatch):
+    monkeypatch.setattr("fastsearch.solvers.newton.sweeping.SMALL_GRAM", 0)
+    X, y = classification(60, 600)
+    X = X / 20 + np.random.default_rng(1).normal(size=(60, 1))
+    assert LogisticRegression(C=1e4, l1_ratio=0.5).fit(X, y).n_iter_[0] < 20

@@ -5,11 +5,12 @@ def weigh_dense(a: Array, slots: Array, roots: Array, r: Array, sums: Array) -> 
 def weigh_sparse(
     data: Array,
     indices: Array,
-    indptr: Array,
+    starts: Array,
     scale: Array,
-    roots: Array,
-    r: Array,
+    rows: Array,
     out: Array,
+    out_indices: Array,
+    out_indptr: Array,
     sums: Array,
 ) -> None: ...
 def sweep_dense(

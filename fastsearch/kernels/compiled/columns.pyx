@@ -67,20 +67,24 @@ def weigh_dense(
 
 
 def weigh_sparse(
-    const real[::1] data, const index[::1] indices, const index[::1] indptr,
-    const double[::1] scale, const float[::1] roots, const float[::1] r, float[::1] out,
-    double[:, :] sums,
+    const real[::1] data, const index[::1] indices, const index[::1] starts,
+    const double[::1] scale, const float[:, ::1] rows, float[::1] out, index[::1] out_indices,
+    const index[::1] out_indptr, double[:, :] sums,
 ):
-    cdef Py_ssize_t j, p
-    cdef double first, second, cross
-    cdef float a, root, A
+    cdef Py_ssize_t j, p, i, shift
+    cdef double first, second, cross, factor
+    cdef float a, A
+    cdef const float* row
     with nogil:
-        for j in range(indptr.shape[0] - 1):
+        for j in range(starts.shape[0]):
             first = second = cross = 0
-            for p in range(indptr[j], indptr[j + 1]):
-                a, root = <float>(data[p] * scale[j]), roots[scalar_index(indices[p])]
-                out[p] = A = a * root
-                first, second, cross = first + A * root, second + A * A, cross + a * r[indices[p]]
+            shift, factor = starts[j] - out_indptr[j], scale[j]
+            for p in range(out_indptr[j], out_indptr[j + 1]):
+                i = scalar_index(indices[p + shift])
+                a, row = <float>(data[p + shift] * factor), &rows[0, 0] + 2 * i
+                A = a * row[0]
+                first, second, cross = first + A * row[0], second + A * A, cross + a * row[1]
+                out[p], out_indices[p] = A, i
             sums[0, j], sums[1, j], sums[2, j] = first, second, cross
 
 

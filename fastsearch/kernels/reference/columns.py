@@ -21,20 +21,22 @@ def weigh_dense(a: Array, slots: Array, roots: Array, r: Array, sums: Array) -> 
 def weigh_sparse(
     data: Array,
     indices: Array,
-    indptr: Array,
+    starts: Array,
     scale: Array,
-    roots: Array,
-    r: Array,
+    rows: Array,
     out: Array,
+    out_indices: Array,
+    out_indptr: Array,
     sums: Array,
 ) -> None:
-    """Here a_j is scale[j] times a column of a CSC matrix. Also write A's entries to `out`."""
-    at = slice(indptr[0], indptr[-1])
-    rows, k = indices[at], len(scale)
-    column = np.repeat(np.arange(k), np.diff(indptr))
-    a = data[at] * scale[column]
-    out[at] = A = a * roots[rows]
-    sums[:] = [np.bincount(column, v, k) for v in (A * roots[rows], A * A, a * r[rows])]
+    """Here a_j is scale[j] times the CSC column that begins at starts[j], and `rows` has the
+    columns roots and r. A is written as CSC, in the places that `out_indptr` gives."""
+    column = np.repeat(np.arange(len(starts)), np.diff(out_indptr))
+    place = np.arange(out_indptr[0], out_indptr[-1])
+    source = place + (starts - out_indptr[:-1])[column]
+    a, (roots, r) = data[source] * scale[column], rows[indices[source]].T
+    out[place], out_indices[place] = a * roots, indices[source]
+    sums[:] = [np.bincount(column, v, len(starts)) for v in (a * roots**2, (a * roots) ** 2, a * r)]
 
 
 def sweep_dense(

@@ -40,7 +40,7 @@ def certificate(objective: Objective, point: Point, tol: float) -> Certificate:
     slack = objective.samples.context.kernels.slack
     t = slack.feasible_scale(*terms)
     gap, violation = slack.penalty_gap(w, *terms, t)
-    if objective.l1.any() or t != 1:
+    if objective.l1.any():
         rest = dual.total(_conjugate_less_product, objective.loss, t)
     gap += point.loss + rest
     if not (gap < point.value and solved <= 1e-9 * size.max()):

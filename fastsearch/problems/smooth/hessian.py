@@ -1,6 +1,7 @@
 """The loss's Hessian at a point: its products with a vector, or the matrix itself."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -56,13 +57,44 @@ def _hessian(
         return loss.summed(part.curvature) * scale * scale
     if part.curvature.ndim == 1:
         return _bordered_gram(part, _thinned(part.curvature, share), rows, center, scale, dtype)
-    H = np.zeros((len(rows), *loss.outputs) * 2)
+    every = np.ones((len(rows), *loss.outputs), bool)
+    return _between_entries(part, loss, rows, every, center, scale, share, dtype)
+
+
+def hessian_of_entries(objective: Objective, point: Point, chosen: Array) -> Array:
+    """With several scores: the Hessian in the variables (theta * norms)[chosen], for a mask."""
+    rows = np.flatnonzero(chosen.any(axis=1))
+    terms = rows, chosen[rows], objective.center, 1 / objective.norms[rows], 1.0, float
+    return point.rows.total(_between_entries, objective.loss, *terms)
+
+
+def _between_entries(
+    part: Expansion,
+    loss: SmoothLoss,
+    rows: Array,
+    chosen: Array,
+    center: Array | None,
+    scale: Array,
+    share: float,
+    dtype: DTypeLike,
+) -> Array:
+    """Each of the loss's blocks adds one Gram matrix, on the rows of theta that it touches."""
+    place, whole = np.cumsum(chosen).reshape(chosen.shape) - 1, chosen.all()
+    H = np.zeros((np.count_nonzero(chosen),) * 2)
     for v, weights in loss.blocks(part.curvature):
-        G = _bordered_gram(part, _thinned(weights, share), rows, center, scale, dtype)
-        for a in np.flatnonzero(v):
-            for b in np.flatnonzero(v):
-                H[:, a, :, b] += v[a] * v[b] * G
-    return H.reshape(len(rows) * loss.outputs[0], -1)
+        scores = v.nonzero()[0]
+        used = chosen[:, scores].any(axis=1)
+        if used.any():
+            G = _bordered_gram(
+                part, _thinned(weights, share), rows[used], center, scale[used], dtype
+            )
+            for a, b in product(scores, repeat=2):
+                if whole:  # Slices are much the quicker.
+                    H[a :: len(v), b :: len(v)] += v[a] * v[b] * G
+                else:
+                    block = G[np.ix_(chosen[used, a], chosen[used, b])]
+                    H[np.ix_(place[chosen[:, a], a], place[chosen[:, b], b])] += v[a] * v[b] * block
+    return H
 
 
 def _thinned(weights: Array, share: float) -> Array:
@@ -94,7 +126,8 @@ def _bordered_gram(
         G = streamed_gram(X, weights, columns, origin, scales, dtype, constant)
         return np.array(G, np.float64, order="C")
     G = np.empty((len(rows), len(rows)))
-    G[:k, :k] = X.gram(weights, columns, origin, scales, dtype)
+    if k:
+        G[:k, :k] = X.gram(weights, columns, origin, scales, dtype)
     if constant:
         G[k] = G[:, k] = correlations(X, weights, center)[rows] * scale * constant
     return G

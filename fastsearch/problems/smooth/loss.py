@@ -27,6 +27,11 @@ class SmoothLoss(ABC):
     def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
         """The supremum over z of u'z - loss(z), which may be infinite."""
 
+    def at_zero(self, kernels: Kernels, y: Array, s: Array) -> float:
+        """The total loss when every score is 0."""
+        z, slope, curvature = np.zeros((3, len(y), *self.outputs))
+        return self.derivatives(kernels, z, y, s, slope, curvature)
+
     def room(self, slope: Array, curvature: Array, s: Array) -> Array:
         """Weights r such that the conjugate is finite at slope + r d for every small d.
 

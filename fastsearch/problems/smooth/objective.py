@@ -174,7 +174,7 @@ def derivatives(part: Samples, loss: SmoothLoss, z: Array) -> tuple[Array, Array
 
 
 def _loss_at_zero(part: Samples, loss: SmoothLoss) -> float:
-    return derivatives(part, loss, np.zeros((len(part.y), *loss.outputs)))[-1]
+    return loss.at_zero(part.context.kernels, part.y, part.weights)
 
 
 def _scores_along(part: Expansion, t: float) -> Array:

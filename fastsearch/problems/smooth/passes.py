@@ -8,7 +8,7 @@ from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
 from fastsearch.runtime.arrays import Array
 
-TILE = 1 << 18  # Entries of X that stay in cache between the two products.
+TILE = 1 << 17  # Entries of X that stay in cache between the two products.
 
 # f(z, at) takes the scores of the rows `at`, which it may overwrite.
 RowFunction = Callable[[Array, slice], Array]
@@ -40,7 +40,7 @@ def _centred(g: Array, center: Array | None) -> Array:
 
 def round_trip(X: Matrix, theta: Array, center: Array | None, f: RowFunction) -> Array:
     """correlations(f(scores(theta))), reading a large dense X only once if it lies by rows."""
-    if not (isinstance(X, DenseMatrix) and X.by_rows and X.size > TILE):
+    if not (isinstance(X, DenseMatrix) and X.by_rows and X.size > 2 * TILE):
         return correlations(X, f(scores(X, theta, center), slice(None)), center)
     n, kernels = X.shape[1], X.context.kernels.dense
     w, b, height = theta[:-1], theta[-1], max(TILE // n, 8)

@@ -27,26 +27,25 @@ SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves
 
 class Economy:
     """Early Hessians come from a sample of the rows, in float32, and serve twice once steps are
-    short. The sample doubles each time, and a step that proves too long ends the economy. With no
-    penalty there is none, since the verdict then rests on the Hessian."""
+    short. Near the optimum the sample doubles each time, and a step that proves too long ends the
+    economy. With no penalty there is none, since the verdict then rests on the Hessian."""
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.rows = objective, np.flatnonzero(objective.norms)
         m, n = objective.samples.shape[0], len(self.rows)
         work = m * n * (n + 32) * prod(objective.loss.outputs) ** 2
         worthwhile = objective.is_penalised and work > SMALL_GRAM
-        self.share = min(max(ROWS_PER_COLUMN * n / m, 1 / 20), 1) if worthwhile else np.inf
+        self.share = min(max((ROWS_PER_COLUMN * n + 1500) / m, 1 / 14), 1) if worthwhile else np.inf
         self.spare: Array | None = None
 
     def hessian(self, point: Point, progress: Progress) -> Array:
         spare, self.spare = self.spare, None
         if spare is not None and progress.decrease < SHORT_STEP and not progress.damped:
             return spare
-        share = np.inf if progress.damped else self.share
-        self.share = 2 * share
-        if share > 128:
+        self.share *= np.inf if progress.damped else 1 + (progress.decrease < 0.1)
+        if self.share > 128:
             return hessian(self.objective, point, self.rows)
-        H = hessian(self.objective, point, self.rows, share, np.float32)
+        H = hessian(self.objective, point, self.rows, self.share, np.float32)
         H.flat[:: len(H) + 1] *= 1 + 1e-5  # This outweighs the rounding, so H stays definite.
         self.spare = H.copy()
         return H
@@ -102,10 +101,8 @@ class Iterative:
     def _shared_inverse(self, typical: Point, scale: Array) -> Product | None:
         objective, rows = self.objective, self.fallback.rows
         share = ROWS_PER_COLUMN * len(rows) / objective.samples.shape[0]
-        M, factors = (
-            hessian(objective, typical, rows, share, np.float32),
-            (scale * objective.norms)[rows],
-        )
+        M = hessian(objective, typical, rows, share, np.float32)
+        factors = (scale * objective.norms)[rows]
         M *= np.outer(factors, factors)
         M.flat[:: len(M) + 1] += 1e-4 * M.diagonal() + (objective.l2 * scale**2)[rows] + 1e-4
         factor, failed = lapack.dpotrf(M.T, clean=False, overwrite_a=True)
@@ -145,7 +142,11 @@ def choose(objective: Objective, solver: str) -> Factored | Iterative:
 
     cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else np.inf
     sharing = 4 + 2 * products(1, n) if K > 1 and n <= LARGEST_SYSTEM else np.inf
-    return Factored(objective) if cost < 8 else Iterative(objective, sharing, 2 * cost)
+    return (
+        Factored(objective)
+        if cost < (8 if K == 1 else 3)
+        else Iterative(objective, sharing, 2 * cost)
+    )
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:

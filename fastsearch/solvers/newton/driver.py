@@ -40,10 +40,9 @@ def minimise(
     if large:
         objective.samples.context.team.limit_blas()
     start = without_drift(objective, start.copy())
-    if large and m > 20 * STRIDE * start.size and max_iter and not start[:-1].any():
-        start = (_from_parts if objective.samples.is_remote else _from_sketch)(
-            objective, start, solver
-        )
+    if large and _is_tall(objective, start) and max_iter and not start[:-1].any():
+        estimate = _from_parts if objective.samples.is_remote else _from_sketch
+        start = estimate(objective, start, solver)
     point, direction = _no_worse_than_zero(objective, start), _direction(objective, solver, tol)
     if solver == "auto" and not objective.l1.any() and suits(objective, point.theta):
         direction = DualFirst(objective, point.theta, direction)
@@ -82,11 +81,16 @@ def _no_worse_than_zero(objective: Objective, start: Array) -> Point:
 def _from_sketch(objective: Objective, start: Array, solver: str) -> Array:
     """The answer for a few of the rows, to about its statistical error."""
     sketch = replace(objective, samples=objective.samples.transform(_every, STRIDE))
-    point, progress, direction = sketch.at(start), Progress(), _direction(sketch, solver, 1e-2)
+    return _roughly(sketch, start, solver)
+
+
+def _roughly(objective: Objective, start: Array, solver: str) -> Array:
+    point, progress = _no_worse_than_zero(objective, start), Progress()
+    direction = _direction(objective, solver, 1e-2)
     for _ in range(SKETCH_STEPS):
-        if progress.decrease < 0.02 or sketch.samples.context.expired:
+        if progress.decrease < 0.02 or objective.samples.context.expired:
             break
-        point, progress = advance(sketch, point, direction(point, progress))
+        point, progress = advance(objective, point, direction(point, progress))
     return point.theta
 
 
@@ -106,7 +110,12 @@ def _own_move(
     if part.shape[0] < 20 * start.size or not weight:
         return 0 * start, 0.0
     whole = Objective(replace(part, weights=part.weights * (m / part.shape[0])), **terms)
-    return weight * (minimise(whole, start, 1e-2, SKETCH_STEPS, solver=solver)[0] - start), weight
+    near = _from_sketch(whole, start, solver) if _is_tall(whole, start) else start
+    return weight * (_roughly(whole, near, solver) - start), weight
+
+
+def _is_tall(objective: Objective, theta: Array) -> bool:
+    return objective.samples.shape[0] > 20 * STRIDE * theta.size
 
 
 def _every(part: Samples, stride: int) -> Samples:

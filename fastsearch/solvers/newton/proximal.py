@@ -3,13 +3,12 @@
 That is the Lasso's subproblem, in the variables theta * norms, and its solvers do the work.
 """
 
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from fastsearch.problems.penalty import Penalty
-from fastsearch.problems.smooth.hessian import hessian_product
+from fastsearch.problems.smooth.hessian import hessian_of_entries, hessian_product
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
@@ -18,60 +17,73 @@ from fastsearch.solvers.newton.directions import Economy, without_drift
 from fastsearch.solvers.newton.iteration import Progress
 
 LARGEST_GRAM = 3000
+FIRST_ENTRIES = 60
 
 
 class Proximal(Economy):
     """On the Gram matrix of the model or, where that would be too large, on products with it."""
 
     def __call__(self, point: Point, progress: Progress) -> Array:
-        objective, rows = self.objective, self.rows
-        norms = objective.by_row(objective.norms[rows])
-        start = point.theta[rows] * norms
-        z, g = start.flatten(), (-point.gradient[rows] / norms).ravel()
-        (quadratic, curvature), penalty = (
-            self._model(point, progress),
-            scaled_penalty(objective, rows),
-        )
-        forcing = min(max(progress.decrease**0.5 / 4, progress.wanted / 4, 1e-3), 0.1)
-        tol = max(forcing * pending_move(z, g, curvature, penalty), 1e-15 * np.abs(g).max())
-        quadratic.minimize(z, g, penalty, tol)
-        step = objective.zeros()
-        step[rows] = z.reshape(start.shape) / norms - point.theta[rows]
+        objective, step = self.objective, self.objective.zeros()
+        chosen = self._entries(point)
+        rows = chosen.nonzero()[0]
+        norms, penalty = objective.norms[rows], scaled_penalty(objective, rows)
+        z, g = point.theta[chosen] * norms, -point.gradient[chosen] / norms
+        if len(z):
+            quadratic, curvature = self._model(point, progress, chosen)
+            forcing = min(max(progress.decrease**0.5 / 4, progress.wanted / 4, 1e-3), 0.1)
+            tol = max(forcing * pending_move(z, g, curvature, penalty), 1e-15 * np.abs(g).max())
+            quadratic.minimize(z, g, penalty, tol)
+        step[chosen] = z / norms - point.theta[chosen]
         return without_drift(objective, step)
 
-    def _model(self, point: Point, progress: Progress) -> tuple[Any, Array | float]:
+    def _entries(self, point: Point) -> Array:
+        """Which entries of theta may move. A column that matters to one class seldom matters to
+        all, so with several these are only the support and the worst violators."""
+        objective, norms = self.objective, self.objective.norms
+        if not objective.loss.outputs:
+            return norms > 0
+        kept = (point.theta != 0) | ((objective.l1 == 0) & (norms > 0))[:, None]
+        excess = (np.abs(point.gradient.T) - objective.l1) / np.where(norms > 0, norms, np.inf)
+        excess = np.where(kept, 0, excess.T)
+        quota = min(max(np.count_nonzero(kept), FIRST_ENTRIES), excess.size)
+        return kept | ((excess > 0) & (excess >= np.partition(excess, -quota, axis=None)[-quota]))
+
+    def _model(self, point: Point, progress: Progress, chosen: Array) -> tuple[Any, Array | float]:
         """The quadratic's solver, and its diagonal or a stand-in."""
-        size = point.theta[self.rows].size
+        objective, size = self.objective, np.count_nonzero(chosen)
         if size > LARGEST_GRAM:
-            products: Any = _Products(self.objective, point, self.rows)
+            products: Any = _Products(objective, point, chosen)
             return MatrixFreeQuadratic(products, np.arange(size)), 1.0
-        H = self.hessian(point, progress)
+        several = objective.loss.outputs
+        H = (
+            hessian_of_entries(objective, point, chosen)
+            if several
+            else self.hessian(point, progress)
+        )
         H.flat[:: len(H) + 1] += 1e-14 * H.diagonal().max() + 1e-290  # No curvature may be 0.
-        return GramQuadratic(H, self.objective.samples.context), H.diagonal()
+        return GramQuadratic(H, objective.samples.context), H.diagonal()
 
 
 class _Products:
     """The model's Hessian, as `MatrixFreeQuadratic` asks for it."""
 
-    def __init__(self, objective: Objective, point: Point, rows: Array) -> None:
-        self.objective, self.point, self.rows = objective, point, rows
-        self.context, self.norms = (
+    def __init__(self, objective: Objective, point: Point, chosen: Array) -> None:
+        self.objective, self.point, self.chosen = objective, point, chosen
+        self.context, self.scale = (
             objective.samples.context,
-            objective.by_row(objective.norms[rows]),
+            1 / objective.norms[chosen.nonzero()[0]],
         )
-        self.scale = np.ones(point.theta[rows].size)
 
     def hessian_product(self, z: Array) -> Array:
         d = self.objective.zeros()
-        d[self.rows] = z.reshape(len(self.rows), *d.shape[1:]) / self.norms
-        return (hessian_product(self.objective, self.point, d)[self.rows] / self.norms).ravel()
+        d[self.chosen] = z * self.scale
+        return hessian_product(self.objective, self.point, d)[self.chosen] * self.scale
 
 
 def scaled_penalty(objective: Objective, rows: Array) -> Penalty:
-    norms, K = objective.norms[rows], prod(objective.loss.outputs)
-    return Penalty(
-        (objective.l1[rows] / norms).repeat(K), (objective.l2[rows] / norms**2).repeat(K)
-    )
+    norms = objective.norms[rows]
+    return Penalty(objective.l1[rows] / norms, objective.l2[rows] / norms**2)
 
 
 def pending_move(z: Array, g: Array, curvature: Array | float, penalty: Penalty) -> float:

@@ -54,28 +54,32 @@ class DenseColumns:
 
 
 class SparseColumns:
-    """X / norms, where X exceeds the centred columns by `offset`."""
+    """X / norms, read where it lies. X exceeds the centred columns by `offset`."""
 
-    def __init__(self, X: Matrix, objective: Objective) -> None:
-        self.X, self.norms, self.kernels = X, objective.norms, X.context.kernels
+    def __init__(self, X: Any, objective: Objective) -> None:
+        self.X, self.norms, self.context = X.as_format("csc").array, objective.norms, X.context
         self.offset = np.zeros(X.shape[1]) if objective.center is None else objective.center
+        self.weighted = np.empty(X.size, np.float32), np.empty_like(self.X.indices)
 
     def suits(self, k: int) -> bool:
         return k > 0
 
     def select(self, columns: Array) -> None:
-        self.A: Any = self.X.take_columns(columns)
-        self.cost, self.scale = np.diff(self.A.array.indptr), 1 / self.norms[columns]
-        self.weighted = np.empty(self.A.size, np.float32)
+        self.starts, self.scale = self.X.indptr[columns], 1 / self.norms[columns]
+        self.cost = self.X.indptr[columns + 1] - self.starts
+        self.indptr = np.append(0, np.cumsum(self.cost)).astype(self.starts.dtype)
 
     def weigh(self, roots: Array, r: Array) -> tuple[Array, Sweep]:
-        sums, A, weigh = np.empty((3, len(self.cost))), self.A, self.kernels.columns.weigh_sparse
-        self.X.context.team.map(
-            lambda at: weigh(*A.lines(at), self.scale[at], roots, r, self.weighted, sums[:, at]),
-            A.blocks(),
-        )
-        sweep = self.kernels.coordinate.sweep_columns
-        return sums, partial(sweep, self.weighted, A.array.indices, A.array.indptr)
+        sums, rows = np.empty((3, len(self.cost))), np.column_stack([roots, r])
+        X, kernels, team = self.X, self.context.kernels, self.context.team
+
+        def task(at: slice) -> None:
+            source = X.data, X.indices, self.starts[at], self.scale[at]
+            target = *self.weighted, self.indptr[at.start : at.stop + 1]
+            kernels.columns.weigh_sparse(*source, rows, *target, sums[:, at])
+
+        team.map(task, team.split(len(self.cost), 8 * float(self.indptr[-1])))
+        return sums, partial(kernels.coordinate.sweep_columns, *self.weighted, self.indptr)
 
 
 class Round:

@@ -7,6 +7,8 @@ import numpy as np
 from fastsearch.problems.certificate import Certificate, without_bound
 from fastsearch.problems.smooth.gap import ROUNDING, certificate, free_step, proves_an_optimum
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers.newton.directions import Iterative
 from fastsearch.solvers.newton.iteration import Direction, Judge, Progress, Verdict
 
 SEPARABLE = (
@@ -26,7 +28,9 @@ def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
 
     def by_decrement(point: Point, progress: Progress) -> Verdict:
         step = direction(point, progress)
-        decrement = max(-np.vdot(point.gradient, step), 0) / (2 * point.value or 1)
+        if isinstance(direction, Iterative) and _decrement(point, step) <= max(tol, FLAT):
+            step = direction(point, Progress(0.0))  # A rough solve proves nothing.
+        decrement = _decrement(point, step)
         value, violation = point.value, np.abs(point.gradient).max()
         name, limit = "relative Newton decrement", max(tol, ROUNDING**2)
         proof = without_bound(objective.factor * value, violation, name, decrement, limit)
@@ -40,6 +44,10 @@ def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
         return Verdict(replace(proof, converged=False, message=message), False, step)
 
     return by_gap if objective.is_penalised else by_decrement
+
+
+def _decrement(point: Point, step: Array) -> float:
+    return max(-np.vdot(point.gradient, step), 0) / (2 * point.value or 1)
 
 
 def _separable(proof: Certificate) -> Certificate:

@@ -8,7 +8,7 @@ from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Samples
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.newton.iteration import Progress, approach
+from fastsearch.solvers.newton.iteration import PATIENCE, Progress, approach
 from fastsearch.solvers.newton.proximal import Proximal
 from fastsearch.solvers.newton.sweeping import DenseColumns, Round, SparseColumns
 from fastsearch.solvers.newton.verdicts import judge_of
@@ -21,15 +21,18 @@ COPIED_ENTRIES = 1 << 22  # A copy of dense columns may take this many, or a six
 class WorkingSet:
     """A direction rule: the step to the minimum over the support and the worst violators.
 
-    A round sweeps the columns if that is the cheaper way, and until it once fails to converge.
+    A round sweeps the columns if that is the cheaper way, until sweeps fail or stop paying.
     """
 
     def __init__(self, objective: Objective, tol: float) -> None:
         self.objective, self.tol, self.store = objective, tol, _store(objective)
+        self.least, self.idle = np.inf, 0
 
     def __call__(self, point: Point, progress: Progress) -> Array:
         columns, crowded = self._columns(point)
-        if self.store is not None and self.store.suits(len(columns)):
+        self.idle += not (crowded or progress.gap > 0.5 or progress.gap < self.least / 2)
+        self.least = min(self.least, progress.gap)
+        if self.store is not None and self.idle < PATIENCE and self.store.suits(len(columns)):
             reduction = 0.05 if crowded else min(max(progress.wanted / 4, 0.01), 0.1)
             with np.errstate(all="ignore"):  # Whatever float32 cannot hold fails the round.
                 step = Round(self.objective, self.store, point, columns).run(reduction)
