@@ -164,6 +164,8 @@ class Team:
             raise
         finally:
             self._sharing = self.cancelled = False
+            # A cancelled job lingers in the pool's queue, and must not keep the task's arrays.
+            drain = lambda: None  # noqa: E731
         if errors:
             raise errors[0]
 
