@@ -1,6 +1,5 @@
 """What SVC, SVR and SVCCV share: solving their machines, storing them, and scoring with them."""
 
-from collections.abc import Sequence
 from itertools import combinations, pairwise
 from math import inf
 from typing import Any
@@ -100,7 +99,7 @@ class KernelMachine(Estimator):
         return self._store(data, kernel, machines, solutions)
 
     def _store(
-        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: Sequence[Solution]
+        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: list[Solution]
     ) -> Certificate:
         table = data.empty_table()
         for machine, solution in zip(machines, solutions, strict=True):

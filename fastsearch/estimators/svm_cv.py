@@ -164,9 +164,8 @@ class SVCCV(KernelClassifier):
 
         def path(job: Any) -> list[Trial]:
             gamma, (train, test) = job
-            return self._path(
-                *data.split(train, test, self.kernel), gamma, weighted, threads, context
-            )
+            parts = data.split(train, test, self.kernel)
+            return self._path(*parts, gamma, weighted, threads, context)
 
         paths = team.map(path, jobs) if across else list(map(path, jobs))
         k = len(folds)
@@ -194,9 +193,9 @@ class SVCCV(KernelClassifier):
 
         paths = list(map(path, machines))
         fit_time, trials = (context.seconds - began) / len(self.Cs), []
-        for model.C, solutions in zip(self.Cs, zip(*paths, strict=True), strict=True):
-            began = context.seconds
-            certificate = model._store(train, kernel, machines, solutions)
+        for k, C in enumerate(self.Cs):
+            began, model.C = context.seconds, C
+            certificate = model._store(train, kernel, machines, [steps[k] for steps in paths])
             score = self._score(model, test, weighted)
             trials.append(Trial(score, certificate, fit_time, context.seconds - began))
         return trials

@@ -11,6 +11,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 
 from fastsearch import SVC, SVR, certify
+from fastsearch.solvers.smo import selection
 
 KERNELS = [
     {"kernel": "linear"},
@@ -124,6 +125,12 @@ def test_many_blocks_of_regression(reg, backend):
     ours = SVR(backend=backend).fit(X, y)
     assert certify(ours, X, y).converged
     assert_allclose(ours.predict(X), svm.SVR().fit(X, y).predict(X), atol=0.01)
+
+
+def test_blocks_grow_when_progress_is_slow(clf, monkeypatch):
+    monkeypatch.setattr(selection, "BLOCK", 8)  # Far fewer than the 40 free multipliers.
+    X, y = clf(600, 40)
+    assert certify(SVC(kernel="linear", C=10, max_iter=3000).fit(X, y), X, y).converged
 
 
 def test_a_tolerance_beyond_float32_is_met(clf):

@@ -124,9 +124,12 @@ def test_distant_points_keep_their_distances():
 def test_ctrl_c_ends_a_long_fit(clf):
     X, y = clf(150_000, 20)
     model, timer = SVC(C=100), threading.Timer(0.2, _thread.interrupt_main)
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        model.fit(X, y)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            model.fit(X, y)
+    finally:
+        timer.cancel()
     assert not hasattr(model, "support_")
 
 

@@ -17,7 +17,8 @@ from fastsearch.solvers.smo.descent import descend
 from fastsearch.solvers.smo.progress import Progress, Settings
 from fastsearch.solvers.smo.selection import BLOCK
 
-AIM = 0.75  # The share of tol that the solver takes. The rest is for rounding error.
+AIM = 0.7  # The share of tol that the solver takes. The rest is for rounding error.
+DOUBT = 3  # The violation's error, in units of the largest one sampled.
 CHECKED_ROWS = 64
 CHECK_WORK = 1 << 25  # Multiply-adds that take no time to speak of.
 
@@ -39,27 +40,27 @@ class Solver:
         self.K, self.settings, self.history = K, settings, history
         self._cache = partial(cached, ids=ids, memory=settings.memory, fits=fits)
         self._kept: dict[KernelMatrix, KernelMatrix] = {}
+        self._rows, self._error = 0, 0.0  # The last check's size, and the residuals' error.
 
     def solve(self, dual: Dual, start: Array | None = None) -> Solution:
         """Move `dual` to its optimum, from near the multipliers `start` or from where it is."""
         K, tol = self.K, self.settings.tol
         progress = Progress(dual, self.settings, self.history)
         rough = len(dual) > BLOCK and not progress.hard and K.fast is not K
-        stages = [K.fast, K] if rough else [K]
+        stages = [K.fast if rough else K, K, K]  # Each starts from the last one's fresh residuals.
         if start is not None and start.any():
             dual.restart(start, self._with_cache(stages[0]))
         for stage in stages:
             progress.aim(AIM * tol)
             descend(self._with_cache(stage), dual, progress)
-            exact = self._kept.get(K, K)
-            rows, error = _check(exact, dual)
+            self._check(dual, _sample_size(K, dual))
             if progress.interrupted:
                 break
-            if rows < len(dual) and dual.survey().violation + 2 * error > tol:
-                rows, error = len(dual), dual.refresh(exact)
+            if self._rows < len(dual) and dual.survey().violation + DOUBT * self._error > tol:
+                self._check(dual, len(dual))
             if dual.survey().violation <= tol:
                 break
-        return self._conclude(dual, progress, rows, error)
+        return self._conclude(dual, progress)
 
     def path(self, duals: list[Dual]) -> list[Solution]:
         """Solve problems that differ only in C, each from the solution for the next lower C."""
@@ -77,24 +78,29 @@ class Solver:
             self._kept[K] = self._cache(K)
         return self._kept[K]
 
-    def _conclude(self, dual: Dual, progress: Progress, rows: int, error: float) -> Solution:
+    def _check(self, dual: Dual, rows: int) -> None:
+        """Refresh that many residuals. The others keep the errors seen so far along a path."""
+        places = slice(None) if rows == len(dual) else np.arange(rows) * len(dual) // rows
+        error = dual.refresh(self._kept.get(self.K, self.K), places)
+        self._rows, self._error = rows, max(self._error, error) if rows < len(dual) else 0.0
+
+    def _conclude(self, dual: Dual, progress: Progress) -> Solution:
         settings, intercept, square = self.settings, dual.survey().intercept, dual.squared_norm
         certificate = dual.certificate(intercept, settings.tol, settings.definite)
         certificate = explain(
             certificate, self.K.context.expired, progress.rounds >= settings.max_iter
         )
-        if rows < len(dual):
-            note = (
-                f"Its running gradient is within {error:.1g} of float64's on {rows} sampled rows."
-            )
+        if self._rows < len(dual):
+            sample = f"float64's on {self._rows} sampled rows"
+            note = f"Its running gradient is within {self._error:.1g} of {sample}."
             certificate = replace(certificate, message=f"{certificate.message} {note}")
         margin = square**-0.5 if square > 0 else inf
         return Solution(dual.beta.copy(), intercept, margin, progress.rounds, certificate)
 
 
-def _check(K: KernelMatrix, dual: Dual) -> tuple[int, float]:
-    """Refresh evenly spaced residuals, all if that is cheap. Return their count and worst error."""
-    rows = max(int(CHECK_WORK / (K.cost * np.count_nonzero(dual.beta) + 1)), CHECKED_ROWS)
-    if rows >= len(dual) or len(dual) <= BLOCK:
-        return len(dual), dual.refresh(K)
-    return rows, dual.refresh(K, np.arange(rows) * len(dual) // rows)
+def _sample_size(K: KernelMatrix, dual: Dual) -> int:
+    """How many residuals to check: all of them, if that is cheap."""
+    if len(dual) <= BLOCK:
+        return len(dual)
+    affordable = int(CHECK_WORK / (K.cost * np.count_nonzero(dual.beta) + 1))
+    return min(max(affordable, CHECKED_ROWS), len(dual))
