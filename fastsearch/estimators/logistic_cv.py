@@ -1,7 +1,6 @@
 """Logistic regression with C and l1_ratio chosen by cross-validation."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
 
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import classification_samples
 from fastsearch.estimators.logistic import (
     STRENGTH,
@@ -18,7 +17,7 @@ from fastsearch.estimators.logistic import (
     LogisticRegression,
     log_probabilities,
 )
-from fastsearch.estimators.logistic_problem import LogisticProblem, strength, weighted
+from fastsearch.estimators.logistic_problem import LogisticProblem, class_totals, strength, weighted
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
@@ -149,7 +148,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             search = _Search(self, len(folds), classes, samples.shape[1])
             context.expect(search.scores.size)
             for k, (train, test) in enumerate(folds):
-                problem = self._fold_problem(_only(training, train), len(classes), k)
+                problem = self._fold_problem(training.on_rows(train), len(classes), k)
                 search.run(k, problem, self._scorer(samples, test, classes, sample_weight))
             C, l1_ratio, table = search.best()
             if self.refit:
@@ -190,8 +189,8 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         ratios = [strength(self.penalty, 1, r if self._has_ratios else None)[1] for r in ratios]
         return np.array(Cs, np.float64), np.array(ratios)
 
-    def _fold_problem(self, samples: Samples, K: int, k: int) -> LogisticProblem:
-        if np.count_nonzero(np.bincount(samples.y, samples.weights)) < 2:
+    def _fold_problem(self, samples: Parts, K: int, k: int) -> LogisticProblem:
+        if np.count_nonzero(samples.total(class_totals, K)) < 2:
             raise ValueError(
                 f"The training rows of fold {k} hold only one class of positive weight, or none; "
                 "use fewer folds, or stratified ones."
@@ -279,9 +278,3 @@ class _Search:
         chosen = slice(1 if self.model.refit else None)
         C, l1_ratio = self.model.Cs_[c[chosen]].mean(), self.model.l1_ratios_[r[chosen]].mean()
         return float(C), float(l1_ratio), table
-
-
-def _only(samples: Samples, rows: Array) -> Samples:
-    """Weights select a fold's rows, so X is not copied."""
-    m = samples.shape[0]
-    return replace(samples, weights=samples.weights * np.bincount(np.arange(m)[rows], minlength=m))

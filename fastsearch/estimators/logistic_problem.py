@@ -30,7 +30,7 @@ class LogisticProblem:
     """
 
     def __init__(self, model: Any, samples: Parts, K: int) -> None:
-        totals = samples.total(_class_totals, K)
+        totals = samples.total(class_totals, K)
         require_two_classes(totals)
         self.model = model
         self.present = (totals > 0) | (not model.fit_intercept)
@@ -96,7 +96,7 @@ def weighted(samples: Parts, class_weight: Any, classes: Array) -> Parts:
     """The samples with the class weights multiplied in."""
     if class_weight is None:
         return samples
-    factors = class_factors(class_weight, classes, samples.total(_class_totals, len(classes)))
+    factors = class_factors(class_weight, classes, samples.total(class_totals, len(classes)))
     return samples.transform(_reweighted, factors)
 
 
@@ -108,7 +108,7 @@ def strength(penalty: str | None, C: float, l1_ratio: float | None) -> tuple[flo
     return inf if penalty is None else float(C), float(ratio)
 
 
-def _class_totals(part: Samples, K: int) -> Array:
+def class_totals(part: Samples, K: int) -> Array:
     return np.bincount(part.y, part.weights, K)
 
 

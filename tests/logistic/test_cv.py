@@ -72,3 +72,10 @@ def test_folds_that_stop_short_warn():
     with pytest.warns(ConvergenceWarning) as caught:
         LogisticRegressionCV(Cs=2, max_time=0).fit(*classification(50, 3))
     assert "folds' fits" in str(caught[0].message)
+
+
+def test_the_refit_recovers_from_a_fold_that_lacks_a_class():
+    X, y = classification(60, 3)
+    y[:3] = 2
+    model = LogisticRegressionCV(Cs=[1e-4], l1_ratios=[1], cv=KFold(3), tol=1e-12).fit(X, y)
+    assert model.predict_proba(X[:1])[0] == pytest.approx(np.bincount(y) / 60, abs=1e-5)

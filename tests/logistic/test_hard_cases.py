@@ -148,3 +148,23 @@ def test_sweeps_give_way_on_nearly_equal_columns(monkeypatch):
     X, y = classification(60, 600)
     X = X / 20 + np.random.default_rng(1).normal(size=(60, 1))
     assert LogisticRegression(C=1e4, l1_ratio=0.5).fit(X, y).n_iter_[0] < 20
+
+
+def test_many_duplicated_columns_with_no_penalty():
+    X, y = classification(4000, 260)
+    y = y ^ (np.arange(4000) % 5 == 0)
+    model = LogisticRegression(C=np.inf, solver="newton", tol=1e-12)
+    single = model.fit(X, y).coef_
+    np.testing.assert_allclose(
+        model.fit(np.c_[X, X], y).coef_, np.c_[single, single] / 2, atol=1e-3
+    )
+
+
+@SOLVERS
+@pytest.mark.parametrize("size", [1e-100, 1e100])
+def test_weights_and_C_trade_off_at_any_size(backend, options, size):
+    X, y = classification(100, 3)
+    model = LogisticRegression(**options, tol=1e-12, backend=backend)
+    expected = model.fit(X, y).coef_
+    model.set_params(C=model.C / size).fit(X, y, np.full(100, size))
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-4)

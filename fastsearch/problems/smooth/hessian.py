@@ -14,6 +14,8 @@ from fastsearch.problems.smooth.objective import Expansion, Objective, Point
 from fastsearch.problems.smooth.passes import correlations, round_trip
 from fastsearch.runtime.arrays import Array
 
+LARGEST_SPECTRUM = 500
+
 
 def hessian_product(objective: Objective, point: Point, d: Array) -> Array:
     return point.rows.total(_product, objective.loss, d, objective.center)
@@ -141,6 +143,9 @@ def solve_semidefinite(H: Array, b: Array) -> Array:
     factor, failed = lapack.dpotrf(H.T, clean=False)
     if not failed and factor.diagonal().min() ** 2 > 1e-13:
         return scale * lapack.dpotrs(factor, scale * b)[0]
+    if len(H) > LARGEST_SPECTRUM:  # A slight ridge gives nearly the same, many times as fast.
+        H.flat[:: len(H) + 1] += 1e-14 * len(H)
+        return scale * lapack.dposv(H.T, scale * b)[1]
     values, vectors = np.linalg.eigh(H)
     kept = values > 2e-15 * values[-1]
     return scale * (vectors[:, kept] @ ((scale * b) @ vectors[:, kept] / values[kept]))

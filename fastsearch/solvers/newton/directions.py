@@ -18,7 +18,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product, solve_cg
 from fastsearch.solvers.newton.iteration import Progress
 
-LARGEST_SYSTEM = 6000  # Unknowns, beyond which no Hessian is formed.
+LARGEST_SYSTEM = 4096  # Unknowns, beyond which factoring would hold up Ctrl-C.
 LARGEST_SENT = 1024  # Unknowns, up to which sending a Hessian beats a round for each product.
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
 SHORT_STEP = 5e-3  # A relative decrease below this hardly changes the Hessian.

@@ -72,8 +72,8 @@ def _direction(objective: Objective, solver: str, tol: float) -> Direction:
 
 def _no_worse_than_zero(objective: Objective, start: Array) -> Point:
     """Where scores are large and wrong the curvature vanishes, and Newton's steps are lost."""
-    point = objective.at(start)
-    if not start[:-1].any() or point.value <= objective.loss_at_zero():
+    point, mild = objective.at(start), not start[:-1].any() and np.abs(start[-1]).max() < 20
+    if mild or point.value <= objective.loss_at_zero():
         return point
     return objective.at(objective.zeros())
 

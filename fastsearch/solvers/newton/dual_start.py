@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from fastsearch.data.samples import Samples
 from fastsearch.problems.logistic import Logistic, Softmax
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array, aligned_zeros
@@ -25,21 +26,20 @@ BIAS = 0.02  # The intercept's share of a row's squared length.
 
 def suits(objective: Objective, start: Array) -> bool:
     """Whether the fit is cold and its rows sparse, in memory and short, under an even ridge."""
-    X, l2 = getattr(objective.samples, "X", None), objective.l2[:-1][objective.norms[:-1] > 0]
-    if not (isinstance(objective.loss, Logistic | Softmax) and issparse(X and X.array)):
+    samples = objective.samples
+    if not (isinstance(samples, Samples) and issparse(samples.X.array)):
         return False
-    if start[:-1].any() or len(l2) < 1000 or not l2.min() == l2.max() > 0:
+    if not isinstance(objective.loss, Logistic | Softmax) or start[:-1].any():
         return False
-    stiffness = _row_length(objective) * objective.samples.weights.mean() / l2[0]
-    return 1e-2 < stiffness < STIFFNESS
+    l2, s = objective.l2[:-1][objective.norms[:-1] > 0], samples.weights
+    even = len(l2) >= 1000 and l2.min() == l2.max() > 0
+    return even and 1e-2 < _row_length(objective, s) * s.mean() / l2[0] < STIFFNESS
 
 
-def _row_length(objective: Objective) -> float:
+def _row_length(objective: Objective, weights: Array) -> float:
     """The mean of |x|^2."""
     spread, center = objective.norms[:-1], objective.center
-    return spread @ spread / objective.samples.weights.sum() + (
-        0 if center is None else center @ center
-    )
+    return spread @ spread / weights.sum() + (0 if center is None else center @ center)
 
 
 class DualFirst:
@@ -54,8 +54,8 @@ class DualFirst:
         self.padded = aligned_zeros((len(start), width), np.float32)
         self.W = self.padded[:, : self.q.shape[1]]
         self.W[-1] = start[-1]
-        self.c = samples.weights / self.l2
-        self.bias = BIAS * _row_length(objective) * (objective.norms[-1] > 0)
+        self.y, self.c = samples.y, samples.weights / self.l2
+        self.bias = BIAS * _row_length(objective, samples.weights) * (objective.norms[-1] > 0)
         self.gap, self.paying = np.inf, True
 
     def __call__(self, point: Point, progress: Progress) -> Array:
@@ -74,7 +74,7 @@ class DualFirst:
 
     def _epoch(self) -> float:
         """Visit every row, and return an estimate of the gap."""
-        X, y, context = self.X, self.objective.samples.y, self.objective.samples.context
+        X, y, context = self.X, self.y, self.objective.samples.context
         rows = (self.order.permutation(-(-len(y) // RUN))[:, None] * RUN + np.arange(RUN)).ravel()
         rows, K, total = rows[rows < len(y)], self.W.shape[1], 0.0
         for part in np.array_split(rows[self.c[rows] > 0], 1 + X.nnz * K // (8 * MAX_CALL_WORK)):

@@ -80,7 +80,7 @@ def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, Pro
 
 def _promise(objective: Objective, point: Point, step: Array) -> float:
     """The fall in F if the smooth part were linear."""
-    promise = -np.vdot(objective.smooth_gradient(point), step)
+    promise = -float(np.vdot(objective.smooth_gradient(point), step))
     if objective.l1.any():
         promise += np.sum(objective.l1 @ (np.abs(point.theta) - np.abs(point.theta + step)))
     return float(promise)

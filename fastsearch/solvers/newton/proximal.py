@@ -46,7 +46,7 @@ class Proximal(Economy):
         kept = (point.theta != 0) | ((objective.l1 == 0) & (norms > 0))[:, None]
         excess = (np.abs(point.gradient.T) - objective.l1) / np.where(norms > 0, norms, np.inf)
         excess = np.where(kept, 0, excess.T)
-        quota = min(max(np.count_nonzero(kept), FIRST_ENTRIES), excess.size)
+        quota = min(max(int(kept.sum()), FIRST_ENTRIES), excess.size)
         return kept | ((excess > 0) & (excess >= np.partition(excess, -quota, axis=None)[-quota]))
 
     def _model(self, point: Point, progress: Progress, chosen: Array) -> tuple[Any, Array | float]:

@@ -47,7 +47,7 @@ def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
 
 
 def _decrement(point: Point, step: Array) -> float:
-    return max(-np.vdot(point.gradient, step), 0) / (2 * point.value or 1)
+    return max(-float(np.vdot(point.gradient, step)), 0) / (2 * point.value or 1)
 
 
 def _separable(proof: Certificate) -> Certificate:

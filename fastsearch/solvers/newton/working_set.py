@@ -52,15 +52,16 @@ class WorkingSet:
 
     def _columns(self, point: Point) -> tuple[Array, bool]:
         """The columns to work on, and whether some violators had to wait."""
-        objective, n = self.objective, len(point.theta) - 1
-        norms, used = objective.norms[:-1], point.theta[:-1].reshape(n, -1).any(axis=1)
-        pull = np.abs(point.gradient[:-1].reshape(n, -1)).max(axis=1) - objective.l1[:-1]
-        excess = np.divide(pull, norms, out=np.full(n, -np.inf), where=(norms > 0) & ~used)
-        support, violators = np.count_nonzero(used), np.count_nonzero(excess > 0)
-        quota = max(support, FIRST_COLUMNS, int(min(8 * n**0.5, objective.samples.shape[0] / 2)))
-        count = min(quota, 2 * violators + quota // 8, np.count_nonzero(excess > -np.inf))
+        (m, n), norms = self.objective.samples.shape, self.objective.norms[:-1]
+        used: Array = np.asarray(point.theta[:-1].reshape(n, -1).any(axis=1))
+        pull = np.abs(point.gradient[:-1].reshape(n, -1)).max(axis=1) - self.objective.l1[:-1]
+        waiting = (norms > 0) & ~used
+        excess = np.divide(pull, norms, out=np.full(n, -np.inf), where=waiting)
+        violators = int(np.count_nonzero(excess > 0))
+        quota = max(int(used.sum()), FIRST_COLUMNS, int(min(8 * n**0.5, m / 2)))
+        count = min(quota, 2 * violators + quota // 8, int(waiting.sum()))
         used[np.argpartition(-excess, min(count, n - 1))[:count]] = True
-        return np.flatnonzero(used), bool(violators > count)
+        return np.flatnonzero(used), violators > count
 
     def _restricted(self, columns: Array) -> tuple[Objective, Array | slice]:
         """The objective on those columns, and which rows of theta are its own."""
