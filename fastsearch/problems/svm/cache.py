@@ -23,12 +23,9 @@ FEWEST_ROWS = 512
 
 def cached(K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> KernelMatrix:
     """K, with `memory` bytes for its rows and columns `ids` if that pays within so many fits."""
-    pays = (K.cost - READ_COST) * fits > WRITE_COST and len(ids) > FEWEST_ROWS
-    return (
-        CachedMatrix(K, ids, memory)
-        if pays and not isinstance(K, LinearMatrix | StoredMatrix)
-        else K
-    )
+    if len(ids) <= FEWEST_ROWS or isinstance(K, LinearMatrix | StoredMatrix):
+        return K
+    return CachedMatrix(K, ids, memory) if (K.cost - READ_COST) * fits > WRITE_COST else K
 
 
 class CachedMatrix(KernelMatrix):
