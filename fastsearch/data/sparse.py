@@ -78,38 +78,52 @@ class SparseMatrix(Matrix):
         starts = np.searchsorted(indptr, np.array([s.start for s in shares], indptr.dtype)).tolist()
         return list(map(slice, starts, [*starts[1:], len(indptr) - 1]))
 
-    def _dots(self, v: Array, square: bool = False) -> Array:
+    def _dots(self, v: Array) -> Array:
         v = np.ascontiguousarray(v, np.float64)
         out = np.zeros((len(self.array.indptr) - 1, *v.shape[1:]))
 
         def task(at: slice) -> None:
             if v.ndim == 1:
-                self._kernels.line_dots(*self.lines(at), v, out[at], square)
+                self._kernels.line_dots(*self.lines(at), v, out[at], False)
             else:
                 self._kernels.block_dots(*self.lines(at), v, out[at])
 
         self.context.team.map(task, self.blocks())
         return out
 
-    def _sum(self, u: Array, square: bool = False) -> Array:
+    def _sum(self, u: Array) -> Array:
         u = np.ascontiguousarray(u, np.float64)
 
         def partial(at: slice) -> Array:
             out = np.zeros((self.shape[self.by_rows], *u.shape[1:]))
             if u.ndim == 1:
-                self._kernels.line_sum(*self.lines(at), u[at], out, square)
+                self._kernels.line_sum(*self.lines(at), u[at], out)
             else:
                 self._kernels.block_sum(*self.lines(at), u[at], out)
             return out
 
         return self.context.team.total(partial, self.blocks())
 
+    def _raw_sums(self, weights: Array, y: Array) -> Array:
+        n, kernels, team = self.shape[1], self._kernels, self.context.team
+        sums, count = np.zeros((3, n)), 3 if y.any() else 2  # Two sums stay in cache better.
+
+        def by_columns(at: slice) -> None:
+            kernels.column_moments(*self.lines(at), weights, y, sums[:, at])
+
+        def by_rows(at: slice) -> Array:
+            out = np.zeros((n, count))
+            kernels.row_moments(*self.lines(at), weights[at], y[at], out)
+            return out
+
+        if self.by_rows:
+            sums[:count] = team.total(by_rows, self.blocks()).T
+        else:
+            team.map(by_columns, self.blocks())
+        return sums
+
     def _power_sums(self, weights: Array, y: Array) -> tuple[Array, Array]:
-        if not weights.all():  # The kernels skip these rows.
-            self.check_finite()
-        product = self._sum if self.by_rows else self._dots
-        cross = product(weights * y) if y.any() else np.zeros(self.shape[1])
-        sums = np.array([product(weights), product(weights, square=True), cross])
+        sums = self._raw_sums(weights, y)
         origin = np.zeros(self.shape[1])
         # About the origin 0 the variance of these cancels. They are nearly full, so go dense.
         offset = np.flatnonzero(sums[0] ** 2 > 0.999 * weights.sum() * sums[1])

@@ -1,6 +1,6 @@
 """What stochastic descent does with one row, dense or sparse, with its centre subtracted."""
 
-from .simd cimport F64_LANES, f64v, index, max64, min64, real, splat64, sum64, widen
+from .simd cimport F64_LANES, f64v, index, max64, min64, real, scalar_index, splat64, sum64, widen
 
 
 cdef extern from "lanes.h" nogil:
@@ -114,7 +114,7 @@ cdef inline double sparse_dot(
     sums[0] = sums[1] = sums[2] = sums[3] = 0
     while w.threshold == 0 and k + 4 <= count:
         for lane in range(4):
-            sums[lane] += x[k + lane] * w.z[at[k + lane]]
+            sums[lane] += x[k + lane] * w.z[scalar_index(at[k + lane])]
         k += 4
     for k in range(k, count):
         rest += x[k] * shrink(w.z[at[k]], w.threshold)
@@ -130,7 +130,7 @@ cdef inline void sparse_add(
     cdef Py_ssize_t k = 0, lane
     while k + 4 <= count:
         for lane in range(4):
-            out[at[k + lane] * stride] += a * x[k + lane]
+            out[scalar_index(at[k + lane]) * stride] += a * x[k + lane]
         k += 4
     for k in range(k, count):
         out[at[k] * stride] += a * x[k]

@@ -46,17 +46,50 @@ def line_dots(
 
 def line_sum(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
-    const double[::1] u, double[::1] out, bint square,
+    const double[::1] u, double[::1] out,
 ):
     cdef Py_ssize_t i, p
-    cdef double x, factor
+    cdef double factor
     with nogil:
         for i in range(indptr.shape[0] - 1):
             factor = u[i]
             if factor != 0:
                 for p in range(indptr[i], indptr[i + 1]):
-                    x = data[p]
-                    out[indices[p]] += factor * (x * x if square else x)
+                    out[indices[p]] += factor * data[p]
+
+
+def row_moments(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[::1] weights, const double[::1] y, double[:, ::1] out,
+):
+    cdef Py_ssize_t i, p, count = out.shape[1]
+    cdef double s, x, target
+    cdef double* sums
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            s, target = weights[i], y[i]
+            for p in range(indptr[i], indptr[i + 1]):
+                x, sums = data[p], &out[0, 0] + count * indices[p]
+                sums[0] += s * x
+                sums[1] += s * x * x
+                if count > 2:
+                    sums[2] += s * x * target
+
+
+def column_moments(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const double[::1] weights, const double[::1] y, double[:, :] out,
+):
+    cdef Py_ssize_t i, j, p
+    cdef double first, second, cross, term
+    with nogil:
+        for j in range(indptr.shape[0] - 1):
+            first = second = cross = 0
+            for p in range(indptr[j], indptr[j + 1]):
+                i = scalar_index(indices[p])
+                term = weights[i] * data[p]
+                first, second, cross = first + term, second + term * data[p], cross + term * y[i]
+            out[0, j], out[1, j], out[2, j] = first, second, cross
 
 
 cdef inline void fetch_row(const double* row, Py_ssize_t k) noexcept nogil:

@@ -26,10 +26,23 @@ def line_dots(
     out[:] = _lines(data, indices, indptr, len(v), 1 + square) @ v
 
 
-def line_sum(
-    data: Array, indices: Array, indptr: Array, u: Array, out: Array, square: bool
+def line_sum(data: Array, indices: Array, indptr: Array, u: Array, out: Array) -> None:
+    out += u @ _lines(data, indices, indptr, len(out))
+
+
+def row_moments(
+    data: Array, indices: Array, indptr: Array, weights: Array, y: Array, out: Array
 ) -> None:
-    out += u @ _lines(data, indices, indptr, len(out), 1 + square)
+    """Add each column's sums of s x, s x^2 and, if `out` has a third column, s x y."""
+    X, squares = (_lines(data, indices, indptr, len(out), power) for power in (1, 2))
+    out += np.column_stack([weights @ X, weights @ squares, (weights * y) @ X])[:, : out.shape[1]]
+
+
+def column_moments(
+    data: Array, indices: Array, indptr: Array, weights: Array, y: Array, out: Array
+) -> None:
+    A, squares = (_lines(data, indices, indptr, len(y), power) for power in (1, 2))
+    out[:] = A @ weights, squares @ weights, A @ (weights * y)
 
 
 def block_dots(data: Array, indices: Array, indptr: Array, V: Array, out: Array) -> None:
