@@ -97,6 +97,8 @@ class LinearSVC(Classifier, SparseCoefMixin, Estimator):
         "warm_start": rules.BOOLEAN,
     }
 
+    classes_: Array
+
     def __init__(
         self,
         penalty: str = "l2",

@@ -54,7 +54,8 @@ class _LeastSquaresRegressor(MultiOutputMixin, Regressor, Estimator):
             solver = self._solver(context)
             samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             problem = RidgeProblem.of(samples, self.fit_intercept)
-            start, fits = self._start(len(problem.y_center), samples.shape[1]), {}
+            start = self._start(len(problem.y_center), samples.shape[1])
+            fits: dict[int, Fit] = {}
             for targets, part in _by_alpha(self, problem, _penalty(self, problem)):
                 fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
             ordered = [fits[k] for k in sorted(fits)]
@@ -181,7 +182,7 @@ class LinearRegression(_LeastSquaresRegressor):
     def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
         super()._store(problem, fits, solver, several)
         for stale in ("rank_", "singular_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if solver.system is not None or not len(problem.columns):
             self.rank_, self.singular_ = spectrum(problem, solver.system)
 

@@ -90,8 +90,11 @@ class RidgeProblem:
 
     def at(self, z: Array) -> Point:
         """One pass over X."""
-        if self.samples is self.loss.samples and not z.any():
-            return Point(z, self.null_loss, self.loss.null_gradient * (self.scale > 0) + z)
+        if not z.any():
+            if self.samples is self.loss.samples:  # The moments have paid for this gradient.
+                return Point(z, self.null_loss, self.loss.null_gradient * (self.scale > 0) + z)
+            g = self.samples.total(_correlations, self.loss.center)
+            return Point(z, self.null_loss, g.reshape(z.shape) * self.scale)
         squares, g = self.samples.total(_residuals, z * self.scale, self.loss.center)
         pull = self.l2 * z
         return Point(z, (squares + (pull * z).sum(axis=1)) / 2, g * self.scale - pull)
@@ -132,6 +135,10 @@ def _target_moments(part: Samples) -> Moments:
 
 def _centred(part: Samples, weight: float, center: Array) -> Samples:
     return replace(part, y=part.y - center, weights=part.weights / weight)
+
+
+def _correlations(part: Samples, center: Array) -> Array:
+    return part.X.rmatvec((part.y.T * part.weights).T, center).T
 
 
 def _residuals(part: Samples, W: Array, center: Array) -> tuple[Array, Array]:

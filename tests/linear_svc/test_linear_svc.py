@@ -149,6 +149,13 @@ def test_newton_takes_over_wide_data_with_a_raw_column(loss):
     assert LinearSVC(loss=loss).fit(sparse.csr_array(X), y).certificate_.primal < 1.01 * plain
 
 
+def test_a_large_wide_x_in_fortran_order_is_swept_in_blocks():
+    X, y = classification(300, 4000)
+    X, y = X[np.argsort(y)], np.sort(y)
+    by_rows, model = (LinearSVC(tol=1e-8).fit(A, y) for A in (X, np.asfortranarray(X)))
+    assert_allclose(model.coef_, by_rows.coef_, atol=1e-5)
+
+
 @every_kind
 def test_a_shift_moves_only_the_intercept(backend, kind):
     X, y = classification(60, 2)

@@ -91,6 +91,14 @@ def test_twin_columns_share_equally_whatever_the_scales():
     assert_allclose(w, (by_svd(X, y)[0] / units)[[0, 0, 1, 2, 3]] / [2, 2, 1, 1, 1], rtol=1e-9)
 
 
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_wide_raw_columns_with_a_faint_penalty_are_certified(storage):
+    X, y = regression(60, 120)
+    X = (X + 10) * np.geomspace(1e-2, 1e3, 120)
+    certificate = Ridge(1e-5).fit(STORAGES[storage](X), y).certificate_
+    assert certificate.dual == pytest.approx(by_svd(X, y, 1e-5)[2], rel=1e-6)
+
+
 @pytest.mark.parametrize("condition", [1e4, 1e7, 1e10])
 def test_as_accurate_as_qr(backend, condition):
     r = np.random.default_rng(1)

@@ -13,7 +13,7 @@ from fastsearch.data.dense import DenseMatrix
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.context import History
-from fastsearch.solvers.hinge.coordinate import can_shuffle, coordinate_steps
+from fastsearch.solvers.hinge.coordinate import coordinate_steps
 from fastsearch.solvers.hinge.newton import MOST_FACTORED, newton_steps
 from fastsearch.solvers.hinge.tall import sampled_start, with_shortcuts
 
@@ -68,7 +68,7 @@ def _affordable_passes(problem: Hinge) -> float:
     X, (m, n) = problem.X, problem.X.shape
     factored, work = n <= MOST_FACTORED and m >= 2 * n, max(X.size, 8 * m)
     quick = isinstance(X, DenseMatrix) and factored and X.size > FEW_ENTRIES
-    if quick or (problem.squared and n <= FEW_COLUMNS) or not can_shuffle(X):
+    if quick or (problem.squared and n <= FEW_COLUMNS):
         return 0
     if X.context.kernels.backend == "numpy":  # Its sweeps run in the interpreter.
         return 10

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import SMALL
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
@@ -20,14 +19,9 @@ OVERSHOOT = 1.35  # Over-relaxation; 1 is the exact maximum along each multiplie
 PATIENCE = 1.5  # Rows stay in play within this many typical violations of leaving their bound.
 PROGRESS = 30  # Each outer iteration divides the gap by this, before all rows are looked at again.
 LEAST_CALL_WORK = 1 << 14  # Small problems repeat a sweep, to outweigh the cost of the call.
-LARGEST_SHUFFLED = 1 << 25  # A dense X beyond this may lie on disk.
+LARGEST_SHUFFLED = 1 << 27  # A dense X beyond this may lie on disk.
 
-
-def can_shuffle(X: Matrix) -> bool:
-    """Whether X's rows can be read in any order, with no large dense copy."""
-    if not isinstance(X, DenseMatrix) or X.size <= SMALL:
-        return True
-    return X.native and X.array.flags.c_contiguous and X.size <= LARGEST_SHUFFLED
+Lines = tuple[Array, ...]  # Rows as the kernels read them.
 
 
 def coordinate_steps(
@@ -52,9 +46,10 @@ class _Ascent:
         self.problem, self.seed, self.visits = problem, seed, 0
         self.a, self.w = start.a.copy(), np.append(start.pull, start.b)
         self.urgency = np.ones(len(self.a))
-        self.lines, self.row_work = _lines(problem), max(problem.X.size / len(self.a), 8)
-        squares = np.empty(len(self.a))
-        problem.X.context.kernels.hinge.row_squares(*self.lines, squares)
+        self.row_work = max(problem.X.size / len(self.a), 8)
+        self.kernels = problem.X.context.kernels.hinge
+        self.lines = _whole(problem)
+        squares = self._squares()
         self.rho = _intercept_square(problem, squares)
         self.strides = OVERSHOOT / np.maximum(squares + self.rho + problem.damping, 1e-150)
 
@@ -74,17 +69,43 @@ class _Ascent:
         return self.problem.feasible(Pair(w, b, 1 - self.problem.margins(w, b), self.a.copy(), w))
 
     def _sweep(self, rows: Array) -> float:
-        p, gap = self.problem, 0.0
-        work = max(len(rows), 1) * self.row_work
-        repeats = max(int(LEAST_CALL_WORK / work), 1)
-        self.visits += max(len(rows), 1) * repeats
-        pieces = int(work / MAX_CALL_WORK) + 1
-        model = (*self.lines, self.strides, p.signs, p.costs, p.squared, self.rho)
-        for k in range(pieces):
+        p, gap, count = self.problem, 0.0, max(len(rows), 1)
+        # Rows that must be copied first are worth a few sweeps.
+        repeats = max(int(LEAST_CALL_WORK / (count * self.row_work)), 1 if self.lines else 3)
+        self.visits += count * repeats
+        for lines, at, order in self._pieces(rows):
             self.seed += 1
-            order = rows[k::pieces].copy(), repeats, self.seed
-            gap += p.X.context.kernels.hinge.sweep(*model, *order, self.a, self.w, self.urgency)
+            a, urgency = self.a[at], self.urgency[at]
+            model = *lines, self.strides[at], p.signs[at], p.costs[at], p.squared, self.rho
+            gap += self.kernels.sweep(*model, order, repeats, self.seed, a, self.w, urgency)
+            self.a[at], self.urgency[at] = a, urgency
+            if p.X.context.expired:
+                break
         return gap
+
+    def _squares(self) -> Array:
+        squares = np.empty(len(self.a))
+        if self.lines:
+            self.kernels.row_squares(*self.lines, squares)
+            return squares
+        for lines, at, order in self._pieces(np.arange(len(squares))):
+            self.kernels.row_squares(*lines, part := np.empty(len(order)))
+            squares[at] = part
+        return squares
+
+    def _pieces(self, rows: Array) -> Iterator[tuple[Lines, Array | slice, Array]]:
+        """For each compiled call: a matrix, the rows of X that it holds, and those to visit."""
+        count = int(len(rows) * self.row_work / (MAX_CALL_WORK if self.lines else SMALL)) + 1
+        for k in range(min(count, len(rows))):
+            piece = rows[k::count].copy()
+            if self.lines:
+                yield self.lines, slice(None), piece
+            else:
+                yield (
+                    _dense(self.problem, self.problem.X.array[piece]),
+                    piece,
+                    np.arange(len(piece)),
+                )
 
 
 def _typical(urgency: Array) -> float:
@@ -101,11 +122,21 @@ def _intercept_square(problem: Hinge, squares: Array) -> float:
     return float(0.1 * (squares @ problem.costs) / total + 1 / total)
 
 
-def _lines(problem: Hinge) -> tuple[Array, ...]:
-    """X's rows as the kernels read them."""
+def _whole(problem: Hinge) -> Lines | None:
+    """X's rows, unless shuffling them would take a large copy or reads from all over a disk."""
     X: Any = problem.X
     if not isinstance(X, DenseMatrix):
         return *X.as_format("csr").lines(slice(0, X.shape[0])), np.empty(0)
-    m, n = X.shape
+    in_place = X.native and X.array.flags.c_contiguous
+    return _dense(problem, X.array) if X.size <= (LARGEST_SHUFFLED if in_place else SMALL) else None
+
+
+def _dense(problem: Hinge, A: Array) -> Lines:
+    (m, n), dtype = A.shape, np.float32 if A.dtype == np.float32 else np.float64
     center = np.zeros(n) if problem.center is None else problem.center
-    return X.array.reshape(-1), np.empty(0, np.int64), np.arange(m + 1) * n, center
+    return (
+        np.require(A, dtype, ["C", "A"]).ravel(),
+        np.empty(0, np.int64),
+        np.arange(m + 1) * n,
+        center,
+    )

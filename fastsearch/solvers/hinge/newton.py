@@ -79,7 +79,7 @@ class _Band:
         if not 0 < descent < np.inf:
             return 0.0, 0.0
         q = p.margins(dw, db)
-        t = self._line_search(descent, dw @ dw, q)
+        t = self._line_search(descent, float(dw @ dw), q)
         self._move(Pair(w + t * dw, b + t * db, slack - t * q, a, pull))
         return descent, t * descent
 
@@ -87,7 +87,7 @@ class _Band:
         p, out = self.problem, np.empty((4, len(pair.a)))
         self.kernels.respond(pair.slack, self.anchors, self.rates, p.top, p.signs, pair.a, out)
         self.z, a, change, self.curvature = out
-        self.pair = pair._replace(a=a, pull=pair.pull + p.X.rmatvec(change, p.center))
+        self.pair = pair._replace(a=a.copy(), pull=pair.pull + p.X.rmatvec(change, p.center))
 
     def _direction(self, curvature: Array, gw: Array, gb: float) -> tuple[Array, float]:
         """Centring the band's rows on their own mean takes b out of Newton's equations."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.rows import is_mapped
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.ridge import RidgeProblem
@@ -17,7 +18,7 @@ from fastsearch.solvers.ridge import iterative
 from fastsearch.solvers.ridge.newton import ByColumns, ByRows, newton_steps
 
 LARGEST_SYSTEM = 8192  # Unknowns, beyond which no Gram matrix is formed.
-LARGEST_SENT = 2048  # Columns, beyond which no Gram matrix travels unless it must.
+SMALL_SYSTEM = 1024  # Unknowns whose Gram matrix is cheap to hold or to send, whatever X is.
 FEWEST_PASSES = 6  # What conjugate gradient costs at best.
 
 
@@ -113,8 +114,7 @@ def assess(
     point, shape = problem.at(w * problem.loss.norms), _Shape(problem)
     gaps = problem.gaps(point)
     if shape.cheapest == "newton" and shape.unknowns and not shape.by_rows:
-        system = ByColumns(problem, problem.loss.gram(problem.columns))
-        gaps = system.gaps(point, system.step(point))
+        _, gaps = ByColumns(problem, problem.loss.gram(problem.columns)).step(point)
     elif not (gaps + excess <= tol * point.value).all():  # The optimum's dual point is better.
         fits = Solver("auto", tol / 100, 1000, History(problem.samples.context)).solve(problem, w)
         duals = np.array([fit.certificate.dual for fit in fits]) / problem.factor
@@ -150,7 +150,9 @@ class _Shape:
 
 def _storage(samples: Parts) -> tuple[int, bool]:
     """The entries of X, and whether a Newton step is the cheaper whatever it costs in passes."""
-    if isinstance(samples, Samples):
-        return samples.X.size, isinstance(samples.X, DenseMatrix)
     m, n = samples.shape
-    return m * n, n <= LARGEST_SENT
+    if not isinstance(samples, Samples):
+        return m * n, n <= SMALL_SYSTEM
+    # The step holds about eight Gram matrices, which must be small beside a memory-mapped X.
+    roomy = min(m, n) <= max(SMALL_SYSTEM, max(m, n) / 80) or not is_mapped(samples.X.array)
+    return samples.X.size, isinstance(samples.X, DenseMatrix) and roomy

@@ -51,10 +51,11 @@ def by_cg(problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: H
 
 
 def _diagonal(problem: RidgeProblem) -> Array:
-    """Jacobi's preconditioner. With no penalty, one that undoes the scaling: only then does the
-    iteration end at the shortest w."""
+    """Jacobi's preconditioner, leaning to the penalty so as to keep together the many eigenvalues
+    that it dominates. With no penalty it undoes the scaling, which makes the answer the shortest w.
+    """
     if problem.l2.any():
-        return 1 / (1 + problem.l2)
+        return 1 / (0.01 + problem.l2)
     return (problem.loss.norms / (problem.loss.norms.max() or 1)) ** 2
 
 

@@ -29,13 +29,11 @@ class ByColumns:
         noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
         self.inverse = Inverse(H, self._probe, problem.scale[columns] * self.unit, noise)
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Point) -> tuple[Array, Array]:
+        """The step from the point, and the gaps there."""
         columns, dz = self.problem.columns, np.zeros_like(point.z)
         dz[:, columns] = self.inverse.solve((point.G[:, columns] * self.unit).T).T * self.unit
-        return dz
-
-    def gaps(self, point: Point, step: Array) -> Array:
-        return np.minimum((point.G * step).sum(axis=1) / 2, point.value)
+        return dz, np.minimum((point.G * dz).sum(axis=1) / 2, point.value)
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
@@ -66,15 +64,15 @@ class ByRows:
         self.inverse = Inverse(K, self._probe, np.ones(len(K)), np.full(len(K), noise))
         self.a = np.zeros((len(problem.y_center), len(K)))
 
-    def step(self, point: Point) -> Array:
+    def step(self, point: Point) -> tuple[Array, Array]:
+        """As for the columns. Here ridge * a is a dual point, whose gap is its distance from r."""
         p = self.problem
         r = p.samples.total(_root_weighted_residuals, point.z * p.scale, p.loss.center)
-        da = self.inverse.solve((r - self.ridge * self.a).T).T
-        self.a += da
-        return p.samples.total(_row_sums, da.T, p.loss.center).T * self.D * (self.D * p.loss.norms)
-
-    def gaps(self, point: Point, step: Array) -> Array:
-        return self.problem.gaps(point)
+        r -= self.ridge * self.a
+        da = self.inverse.solve(r.T)
+        self.a += da.T
+        dz = p.samples.total(_row_sums, da, p.loss.center).T * self.D * (self.D * p.loss.norms)
+        return dz, np.minimum((r * r).sum(axis=1) / 2, point.value) if self.ridge else p.gaps(point)
 
     def root(self) -> Array:
         return self.inverse.root() / self.D.max()
@@ -89,11 +87,10 @@ def newton_steps(system: ByColumns | ByRows) -> Iterator[tuple[Point, Array]]:
     """Points with their gaps, while the corrections shrink."""
     problem, last = system.problem, np.inf
     point = problem.at(np.zeros((len(problem.y_center), len(problem.scale))))
-    step = system.step(point)
+    step, _ = system.step(point)
     while True:
         point = problem.at(point.z + step)
-        step = system.step(point)
-        gaps = system.gaps(point, step)
+        step, gaps = system.step(point)
         size = (np.abs(step).max(axis=1) / np.abs(point.z).max(axis=1, initial=1e-300)).max()
         if size <= NEGLIGIBLE:  # It lowers F by less than F's rounding error, so it needs no pass.
             point = point._replace(z=point.z + step)
