@@ -22,6 +22,7 @@ def local_client() -> Any:
 def scattered(values: np.ndarray) -> Any:
     """A Dask array whose row chunks the workers hold in turn."""
     import dask.array as da
+    from distributed import wait
 
     client, chunks = local_client(), []
     workers = sorted(client.nthreads())
@@ -29,4 +30,6 @@ def scattered(values: np.ndarray) -> Any:
         future = client.scatter(piece, workers[k % len(workers)], hash=False)
         chunks.append(da.from_delayed(future, piece.shape, piece.dtype))
     # What arrives by socket is unaligned, unlike what a worker reads or computes for itself.
-    return da.concatenate(chunks).map_blocks(np.copy).persist()
+    array = da.concatenate(chunks).map_blocks(np.copy).persist()
+    wait(array)
+    return array

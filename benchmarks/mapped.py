@@ -1,8 +1,8 @@
 """Fit each linear model to a file several times larger than a cap on its process's memory.
 
 Each fit has a process of its own. The cap is RLIMIT_DATA, which counts all that the process may
-write to. Passes are counted by the kernel: the file's pages are unmapped every few milliseconds,
-and those that the fit has mapped again are added up. It needs Linux.
+write to. Passes are the bytes that a page cache of an eighth of the file would have to read: the
+file is unmapped whenever that much of it is mapped. It needs Linux.
 """
 
 import argparse
@@ -44,7 +44,8 @@ def write(folder: Path, m: int, n: int) -> None:
     with open(folder / "X", "wb") as file:
         for start in range(0, m, 10_000):
             block = rng.standard_normal((min(10_000, m - start), n))
-            block.tofile(file)
+            # After long writes Linux would cache, and map, megabytes at a time.
+            file.writelines(np.array_split(block.ravel(), block.nbytes // 65_536 + 1))
             y.append(block @ w + np.linalg.norm(w) / 3 * rng.standard_normal(len(block)))
     np.save(folder / "y", np.concatenate(y))
 
@@ -57,8 +58,10 @@ class Pager(threading.Thread):
         self.pages, self.read, self.done = pages, 0, threading.Event()
 
     def run(self) -> None:
-        while not self.done.wait(0.005):
-            self.drop()
+        full = shared_bytes() + len(self.pages) // 8
+        while not self.done.wait(0.002):
+            if shared_bytes() > full:
+                self.drop()
 
     def drop(self) -> None:
         before = shared_bytes()
@@ -100,8 +103,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.mapped", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(MODELS), help="models, as in the table")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--columns", type=int, default=256)
-    parser.add_argument("--cap", type=int, default=512, help="MiB")
+    parser.add_argument("--columns", type=int, default=400)
+    parser.add_argument("--cap", type=int, default=768, help="MiB")
     options = parser.parse_args()
     print(f"X: {options.rows * options.columns * 8 / MB:.0f} MiB. Cap: {options.cap} MiB.\n")
     print("| model | extra memory / X | passes to fit | to predict |\n|---|---|---|---|")

@@ -70,7 +70,13 @@ class DenseMatrix(Matrix):
         return DenseMatrix(self.array[rows], self.context)
 
     def take_columns(self, columns: Array) -> "DenseMatrix":
-        return DenseMatrix(np.asfortranarray(self.array[:, columns]), self.context)
+        if not self.by_rows:
+            return DenseMatrix(np.asfortranarray(self.array[:, columns]), self.context)
+        # NumPy gathers a column at a time, which would read all of X for each.
+        out = np.empty((self.shape[0], len(columns)), self.array.dtype, order="F")
+        for at in self._blocks(1):
+            out[at] = self.array[at, columns]
+        return DenseMatrix(out, self.context)
 
     def check_finite(self) -> None:
         def check(A: Array, at: slice) -> None:

@@ -139,11 +139,13 @@ def _cut(source: Any, name: str, edges: list[int]) -> list[Any]:
 
 
 def _at_chunk(visit: Any, backend: str, first: int, X: Any, state: State) -> Any:
+    """visit(part, original), where `original` is the part's X if that is still the user's."""
     kind, fields = state
     try:
         with Context(backend, n_jobs=1) as context:  # The threads are Dask's.
             matrix = as_matrix(fields.get("X", X), context)
-            return visit(kind(**fields | {"X": matrix}), matrix if "X" not in fields else None)
+            whole: dict[str, Any] = fields | {"X": matrix}
+            return visit(kind(**whole), None if "X" in fields else matrix)
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {first}: {error}") from error
 

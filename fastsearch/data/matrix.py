@@ -46,6 +46,8 @@ class Moments:
 class Matrix(ABC):
     """X with m rows and n columns. `array` is the NumPy or SciPy object, which is never written."""
 
+    by_rows: bool  # Whether it is stored a row at a time.
+
     def __init__(self, array: Any, context: Context) -> None:
         self.array = array
         self.context = context

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 WIDTH = 32
 TILE_BYTES = 1 << 19  # Half of a typical L2.
 PRODUCTS_PER_ENTRY = 32  # Multiply-adds that take as long as reading one entry of X.
+PACKED_ENTRIES = 1 << 22  # Packed columns may take this many entries, or a twentieth of X's.
 GATHER_COST = 4  # Entries read in order in the time that one is gathered.
 
 
@@ -76,6 +77,11 @@ def streamed_gram(
     return H[:k, :k]
 
 
+def most_packed(X: "DenseMatrix") -> int:
+    """How many columns a `GrowingGram` may hold."""
+    return min(max(PACKED_ENTRIES, X.size // 20) // X.shape[0], X.shape[1])
+
+
 class GrowingGram:
     """`Matrix.gram` for a growing set of columns, which stay packed: each is gathered once."""
 
@@ -117,10 +123,8 @@ class GrowingGram:
     def _reserve(self, panels: int) -> None:
         if panels > len(self._P):
             # An odd count keeps the rows of H from competing for the same cache sets.
-            likely = panel_count(
-                min(5 * len(self._rows) // 2, 2304)
-            )  # Untouched pages cost nothing.
-            capacity = min(max(3 * panels // 2, likely), panel_count(self._X.shape[1])) | 1
+            likely = panel_count(min(5 * len(self._rows) // 2, 2304))  # Untouched pages are free.
+            capacity = min(max(3 * panels // 2, likely), panel_count(most_packed(self._X))) | 1
             P = aligned_zeros((capacity, *self._P.shape[1:]), self._P.dtype)
             H = aligned_zeros((capacity * WIDTH, capacity * WIDTH), P.dtype)
             k = self._size

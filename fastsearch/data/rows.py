@@ -16,6 +16,7 @@ VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many en
 WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
 FEWEST_BLOCKS = 64  # A small window has fewer, so that a block's column fills its cache lines.
 MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
+MAPPED_WINDOW = 1 << 26  # Entries. A shorter window's blocks are less than a disk reads at once.
 _NO_INDEX = np.empty(0, np.int32)
 
 
@@ -35,12 +36,13 @@ class Rows:
         else:
             X = DenseMatrix(_by_rows(X.array), X.context) if X.size <= SMALL else X
             self._arrays = (X.array, _NO_INDEX, _NO_INDEX) if is_native(X.array) else None
-            if X.size > SMALL and (self._arrays is None or _is_mapped(X.array)):
-                entries = min(max(X.array.nbytes // 512, 1 << 15), MAX_CALL_WORK // 2)
+            if X.size > SMALL and (self._arrays is None or is_mapped(X.array)):
+                copied = min(max(X.array.nbytes // 512, 1 << 15), MAX_CALL_WORK // 2)
+                entries = copied if self._arrays is None else min(X.size // 32, MAPPED_WINDOW)
                 self.window = max(entries // X.shape[1], 1)
         self.X, self.sparse = X, isinstance(X, SparseMatrix)
         self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
-        self.span = min(self.window or max(int(MAX_CALL_WORK / self.cost), 1), MAX_SPAN)
+        self.span = min(max(int(MAX_CALL_WORK / self.cost), 1), self.window or MAX_SPAN, MAX_SPAN)
 
     def read(self, order: Array, *columns: Array) -> tuple[Array, ...]:
         """A kernel's arguments for visiting those rows: the matrix, the order, and the `columns`,
@@ -92,5 +94,5 @@ def _by_rows(A: Array) -> Array:
     return A if is_native(A) else np.require(A, dtype, ["C", "A"])
 
 
-def _is_mapped(A: Any) -> bool:
-    return isinstance(A, mmap) or (isinstance(A, np.ndarray) and _is_mapped(A.base))
+def is_mapped(A: Any) -> bool:
+    return isinstance(A, mmap) or (isinstance(A, np.ndarray) and is_mapped(A.base))

@@ -123,8 +123,11 @@ def linear_scores(model: Any, X: Any) -> Array:
     """X coef_' + intercept_, with one column per row of a 2-D coef_."""
     with model._predicting() as context:
         matrix = read_matrix(model, X, context)
-        matrix.check_finite()
         coef = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
         single = coef.ndim == 2 and len(coef) == 1
-        scores = matrix.matvec(coef[0])[:, None] if single else matrix.matvec(coef.T)
+        with np.errstate(invalid="ignore"):
+            scores = matrix.matvec(coef[0])[:, None] if single else matrix.matvec(coef.T)
+        # A NaN or infinity shows in its row's score, unless the product skipped its column.
+        if not ((matrix.by_rows or coef.all()) and np.isfinite(scores).all()):
+            matrix.check_finite()
     return scores + model.intercept_

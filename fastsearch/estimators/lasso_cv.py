@@ -100,7 +100,7 @@ class _CrossValidated(Regressor, Estimator):
         return folds
 
     def _choose(self, grids: list[Array], results: list[list[Scored]]) -> tuple[int, int]:
-        errors = np.moveaxis([[one.errors for one in fold] for fold in results], 0, -1)
+        errors = np.stack([[one.errors for one in fold] for fold in results], axis=-1)
         r, best = divmod(int(errors.mean(axis=-1).argmin()), errors.shape[1])
         sparser = one_standard_error(errors[r])
         self.mse_path_ = np.squeeze(errors)

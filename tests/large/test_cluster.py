@@ -1,6 +1,7 @@
 """Fits on worker processes."""
 
 import os
+import pickle
 import signal
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_few_rounds_bring_back_little(client, rounds, model, most):
     X, y = made(model)
     fitted = clone(model).fit(X, y)
     assert len(rounds) <= most
-    assert max(len(distributed.protocol.pickle.dumps(results)) for results in rounds) < M
+    assert max(len(pickle.dumps(results)) for results in rounds) < M
     assert_as_in_memory(fitted, X, y)
 
 
@@ -80,6 +81,14 @@ def test_a_tall_path_takes_one_round(client, rounds):
     coefs = fs.lasso_path(X, y, tol=TOL)[1]
     assert len(rounds) == 1
     assert_allclose(coefs, fs.lasso_path(X.compute(), y.compute(), tol=TOL)[1], atol=1e-6)
+
+
+def test_a_wide_lasso_sends_only_small_gram_matrices(client, rounds):
+    X = da.random.default_rng(0).standard_normal((1000, 3000), chunks=(500, -1))
+    y = X[:, :5].sum(axis=1)
+    fitted = fs.Lasso(0.1, tol=TOL).fit(X, y)
+    assert len(pickle.dumps(rounds)) < X.nbytes / 10
+    assert_as_in_memory(fitted, X, y)
 
 
 def test_chunks_that_each_hold_one_class(client):

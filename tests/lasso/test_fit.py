@@ -65,7 +65,7 @@ def test_every_form_of_the_hessian_reaches_the_optimum(backend, form, options, m
     monkeypatch.setattr(working_set, "SMALL", 0)
     monkeypatch.setattr(working_set.WorkingSet, "_choose", lambda self, k: form)
     X, y = correlated(150, 400, density=0.3)
-    model = ElasticNet(0.03, **{"l1_ratio": 1} | options, tol=1e-9, backend=backend)
+    model = ElasticNet(0.03, **{"l1_ratio": 1} | options, tol=1e-11, backend=backend)
     model.fit(sparse.csr_array(X) if form == "sweeps" else X, y)
     assert kkt_residual(X, y, model.coef_, model.intercept_, 0.03, **options) < 1e-6
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.panels import GrowingGram
+from fastsearch.data.panels import GrowingGram, most_packed
 from fastsearch.data.samples import Samples
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
+from fastsearch.problems.summary import is_tall
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
 from fastsearch.solvers.lasso.gram import GramQuadratic
@@ -20,13 +21,13 @@ from fastsearch.solvers.lasso.sweeps import SparseQuadratic
 
 GRAM_COLUMNS = 4096  # A Gram matrix of this order is always allowed: 128 MiB in float64.
 SMALL = 1 << 17  # Entries of X below which float32 and sparse sweeps save nothing.
-PACKED_ENTRIES = 1 << 22  # Packed columns may take this many entries, or a twentieth of X's.
 
 
 class WorkingSet:
     def __init__(self, loss: SquaredLoss) -> None:
         self._loss, self._X = loss, getattr(loss.samples, "X", None)
-        self._precise = self._X is None or self._X.size < SMALL
+        self._sent = loss.samples is not None and self._X is None and not is_tall(loss.samples)
+        self._precise = not self._sent if self._X is None else self._X.size < SMALL
         self._sparse = self._X is not None and not isinstance(self._X, DenseMatrix)
         self.columns = np.zeros(0, np.int64)
         self._quadratic: Any = None
@@ -57,6 +58,8 @@ class WorkingSet:
     def quota(self, support: int) -> int:
         """How many columns to admit in a round, beside a support of that size."""
         n, least = len(self._loss.scale), 100
+        if self._sent:  # Every part sends its own Gram matrix, so keep it small.
+            return max(support, least)
         if self._sparse:
             return max(2 * support, 4 * least) if n * n > self._X.size else n
         if self._X is None or n <= least or self._choose(2 * least) == "streamed":
@@ -85,7 +88,7 @@ class WorkingSet:
             return "streamed" if cheap and k <= GRAM_COLUMNS else "sweeps"
         if k > GRAM_COLUMNS and 8 * k * k > m * n:
             return "matrix-free"
-        packs = self._X is not None and m * k <= max(PACKED_ENTRIES, m * n // 20)
+        packs = self._X is not None and k <= most_packed(self._X)
         return "packed" if packs else "streamed"
 
     def _extend(self, form: str, new: Array) -> None:
