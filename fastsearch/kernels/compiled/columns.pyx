@@ -28,7 +28,9 @@ cdef inline f32v load(const float* p) noexcept nogil:
     return (<const f32v*>p)[0]
 
 
-cdef inline float triple(const float* a, const float* b, const float* c, Py_ssize_t m) noexcept nogil:
+cdef inline float triple(
+    const float* a, const float* b, const float* c, Py_ssize_t m
+) noexcept nogil:
     """The sum of a b c."""
     cdef f32v total[2]
     cdef Py_ssize_t i = 0, t
