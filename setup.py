@@ -31,6 +31,7 @@ DIRECTIVES = {
     "initializedcheck": False,
     "cdivision": True,
     "auto_pickle": False,
+    "show_performance_hints": False,
 }
 
 

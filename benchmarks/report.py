@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page, where NAME is summary, core, extra, peers, machine or defaults.
+manual's page, where NAME is summary, core, extra, peers, machine, defaults or growth.
 """
 
 import json
