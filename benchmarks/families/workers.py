@@ -37,12 +37,13 @@ def dask_glm(p: Problem, tol: float, solver: str) -> Linear:
     from dask_glm import algorithms, families
 
     m = p.X.shape[0]
+    rho = m / 100 if hasattr(p, "C") else m / 8  # ADMM does best near one chunk's curvature.
     if hasattr(p, "C"):
         model = {"family": families.Logistic, "regularizer": "l2", "lamduh": 1 / p.C}
     else:
         model = {"family": families.Normal, "regularizer": "l1", "lamduh": 2 * m * p.alpha}
     stop = {
-        "admm": {"abstol": tol / 100, "reltol": tol, "rho": m / 100},
+        "admm": {"abstol": tol / 100, "reltol": tol, "rho": rho},
         "lbfgs": {"tol": tol * m},
     }.get(solver, {"tol": tol})
     solve = getattr(algorithms, solver)
@@ -59,7 +60,7 @@ WORKLOADS = [
         "made(500000, 100, 25) in 8 chunks on 2 workers, alpha / 100",
         lambda seed: lasso.single(made(*SHAPE, seed=seed), 100),
         ours=Contender(OURS, our_lasso, decades(1, 9), on_workers),
-        peers=[peer("admm", decades(1, 7)), peer("proximal_grad", decades(4, 12))],
+        peers=[peer("proximal_grad", decades(6, 12)), peer("admm", decades(1, 7))],
         target=5,
         judge=lasso.objective,
     ),
