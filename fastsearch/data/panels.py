@@ -38,7 +38,7 @@ def pack(
             A = A[rows]
         else:
             A, columns = A[np.ix_(rows, columns)], np.arange(len(columns))
-        A, rows = np.require(A, np.float64, "CA"), np.arange(len(rows))
+        A, rows = np.require(A, np.float64, ["C", "A"]), np.arange(len(rows))
     X.context.kernels.gram.pack(A, rows, columns, roots, center, scale, P, first)
 
 

@@ -131,7 +131,7 @@ def as_matrix(X: Any, context: Context) -> Matrix:
 
 def as_targets(y: Any, m: int) -> Array:
     """Real targets of shape (m,) or (m, k)."""
-    y = np.require(_numeric(y, "y"), np.float64, "CA")
+    y = np.require(_numeric(y, "y"), np.float64, ["C", "A"])
     if y.ndim not in (1, 2) or len(y) != m or y.size == 0:
         raise ValueError(
             f"X has {m} rows, but y has shape {y.shape}: inconsistent numbers of samples."

@@ -171,9 +171,13 @@ def canonical(X: Any, context: Context) -> SparseMatrix:
 def _buffers(X: Any, count: int) -> tuple[Array, Array, Array]:
     value = np.float32 if X.dtype == np.float32 else np.float64
     index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
-    indptr = np.require(X.indptr, index, "CA")
+    indptr = np.require(X.indptr, index, ["C", "A"])
     shaped = indptr.shape == (count + 1,) and indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all()
     if not shaped or indptr[-1] > min(len(X.data), len(X.indices)):
         raise ValueError("Sparse X is malformed: its indptr does not match its shape and entries.")
     used = slice(indptr[-1])
-    return np.require(X.data[used], value, "CA"), np.require(X.indices[used], index, "CA"), indptr
+    return (
+        np.require(X.data[used], value, ["C", "A"]),
+        np.require(X.indices[used], index, ["C", "A"]),
+        indptr,
+    )

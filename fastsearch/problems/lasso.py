@@ -78,7 +78,7 @@ class LassoProblem:
         """The certificate of any model, even one whose intercept is not the best for its w."""
         columns, Z = np.flatnonzero(w), (w * self.loss.norms)[None, w != 0]
         found = self.assess(np.array([alpha]), columns, Z, *self.loss.evaluate(columns, Z))
-        extra = (b - self.loss.intercept(w)) ** 2 / 2
+        extra = float(b - self.loss.intercept(w)) ** 2 / 2
         constant = np.where(self.loss.scale > 0, 0, w)  # z cannot express these.
         extra += self._unscaled.times(alpha).value(constant)
         if self.penalty.positive and w.min() < 0:

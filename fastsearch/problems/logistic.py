@@ -45,7 +45,7 @@ class Softmax(SmoothLoss):
 
     def blocks(self, curvature: Array) -> Iterator[tuple[Array, Array]]:
         """diag(p) - p p' is the sum over pairs of classes of p_a p_b (e_a - e_b)(e_a - e_b)'."""
-        p, unit = _probabilities(curvature), np.eye(*self.outputs)
+        p, unit = _probabilities(curvature), np.eye(self.outputs[0])
         for a, b in combinations(range(len(unit)), 2):
             yield unit[a] - unit[b], curvature[:, a] * p[:, b]
 

@@ -39,7 +39,7 @@ def solve_cg(
     target, rz, iterations = rtol**2 * rr, np.inf, 0
     while rr > target and iterations < max_iter:
         z = r if precondition is None else precondition(r)
-        rz, previous = (rr if precondition is None else np.vdot(r, z)), rz
+        rz, previous = float(rr if precondition is None else np.vdot(r, z)), rz
         p *= rz / previous
         p += z
         Ap = multiply(p)

@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsearch import ElasticNet, InverseTime, Lasso, certify, enet_path, lasso_path
-from fastsearch.solvers.lasso import working_set
+from fastsearch.solvers.lasso import forms, working_set
 from tests.cases import STORAGES, regression
 from tests.lasso.judges import correlated, kkt_residual, objective
 
@@ -59,14 +59,14 @@ def test_any_point_brackets_the_optimum(backend, m, n, alpha, l1_ratio, flags, s
         assert proof.dual - 1e-11 <= optimum <= proof.primal * (1 + 1e-10) + 1e-12
 
 
-@pytest.mark.parametrize("form", ["packed", "streamed", "sweeps", "matrix-free"])
+@pytest.mark.parametrize("form", [forms.Packed, forms.Streamed, forms.Swept, forms.MatrixFree])
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.2, "positive": True}])
 def test_every_form_of_the_hessian_reaches_the_optimum(backend, form, options, monkeypatch):
     monkeypatch.setattr(working_set, "SMALL", 0)
     monkeypatch.setattr(working_set.WorkingSet, "_choose", lambda self, k: form)
     X, y = correlated(150, 400, density=0.3)
     model = ElasticNet(0.03, **{"l1_ratio": 1} | options, tol=1e-11, backend=backend)
-    model.fit(sparse.csr_array(X) if form == "sweeps" else X, y)
+    model.fit(sparse.csr_array(X) if form is forms.Swept else X, y)
     assert kkt_residual(X, y, model.coef_, model.intercept_, 0.03, **options) < 1e-6
 
 

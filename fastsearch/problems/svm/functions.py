@@ -49,7 +49,7 @@ class Kernel:
     def matrix(self, A: Any, B: Any, context: Context) -> KernelMatrix:
         """k between the rows of A and of B. If A is precomputed, B names some of its columns."""
         if self.function == "precomputed":
-            values = np.require(A, np.float64, "CA")
+            values = np.require(A, np.float64, ["C", "A"])
             if B is A:
                 return SymmetricMatrix(values, np.arange(len(A)), context)
             return StoredMatrix(values, B.astype(np.intp), context)
@@ -148,7 +148,7 @@ def _is_wide(*matrices: Any) -> bool:
 
 def _dense(X: Any, centre: Array | None = None) -> Array:
     X = X.toarray() if sparse.issparse(X) else X
-    return np.require(X if centre is None else X - centre, np.float64, "CA")
+    return np.require(X if centre is None else X - centre, np.float64, ["C", "A"])
 
 
 def _csr(X: Any, centre: Array | None) -> Any:

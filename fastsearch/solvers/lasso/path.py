@@ -5,7 +5,7 @@ and makes one pass over X for the exact gradient. That pass gives the duality ga
 violators, and the point that the next round refines. On a path, one pass serves a window of alphas.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
@@ -20,6 +20,7 @@ from fastsearch.solvers.lasso.working_set import WorkingSet
 WINDOW = 16  # Alphas per pass over X.
 ROUGH = 0.03  # The share of its violation that a rough solve leaves.
 PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
+UNJUDGED = Certificate(inf, -inf, inf, inf, False, "Not converged: no objective was finite.")
 
 
 @dataclass
@@ -31,9 +32,9 @@ class Solution:
     primal: float = inf
     gap: float = inf
     idle: int = 0
-    columns: Array = None  # type: ignore[assignment]
-    w: Array = None  # type: ignore[assignment]
-    certificate: Certificate = None  # type: ignore[assignment]
+    columns: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    w: Array = field(default_factory=lambda: np.zeros(0))
+    certificate: Certificate = UNJUDGED
 
 
 def coefficient_matrix(solutions: list[Solution], n: int) -> Array:
@@ -131,13 +132,13 @@ class _Window:
 
     def _admit(self, excess: Array) -> None:
         """Add the columns nearest to entering, and set the waypoint by those that must wait."""
-        used = self.Z.any(axis=0)
-        violators, quota = np.count_nonzero(excess > 0), self.working.quota(np.count_nonzero(used))
-        count = min(quota, 2 * violators + quota // 4, np.count_nonzero(excess > -inf))
+        used = np.asarray(self.Z.any(axis=0))
+        violators, quota = _count(excess > 0), self.working.quota(_count(used))
+        count = min(quota, 2 * violators + quota // 4, _count(excess > -inf))
         previous, self.waypoint = self.waypoint, 0.0
         if not (count and (violators or self.waiting)) or self.context.expired:
             return
-        if self.working.too_large(len(used) + count) and 2 * np.count_nonzero(used) < len(used):
+        if self.working.too_large(len(used) + count) and 2 * _count(used) < len(used):
             self.working.keep(used)
             self.Z = self.Z[:, used]
         ranked = np.argpartition(excess, -count)[-count:]
@@ -154,7 +155,7 @@ class _Window:
         reach = np.abs(self.Z).sum(axis=1) + self.problem.y_norm
         enough = 0.1 * self.tol * found.primal / (reach + 1e-300)
         if len(self.solutions) == 1:
-            support, violators = np.count_nonzero(self.Z), np.count_nonzero(found.excess > 0)
+            support, violators = _count(self.Z), _count(found.excess > 0)
             exact = not self.waypoint and self.working.worth_solving(support, violators)
             enough = np.clip(enough, 0 if exact else ROUGH * found.violation, found.violation / 4)
         return np.maximum(enough, 1e-16 * reach)
@@ -177,3 +178,7 @@ class _Window:
             if not quadratic.minimize(Z[b], G[b], penalty, tols[source[b]]):
                 self.working.sharpen()
             solution.n_iter += 1
+
+
+def _count(values: Array) -> int:
+    return int(np.count_nonzero(values))
