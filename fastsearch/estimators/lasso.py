@@ -16,7 +16,7 @@ from fastsearch.problems.schedule import InverseTime
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
-from fastsearch.runtime.rules import BOOLEAN, one_of
+from fastsearch.runtime.rules import one_of
 from fastsearch.solvers.first_order import LEARNING_RATE
 from fastsearch.solvers.lasso.model import Model
 from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
@@ -85,7 +85,6 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     """
 
     _rules = RULES | {
-        "warm_start": BOOLEAN,
         "solver": one_of("auto", "coordinate", "subgradient"),
         "learning_rate": LEARNING_RATE,
     }
@@ -140,7 +139,7 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
             self._check_solver()
             samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             targets, history = each_target(samples), History(context)
-            starts = self._starts(len(targets), samples.shape[1])
+            starts = earlier_coefficients(self, len(targets), samples.shape[1])
             fits = [self._solve(t, w, history) for t, w in zip(targets, starts, strict=True)]
             store(self, fits, history, several=bool(samples.target_shape))
         self._conclude(combine([solution.certificate for solution, _ in fits]))
@@ -160,11 +159,6 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
             raise ValueError("solver='subgradient' cannot hold positive=True; use 'coordinate'.")
         if self.solver != "subgradient" and self.learning_rate is not None:
             raise ValueError("learning_rate applies only to solver='subgradient'.")
-
-    def _starts(self, count: int, n: int) -> Any:
-        if self.warm_start and hasattr(self, "coef_"):
-            return starting_point(np.atleast_2d(self.coef_), (count, n))
-        return [None] * count
 
     def _solve(self, samples: Parts, start: Array | None, history: History) -> "Fit":
         loss = row_loss(samples, self.fit_intercept)
@@ -237,6 +231,13 @@ def model_of(estimator: Any, l1_ratio: float) -> Model:
     """The penalty that an estimator asks for. scikit-learn's have no weights and no scaling."""
     extras = getattr(estimator, "penalty_weights", None), getattr(estimator, "standardize", False)
     return Model(l1_ratio, estimator.positive, *extras)
+
+
+def earlier_coefficients(estimator: Any, count: int, n: int) -> Any:
+    """Where each of `count` targets starts: None, unless there is a fit to warm-start from."""
+    if estimator.warm_start and hasattr(estimator, "coef_"):
+        return starting_point(np.atleast_2d(estimator.coef_), (count, n))
+    return [None] * count
 
 
 def each_target(samples: Parts) -> list[Parts]:

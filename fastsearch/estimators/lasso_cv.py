@@ -8,7 +8,7 @@ from sklearn.model_selection import check_cv
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts, split_input
-from fastsearch.estimators.lasso import model_of, store
+from fastsearch.estimators.lasso import earlier_coefficients, model_of, store
 from fastsearch.estimators.lasso_path import RULES, enet_path, lasso_path
 from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.summary import row_loss
@@ -42,6 +42,7 @@ class _CrossValidated(Regressor, Estimator):
         penalty_weights: Any = None,
         standardize: bool = False,
         rule: str = "min",
+        warm_start: bool = False,
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -61,6 +62,7 @@ class _CrossValidated(Regressor, Estimator):
         self.penalty_weights = penalty_weights
         self.standardize = standardize
         self.rule = rule
+        self.warm_start = warm_start
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
@@ -70,13 +72,14 @@ class _CrossValidated(Regressor, Estimator):
         """Choose alpha and fit. `groups` goes to a splitter that needs it."""
         with self._fitting() as context:
             samples = regression_parts(self, X, y, sample_weight, context, reset=True)
+            (start,) = earlier_coefficients(self, 1, samples.shape[1])
             models = [model_of(self, ratio) for ratio in self._l1_ratios()]
             folds = Folds(samples, self._split(X, samples, groups), self.fit_intercept)
             grids = [model.alphas(folds.whole, self.alphas, self.eps) for model in models]
             results = folds.score(models, grids, self.tol, self.max_iter)
             r, a = self._choose(grids, results)
             self._record_ratio(models[r].l1_ratio)
-            certificate = self._refit(samples, models[r], results[0][r].path[a])
+            certificate = self._refit(samples, models[r], results[0][r].path[a], start)
         searched = (s.certificate for fold in results for one in fold for s in one.path)
         self._conclude(after_search(certificate, searched))
         return self
@@ -109,12 +112,14 @@ class _CrossValidated(Regressor, Estimator):
         self.alpha_ = self.alpha_min_ if self.rule == "min" else self.alpha_1se_
         return r, best if self.rule == "min" else sparser
 
-    def _refit(self, samples: Parts, model: Model, near: Solution) -> Certificate:
+    def _refit(
+        self, samples: Parts, model: Model, near: Solution, start: Array | None
+    ) -> Certificate:
+        """Fit at the alpha of a fold's solution and, with no other `start`, from that solution."""
         loss, history = row_loss(samples, self.fit_intercept), History(samples.context)
-        start, alphas = coefficient_matrix([near], samples.shape[1])[:, 0], np.array([near.alpha])
-        (solution,) = solve_path(
-            model.problem(loss), alphas, self.tol, self.max_iter, start, history
-        )
+        start = coefficient_matrix([near], samples.shape[1])[:, 0] if start is None else start
+        problem, alphas = model.problem(loss), np.array([near.alpha])
+        (solution,) = solve_path(problem, alphas, self.tol, self.max_iter, start, history)
         store(self, [(solution, loss)], history)
         return solution.certificate
 
@@ -144,6 +149,10 @@ class ElasticNetCV(_CrossValidated):
         As in scikit-learn; 5 folds by default.
     rule : "min" or "1se"
         Take the least mean error, or the largest alpha within one standard error of it.
+    warm_start : bool
+        Whether to start the final fit from the last one's coefficients. The search is repeated.
+    max_time : float, optional
+        Seconds for the search and the final fit. `mse_path_` leaves out the folds not reached.
 
     Attributes
     ----------
@@ -175,6 +184,7 @@ class ElasticNetCV(_CrossValidated):
         penalty_weights: Any = None,
         standardize: bool = False,
         rule: str = "min",
+        warm_start: bool = False,
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -195,6 +205,7 @@ class ElasticNetCV(_CrossValidated):
             penalty_weights=penalty_weights,
             standardize=standardize,
             rule=rule,
+            warm_start=warm_start,
             backend=backend,
             max_time=max_time,
             verbose=verbose,

@@ -38,6 +38,7 @@ RULES = {
     "selection": one_of("cyclic", "random"),
     "standardize": BOOLEAN,
     "tol": rules.NONNEGATIVE,
+    "warm_start": BOOLEAN,
 }
 
 

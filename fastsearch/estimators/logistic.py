@@ -69,13 +69,13 @@ class LogisticClassifier(Classifier, SparseCoefMixin, Estimator):
         """The logarithms of the probabilities, which stay finite where those underflow."""
         return log_probabilities(self.decision_function(X))
 
-    def _earlier_table(self, classes: Array, n: int) -> Array | None:
+    def _earlier_table(self, classes: Array, problem: LogisticProblem) -> Array | None:
         """The coefficients to start from, if a warm start is asked for and there are some."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
         table = coefficient_table(self)
         same_classes = np.array_equal(getattr(self, "classes_", classes), classes)
-        if table.shape != (1 if len(classes) == 2 else len(classes), n + 1) or not same_classes:
+        if table.shape != problem.table_shape or not same_classes:
             raise ValueError("warm_start needs the same columns and classes as the earlier fit.")
         return table
 
@@ -209,7 +209,7 @@ class LogisticRegression(LogisticClassifier):
             samples, history = weighted(samples, self.class_weight, classes), History(context)
             problem = LogisticProblem(self, samples, len(classes))
             C, l1_ratio = strength(self.penalty, self.C, self.l1_ratio)
-            start = self._earlier_table(classes, samples.shape[1])
+            start = self._earlier_table(classes, problem)
             table, certificate, steps = problem.solve(C, l1_ratio, start, history)
             self._keep(table, classes)
             self.n_iter_, self.history_ = np.array([steps], np.int32), history.columns()

@@ -1,24 +1,24 @@
 """Logistic regression with C and l1_ratio chosen by cross-validation."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import StratifiedKFold, check_cv
 
-from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.base import classification_samples
-from fastsearch.estimators.logistic import (
-    STRENGTH,
-    TOL,
-    LogisticClassifier,
-    LogisticRegression,
-    log_probabilities,
-)
+from fastsearch.data.samples import Parts, Samples, is_dask, weight
+from fastsearch.estimators.dask_input import classification_parts, split_input
+from fastsearch.estimators.logistic import STRENGTH, TOL, LogisticClassifier
 from fastsearch.estimators.logistic_problem import LogisticProblem, class_totals, strength, weighted
-from fastsearch.problems.certificate import Certificate, warn_unless_converged
+from fastsearch.estimators.logistic_search import (
+    SUMMED_SCORES,
+    Scorer,
+    Search,
+    any_scorer,
+    summed_scorer,
+)
+from fastsearch.problems.certificate import after_search
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
@@ -45,7 +45,8 @@ class LogisticRegressionCV(LogisticClassifier):
     cv : int, splitter or iterable of (train, test), optional
         By default five stratified folds, or fewer if no class has five rows.
     scoring : str or callable, optional
-        A scikit-learn scorer; by default accuracy. `score` uses it too.
+        A scikit-learn scorer; by default accuracy. `score` uses it too. Dask input takes only
+        "accuracy" and "neg_log_loss".
     refit : bool, default=True
         Fit the best mean score's parameters to all the rows. Otherwise average each fold's best
         coefficients and parameters, which gives no optimum of any one objective.
@@ -55,8 +56,9 @@ class LogisticRegressionCV(LogisticClassifier):
         Start each fold's path from the last fit's coefficients.
     penalty, dual, tol, fit_intercept, intercept_scaling, class_weight, random_state, solver, \\
 max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbose, n_jobs
-        As for `LogisticRegression`. `max_time` covers the whole search. "balanced" class weights
-        come from all the rows, and `standardize` uses each fold's own training rows.
+        As for `LogisticRegression`. `max_time` covers the whole search, and the attributes leave
+        out the folds that it did not reach. "balanced" class weights come from all the rows, and
+        `standardize` uses each fold's own training rows.
 
     Attributes
     ----------
@@ -70,7 +72,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_features + 1)
         The last entry is the intercept, if one is fitted. Legacy layout: a dict, like `scores_`.
     certificate_, history_
-        Those of the last fit, to all the rows. A fold that stops short warns separately.
+        Those of the last fit, to all the rows. It counts as converged only if the folds' fits did.
     classes_, coef_, intercept_, backend_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
     """
@@ -138,35 +140,38 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search, then fit. `sample_weight` also weights the scores; `groups` goes to `cv`."""
         with self._fitting() as context:
-            samples, classes = classification_samples(self, X, y, sample_weight, context)
+            self.Cs_, self.l1_ratios_ = self._grid()
+            if is_dask(X) and self._scoring not in SUMMED_SCORES:
+                raise ValueError(f"On Dask input, scoring must be one of {SUMMED_SCORES}.")
+            samples, classes = classification_parts(self, X, y, sample_weight, context)
             training = weighted(samples, self.class_weight, classes)
             whole, history = LogisticProblem(self, training, len(classes)), History(context)
-            self.Cs_, self.l1_ratios_ = self._grid()
-            cv = int(np.bincount(samples.y).max().clip(2, 5)) if self.cv is None else self.cv
-            splitter = check_cv(cv, samples.y, classifier=True)
-            folds = list(splitter.split(samples.X.array, classes[samples.y], groups))
-            search = _Search(self, len(folds), classes, samples.shape[1])
-            context.expect(search.scores.size)
+            folds = self._split(X, samples, classes, groups)
+            search = Search(self.Cs_, self.l1_ratios_, self._earlier_table(classes, whole))
+            context.expect(len(folds) * self.Cs_.size * self.l1_ratios_.size)
             for k, (train, test) in enumerate(folds):
                 problem = self._fold_problem(training.on_rows(train), len(classes), k)
-                search.run(k, problem, self._scorer(samples, test, classes, sample_weight))
-            C, l1_ratio, table = search.best()
+                search.add_fold(problem, self._scorer(samples, test, classes, sample_weight))
+                if search.out_of_time:
+                    break
+            C, l1_ratio, table = search.best(together=self.refit)
             if self.refit:
                 table, certificate, _ = whole.solve(C, l1_ratio, table, history)
             else:
                 certificate = whole.assess(C, l1_ratio, table, self.tol)
             self._keep(table, classes)
             self._publish(search, C, l1_ratio)
-            self.history_, self.certificate_ = history.columns(), certificate
-        for shortfall in search.shortfalls[:1]:
-            name = f"LogisticRegressionCV, in {len(search.shortfalls)} of its folds' fits"
-            warn_unless_converged(shortfall, name)
-        if self.refit:
-            self._conclude(certificate)
+            self.history_ = history.columns()
+        if self.refit or not all(proof.converged for proof in search.certificates):
+            self._conclude(after_search(certificate, search.certificates))
+        else:  # An average is no optimum, and was not meant to be one.
+            self.certificate_ = certificate
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score by `scoring`."""
+        if self._scoring == "accuracy":
+            return super().score(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return get_scorer(self._scoring)(self, X, y, **weights)
 
@@ -189,6 +194,17 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         ratios = [strength(self.penalty, 1, r if self._has_ratios else None)[1] for r in ratios]
         return np.array(Cs, np.float64), np.array(ratios)
 
+    def _split(self, X: Any, samples: Parts, classes: Array, groups: Any) -> list[Any]:
+        cv = self.cv
+        if cv is None:
+            cv = int(samples.total(_class_counts, len(classes)).max().clip(2, 5))
+        splitter = StratifiedKFold(cv) if isinstance(cv, Integral) else check_cv(cv)
+        rows, labels = split_input(X, samples, splitter)
+        folds = list(splitter.split(rows, classes[labels], groups))
+        if not folds:
+            raise ValueError("cv gave no folds; a generator of them can be used only once.")
+        return folds
+
     def _fold_problem(self, samples: Parts, K: int, k: int) -> LogisticProblem:
         if np.count_nonzero(samples.total(class_totals, K)) < 2:
             raise ValueError(
@@ -197,40 +213,23 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             )
         return LogisticProblem(self, samples, K)
 
-    def _scorer(
-        self, samples: Samples, test: Array, classes: Array, sample_weight: Any
-    ) -> Callable[[Array], float]:
-        """The score of a table of coefficients on the test rows."""
-        y, s = samples.y[test], samples.weights[test]
-        if not s.any():
+    def _scorer(self, samples: Parts, rows: Array, classes: Array, sample_weight: Any) -> Scorer:
+        test = samples.on_rows(rows)
+        if not test.total(weight):
             raise ValueError("A fold's test rows have no weight; use fewer folds.")
+        if self._scoring in SUMMED_SCORES:
+            return summed_scorer(test, self._scoring)
+        assert isinstance(samples, Samples)
+        return any_scorer(self, samples, rows, classes, sample_weight is not None)
 
-        def built_in(table: Array) -> float:  # No copy of X, and no need of every class in y.
-            w = table[0, :-1] if len(table) == 1 else table[:, :-1].T
-            z = samples.X.matvec(w)[test] + table[:, -1]
-            if self._scoring == "accuracy":
-                return s @ ((z > 0 if z.ndim == 1 else z.argmax(axis=1)) == y) / s.sum()
-            logs = log_probabilities(z)[np.arange(len(y)), y]
-            return s @ logs.clip(np.log(np.finfo(float).eps)) / s.sum()
-
-        if self._scoring in ("accuracy", "neg_log_loss"):
-            return built_in
-        X, weights = samples.X.array[test], {} if sample_weight is None else {"sample_weight": s}
-        model = LogisticRegression(backend=self.backend, n_jobs=self.n_jobs)
-
-        def by_scorer(table: Array) -> float:
-            model._keep(table, classes)
-            return get_scorer(self._scoring)(model, X, classes[y], **weights)
-
-        return by_scorer
-
-    def _publish(self, search: "_Search", C: float, l1_ratio: float) -> None:
-        paths = search.tables if self.fit_intercept else search.tables[..., :-1]
+    def _publish(self, search: Search, C: float, l1_ratio: float) -> None:
+        scores, steps = np.array(search.scores), np.array(search.steps)
+        paths = np.array(search.tables)[..., : None if self.fit_intercept else -1]
         self.C_: Any = C
         self.l1_ratio_: Any = l1_ratio
-        self.scores_: Any = search.scores
+        self.scores_: Any = scores
         self.coefs_paths_: Any = paths
-        self.n_iter_ = search.steps
+        self.n_iter_ = steps
         if self.use_legacy_attributes:
 
             def legacy(a: Array) -> Array:
@@ -238,43 +237,10 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
 
             labels = self.classes_[-len(self.coef_) :].tolist()
             self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), l1_ratio)
-            self.scores_ = {label: legacy(search.scores) for label in labels}
+            self.scores_ = {label: legacy(scores) for label in labels}
             self.coefs_paths_ = {label: legacy(paths[..., k, :]) for k, label in enumerate(labels)}
-            self.n_iter_ = legacy(search.steps)[None]
+            self.n_iter_ = legacy(steps)[None]
 
 
-class _Search:
-    """The grid's results, by fold, l1_ratio and C."""
-
-    def __init__(self, model: LogisticRegressionCV, folds: int, classes: Array, n: int) -> None:
-        if not folds:
-            raise ValueError("cv gave no folds; an iterator of them serves only one fit.")
-        self.model, self.start = model, model._earlier_table(classes, n)
-        shape = folds, len(model.l1_ratios_), len(model.Cs_)
-        self.scores, self.steps = np.zeros(shape), np.zeros(shape, np.int32)
-        self.tables = np.zeros((*shape, 1 if len(classes) == 2 else len(classes), n + 1))
-        self.shortfalls: list[Certificate] = []
-
-    def run(self, fold: int, problem: LogisticProblem, score: Callable[[Array], float]) -> None:
-        for r, l1_ratio in enumerate(self.model.l1_ratios_):
-            table = self.start
-            for c in np.argsort(self.model.Cs_):
-                table, certificate, steps = problem.solve(self.model.Cs_[c], l1_ratio, table)
-                at = fold, r, c
-                self.tables[at], self.steps[at], self.scores[at] = table, steps, score(table)
-                self.shortfalls += [] if certificate.converged else [certificate]
-                problem.loss.samples.context.advance()
-
-    def best(self) -> tuple[float, float, Array]:
-        """C, l1_ratio and the folds' mean coefficients there. Ties go to the earlier C."""
-        scores = self.scores.swapaxes(1, 2)
-        if np.isnan(scores).all(axis=(1, 2)).any():
-            raise ValueError("A fold's scores are all NaN; its test rows may lack a class.")
-        if self.model.refit:
-            scores = np.broadcast_to(scores.sum(axis=0), scores.shape)
-        best = np.nanargmax(scores.reshape(len(scores), -1), axis=1)
-        c, r = np.unravel_index(best, scores.shape[1:])
-        table = self.tables[np.arange(len(scores)), r, c].mean(axis=0)
-        chosen = slice(1 if self.model.refit else None)
-        C, l1_ratio = self.model.Cs_[c[chosen]].mean(), self.model.l1_ratios_[r[chosen]].mean()
-        return float(C), float(l1_ratio), table
+def _class_counts(part: Samples, K: int) -> Array:
+    return np.bincount(part.y, minlength=K)

@@ -32,7 +32,7 @@ class LogisticProblem:
     def __init__(self, model: Any, samples: Parts, K: int) -> None:
         totals = samples.total(class_totals, K)
         require_two_classes(totals)
-        self.model = model
+        self.model, self.table_shape = model, (1 if K == 2 else K, samples.shape[1] + 1)
         self.present = (totals > 0) | (not model.fit_intercept)
         if not self.present.all():
             samples = samples.transform(_relabelled, (np.cumsum(self.present) - 1).clip(0))
@@ -86,7 +86,7 @@ class LogisticProblem:
         w, intercept = objective.split(theta)
         if not objective.loss.outputs:
             return np.append(w, intercept)[None]
-        table = np.zeros((len(self.present), len(theta)))
+        table = np.zeros(self.table_shape)
         table[:, -1] = ABSENT
         table[self.present, :-1], table[self.present, -1] = w.T, intercept - intercept.mean()
         return table

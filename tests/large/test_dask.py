@@ -33,7 +33,7 @@ MODELS = [
     fs.LogisticRegression(tol=TOL, C=np.inf),
 ]
 REFUSING = [fs.SVC(), fs.SVR(), fs.SVCCV(), fs.LinearSVC(), fs.SGDClassifier(), fs.SGDRegressor()]
-REFUSING += [fs.LogisticRegressionCV(), fs.SVC(kernel=lambda A, B: A @ B.T)]
+REFUSING += [fs.SVC(kernel=lambda A, B: A @ B.T)]
 
 
 def made(model=None, m=300, n=8):
@@ -156,7 +156,7 @@ def test_other_models_refuse_by_name(model):
 
 
 PREDICTING = [fs.Lasso(), fs.LassoCV(), fs.Ridge(), fs.LinearRegression(), fs.LogisticRegression()]
-PREDICTING += [*REFUSING, fs.SGDClassifier("log_loss")]
+PREDICTING += [*REFUSING, fs.LogisticRegressionCV(), fs.SGDClassifier("log_loss")]
 
 
 @pytest.mark.parametrize("model", PREDICTING, ids=lambda model: type(model).__name__)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 from fastsearch import ElasticNetCV, Lasso, LassoCV, certify, enet_path
@@ -69,3 +70,28 @@ def test_fold_without_weight_is_named():
     X, y = correlated(20, 3)
     with pytest.raises(ValueError, match="Fold 0 has no test row"):
         LassoCV().fit(X, y, sample_weight=np.arange(20) >= 4)
+
+
+@pytest.mark.parametrize("kind", [LassoCV, ElasticNetCV])
+def test_warm_start_begins_the_final_fit_at_the_last(kind):
+    X, y = correlated(60, 8)
+    model = kind(alphas=5, warm_start=True).fit(X, y)
+    cold = model.history_["objective"]
+    assert model.fit(X, y).history_["objective"] == pytest.approx(cold[-1:]) and len(cold) > 1
+    with pytest.raises(ValueError, match="Cannot start from"):
+        model.fit(X[:, 1:], y)
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (30, 220)])
+def test_the_search_ends_when_the_time_does(shape):
+    with pytest.warns(ConvergenceWarning, match="On a fold.*time"):
+        model = LassoCV(alphas=7, max_time=0, n_jobs=1).fit(*correlated(*shape))
+    assert model.mse_path_.shape == (7,)
+
+
+@pytest.mark.parametrize("storage", ["C", "F", "csr"])
+def test_wide_folds_whose_every_coefficient_is_zero(backend, storage):
+    X, y = correlated(20, 50)
+    model = LassoCV(alphas=[1e3], cv=2, backend=backend).fit(STORAGES[storage](X), y)
+    halves = y.reshape(2, -1)
+    assert_allclose(model.mse_path_, np.mean((halves - halves.mean(axis=1)[::-1, None]) ** 2, 1))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold
 
@@ -68,10 +69,39 @@ def test_a_fold_of_one_class_is_named():
         LogisticRegressionCV(cv=KFold(3)).fit(X, np.arange(30) < 5)
 
 
-def test_folds_that_stop_short_warn():
-    with pytest.warns(ConvergenceWarning) as caught:
-        LogisticRegressionCV(Cs=2, max_time=0).fit(*classification(50, 3))
-    assert "folds' fits" in str(caught[0].message)
+@pytest.mark.parametrize("refit", [True, False])
+def test_a_fold_that_stops_short_is_in_the_certificate(refit):
+    """The scores tie, so the first C is chosen, and there the refit converges at once."""
+    model = LogisticRegressionCV(Cs=[1e-9, 100], max_iter=2, scoring=lambda *_: 0, refit=refit)
+    X, y = classification(50, 3)
+    with pytest.warns(ConvergenceWarning, match="On a fold.*max_iter") as caught:
+        model.fit(X, y)
+    assert len(caught) == 1 and not model.certificate_.converged
+    assert certify(model, X, y).converged or not refit
+
+
+def test_the_search_ends_when_the_time_does():
+    scored = []
+    model = LogisticRegressionCV(max_time=0, scoring=lambda *_: scored.append(1) or 0.5)
+    with pytest.warns(ConvergenceWarning, match="On a fold.*time"):
+        model.fit(*classification(50, 3))
+    assert len(scored) == 1 and model.scores_[1].shape == (1, 10)
+
+
+@pytest.mark.parametrize(("K", "scoring"), [(2, None), (3, "neg_log_loss")])
+def test_dask_gives_the_search_in_memory(K, scoring):
+    da = pytest.importorskip("dask.array")
+    X, y = classification(90, 4)
+    y, s = np.array(list("abc"))[y + (K == 3) * (X[:, 2] > 0.3)], np.arange(90) % 3 + 1.0
+    options = {"Cs": [0.01, 1], "cv": 2, "tol": 1e-10, "class_weight": "balanced"}
+    model = LogisticRegressionCV(**options, scoring=scoring, use_legacy_attributes=False)
+    lazy = da.from_array(X, ((5, 85), 4)), da.from_array(y, 40)
+    ours, theirs = clone(model).fit(*lazy, s), model.fit(X, y, s)
+    for name in ATTRIBUTES:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5)
+    assert ours.score(*lazy) == pytest.approx(theirs.score(X, y), abs=1e-5)
+    with pytest.raises(ValueError, match="On Dask input, scoring must be"):
+        model.set_params(scoring="f1").fit(*lazy)
 
 
 def test_the_refit_recovers_from_a_fold_that_lacks_a_class():

@@ -18,9 +18,8 @@ from fastsearch.solvers.lasso.model import Model
 from fastsearch.solvers.lasso.path import WINDOW, Solution, coefficient_matrix, solve_path
 
 MAX_SHARED_FOLDS = 20  # Each holds a Gram matrix.
-THREADED_COLUMNS = (
-    200  # With fewer, a fold's time is the interpreter's, which threads cannot share.
-)
+# With fewer columns a fold's time is the interpreter's, which threads cannot share.
+THREADED_COLUMNS = 200
 
 Fold = tuple[Array, Array]
 
@@ -54,19 +53,24 @@ class Folds:
     def score(
         self, models: list[Model], grids: list[Array], tol: float, max_iter: int
     ) -> list[list[Scored]]:
-        """The result for each fold, then for each model along its grid."""
+        """The result for each fold that the time let begin, then for each model along its grid."""
+        context, count, out_of_time = self._samples.context, len(self._folds), False
 
         def fold(k: int) -> list[Scored]:
+            nonlocal out_of_time
+            if out_of_time:
+                return []
             loss = self._training_loss(k)
             problems = [model.problem(loss) for model in models]
             paths = [solve_path(p, a, tol, max_iter) for p, a in zip(problems, grids, strict=True)]
+            # Folds are dropped only after one has fallen short, so the certificate tells of it.
+            if context.expired and not all(s.certificate.converged for p in paths for s in p):
+                out_of_time = True
             return [Scored(path, self._test_errors(k, loss, path)) for path in paths]
 
-        context, count = self._samples.context, len(self._folds)
         context.expect(count * sum(map(len, grids)))
-        if self._samples.shape[1] < THREADED_COLUMNS:
-            return [fold(k) for k in range(count)]
-        return context.team.map(fold, range(count))
+        each = map if self._samples.shape[1] < THREADED_COLUMNS else context.team.map
+        return [result for result in each(fold, range(count)) if result]
 
     def _merged(self, parts: list[Summary]) -> SquaredLoss:
         return SummarisedLoss(reduce(add, parts), self._intercept, self._samples.context)
@@ -86,7 +90,7 @@ class Folds:
         test, errors = self._samples.on_rows(self._folds[k][1]), []
         for start in range(0, len(path), WINDOW):
             W = coefficient_matrix(path[start : start + WINDOW], len(loss.scale))
-            used = np.flatnonzero(W.any(axis=1))
+            used = np.flatnonzero(W.any(axis=1)) if W.any() else np.arange(1)  # X needs a column.
             errors.append(np.divide(*test.total(squared_errors, used, W[used], loss.intercept(W))))
         return np.concatenate(errors)
 
