@@ -25,11 +25,12 @@ MODELS = {
     "Lasso": lambda: fs.Lasso(0.01),
     "ElasticNet": lambda: fs.ElasticNet(0.01),
     "LassoCV": fs.LassoCV,
+    "ElasticNetCV": fs.ElasticNetCV,
     "LinearRegression": fs.LinearRegression,
     "Ridge": fs.Ridge,
     "LogisticRegression": fs.LogisticRegression,
     "LogisticRegression, L1": lambda: fs.LogisticRegression(C=0.01, l1_ratio=1),
-    "LogisticRegressionCV": lambda: fs.LogisticRegressionCV(Cs=3, cv=3),
+    "LogisticRegressionCV, 3 Cs, 3 folds": lambda: fs.LogisticRegressionCV(Cs=3, cv=3),
     "LinearSVC": fs.LinearSVC,
     "LinearSVC, hinge": lambda: fs.LinearSVC(loss="hinge", C=0.01),
     "SGDRegressor": lambda: fs.SGDRegressor(random_state=0),
@@ -94,6 +95,7 @@ def measure(name: str, folder: Path, cap: int) -> str:
         model.fit(X, y)
     with Pager(pages) as predicting:
         model.predict(X)
+    assert model.certificate_.converged, model.certificate_
     extra = tracemalloc.get_traced_memory()[1] / X.nbytes
     passes = fitting.read / X.nbytes, predicting.read / X.nbytes
     return f"| {name} | {extra:.3f} | {passes[0]:.0f} | {passes[1]:.0f} |"

@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page, where NAME is summary, core, extra, peers, machine, defaults or growth.
+manual's page or the README, where NAME is summary, core, extra, peers, machine, defaults or growth.
 """
 
 import json
@@ -20,7 +20,7 @@ from benchmarks.worker import ROOT
 from benchmarks.workload import Workload
 
 RESULTS = ROOT / "benchmarks/results.json"
-PAGE = ROOT / "docs/performance.md"
+PAGES = [ROOT / "docs/performance.md", ROOT / "README.md"]
 CHART = ROOT / "docs/race.svg"
 TIE = 1e-3  # seconds: where the target is only to be no slower, a smaller difference is a tie
 
@@ -148,7 +148,9 @@ def draw(rows: dict[str, Row], ratios: dict[str, float]) -> None:
 
 def rewrite(blocks: dict[str, str]) -> None:
     marked = re.compile(rf"(<!-- race:({'|'.join(blocks)}) -->).*?(<!-- /race:\2 -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda m: f"{m[1]}\n\n{blocks[m[2]]}\n\n{m[3]}", PAGE.read_text()))
+    for page in PAGES:
+        text = marked.sub(lambda m: f"{m[1]}\n\n{blocks[m[2]]}\n\n{m[3]}", page.read_text())
+        page.write_text(text)
 
 
 def publish(names: Sequence[str]) -> str:
