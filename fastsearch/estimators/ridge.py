@@ -85,8 +85,7 @@ class _LeastSquaresRegressor(MultiOutputMixin, Regressor, Estimator):
         return np.zeros((targets, n)) if start is None else start
 
     def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
-        w = np.array([fit.w for fit in fits])
-        b = problem.intercept(w)
+        w, b = np.array([fit.w for fit in fits]), np.array([fit.b for fit in fits])
         self.coef_ = w if several else w[0]
         self.intercept_ = 0.0 if not self.fit_intercept else b if several else b[0]
         self.n_iter_ = np.array([fit.iterations for fit in fits])

@@ -87,11 +87,11 @@ class LeastSquares(SquaredLoss):
 
 
 def target_moments(part: Samples) -> Moments:
-    """The moments of y, as those of a single column."""
-    return DenseMatrix(part.y[:, None], part.context).moments(part.weights)
+    """The moments of y, with a column for each target."""
+    return DenseMatrix(part.y.reshape(len(part.y), -1), part.context).moments(part.weights)
 
 
-def normalised(part: Samples, weight: float, y_center: float) -> Samples:
+def normalised(part: Samples, weight: float, y_center: float | Array) -> Samples:
     return replace(part, y=part.y - y_center, weights=part.weights / weight)
 
 

@@ -14,11 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.matrix import Moments
+from fastsearch.data.precise import residual_sums
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.certificate import Certificate, from_gap, without_bound
-from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
@@ -43,6 +42,8 @@ class RidgeProblem:
     null_loss: Array
     l2: Array
     scale: Array  # w = scale * z; it is 0 where w is held at 0.
+    raw: Parts  # The user's own y and weights, which no centring or division has rounded.
+    has_intercept: bool
 
     @classmethod
     def of(cls, samples: Parts, intercept: bool) -> "RidgeProblem":
@@ -51,11 +52,11 @@ class RidgeProblem:
         loss = row_loss(first, intercept)
         rows, center, null = loss.samples, np.array([loss.y_center]), np.array([loss.null_loss])
         if samples.target_shape > (1,):
-            y = samples.total(_target_moments)
+            y = samples.total(target_moments)
             center = y.mean * intercept
             null = (y.squares / y.weight + (y.mean - center) ** 2) / 2
-            rows = samples.transform(_centred, y.weight, center)
-        return cls(loss, rows, center, null, np.zeros(len(loss.scale)), loss.scale)
+            rows = samples.transform(normalised, y.weight, center)
+        return cls(loss, rows, center, null, 0 * loss.scale, loss.scale, samples, intercept)
 
     def penalised(self, penalty: Penalty, alpha: float) -> "RidgeProblem":
         """With alpha times twice the penalty on w added to the sum of squares."""
@@ -67,9 +68,10 @@ class RidgeProblem:
     def take(self, targets: list[int]) -> "RidgeProblem":
         if len(targets) == len(self.y_center):
             return self
-        rows = self.samples.on_targets(targets if len(targets) > 1 else targets[0])
+        which = targets if len(targets) > 1 else targets[0]
+        rows, raw = self.samples.on_targets(which), self.raw.on_targets(which)
         center, null = self.y_center[targets], self.null_loss[targets]
-        return replace(self, samples=rows, y_center=center, null_loss=null)
+        return replace(self, samples=rows, y_center=center, null_loss=null, raw=raw)
 
     @property
     def factor(self) -> float:
@@ -99,6 +101,15 @@ class RidgeProblem:
         pull = self.l2 * z
         return Point(z, (squares + (pull * z).sum(axis=1)) / 2, g * self.scale - pull)
 
+    def precisely_at(self, point: Point) -> tuple[Point, Array]:
+        """The point with a more precise G, and what its intercept lacks. A slow pass over X."""
+        w, loss = point.z * self.scale, self.loss
+        spread = loss.weight * np.sqrt(2 * point.value + EPS**2 * self.null_loss)
+        norms = np.hypot(loss.norms, loss.center)
+        sums = residual_sums(self.raw, w.T, self.intercept(w), norms, spread) / loss.weight
+        G = (sums[:-1].T - np.outer(sums[-1], loss.center)) * self.scale - self.l2 * point.z
+        return point._replace(G=G), sums[-1] * self.has_intercept
+
     def hessian_product(self, z: Array) -> Array:
         return self.loss.hessian_product(z) * (self.scale > 0) + self.l2 * z
 
@@ -127,14 +138,6 @@ class RidgeProblem:
     @cached_property
     def _inverse_l2(self) -> Array:
         return 1 / np.maximum(self.l2, LEAST_L2)
-
-
-def _target_moments(part: Samples) -> Moments:
-    return DenseMatrix(part.y, part.context).moments(part.weights)
-
-
-def _centred(part: Samples, weight: float, center: Array) -> Samples:
-    return replace(part, y=part.y - center, weights=part.weights / weight)
 
 
 def _correlations(part: Samples, center: Array) -> Array:

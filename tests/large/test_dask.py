@@ -102,6 +102,7 @@ def test_ill_conditioned_least_squares_keeps_its_accuracy():
     X = np.vander(np.linspace(0, 1, 200), 10)[:, :-1]
     fitted = fs.LinearRegression().fit(da.from_array(X, (30, -1)), X.sum(axis=1) + 1)
     assert_allclose(fitted.coef_, 1, rtol=1e-7)
+    assert_allclose(fitted.coef_, fs.LinearRegression().fit(X, X.sum(axis=1) + 1).coef_, rtol=1e-13)
 
 
 @pytest.mark.parametrize("model", [fs.Lasso(0.1, tol=TOL), fs.Ridge([1.0, 5.0])], ids=repr)

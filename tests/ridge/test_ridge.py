@@ -1,6 +1,7 @@
 """Ridge and least squares against closed forms, scikit-learn and NIST's certified values."""
 
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -106,6 +107,33 @@ def test_as_accurate_as_qr(backend, condition):
     X, w = U * np.geomspace(1, 1 / condition, 12) @ V, r.normal(size=12)
     model = LinearRegression(fit_intercept=False, backend=backend).fit(X, X @ w)
     assert_allclose(model.coef_, w, atol=1e-15 * condition)
+
+
+def by_fractions(X, Y, weights, alpha, intercept):
+    """The intercepts above the coefficients, by Gauss and Jordan in exact arithmetic."""
+    A = np.vectorize(Fraction)(np.column_stack([np.ones(len(X)) * intercept, X, Y]))
+    n = X.shape[1] + 1
+    M = (A[:, :n].T * np.vectorize(Fraction)(weights)) @ A
+    M[range(n), range(n)] += [1 - intercept, *[Fraction(alpha)] * (n - 1)]
+    for j in range(n):
+        row = M[j] / M[j, j]
+        M -= np.outer(M[:, j], row)
+        M[j] = row
+    return M[:, n:].astype(float)
+
+
+@pytest.mark.parametrize("storage", ["C", "F", "csr", "csc"])
+@pytest.mark.parametrize(("alphas", "intercept"), [([0, 0], True), ([0, 1e-9], False)])
+def test_large_residuals_on_frail_columns(storage, alphas, intercept):
+    """Here a QR solve's error grows with the square of the condition number."""
+    r = np.random.default_rng(0)
+    X, s = r.uniform(1, 2, (150, 1)) ** np.arange(1, 8), r.uniform(0.5, 2, 150)
+    Q = np.linalg.qr(np.column_stack([0 * s + 1, X]) * s[:, None] ** 0.5, "complete")[0]
+    Y = X @ np.ones((7, 2)) + intercept + Q[:, -2:] / s[:, None] ** 0.5 * [100, 1]
+    model = Ridge(alphas, fit_intercept=intercept).fit(STORAGES[storage](X), Y, s)
+    found = np.vstack([model.intercept_ + np.zeros(2), model.coef_.T])
+    for k, alpha in enumerate(alphas):
+        assert_allclose(found[:, k], by_fractions(X, Y, s, alpha, intercept)[:, k], rtol=1e-8)
 
 
 @pytest.mark.parametrize("solver", ["auto", *SOLVERS])

@@ -26,6 +26,7 @@ class Fit(NamedTuple):
     """One target's answer."""
 
     w: Array
+    b: float
     certificate: Certificate
     iterations: int
     method: str
@@ -77,10 +78,14 @@ class Solver:
                 self.history.record(problem.factor * point.value.sum(), problem.factor * gaps.sum())
                 if context.expired:
                     break
+        W = point.z * problem.scale
+        B = problem.intercept(W)
+        if steps and isinstance(self.system, ByColumns) and not context.expired:
+            W, B = self.system.polish(point, W, B)
         proofs = problem.certificates(point, gaps, self.tol)
         return [
-            Fit(w, explain(proof, context.expired, steps == self.max_iter), steps, "newton")
-            for w, proof in zip(point.z * problem.scale, proofs, strict=True)
+            Fit(w, b, explain(proof, context.expired, steps == self.max_iter), steps, "newton")
+            for w, b, proof in zip(W, B, proofs, strict=True)
         ]
 
     def _by_columns(self, problem: RidgeProblem) -> ByColumns:
@@ -96,7 +101,8 @@ class Solver:
             z, proof, steps = (iterative.by_cg if method == "cg" else iterative.by_coordinates)(
                 *task
             )
-        return Fit(z * problem.scale, proof, steps, method)
+        w = z * problem.scale
+        return Fit(w, problem.intercept(w)[0], proof, steps, method)
 
 
 def assess(

@@ -23,6 +23,7 @@ class Inverse:
     """The pseudo-inverse whose solutions z have the least |units * z|.
 
     `noise` bounds the error in each column of A. A direction shorter than that is a dependence.
+    `weakest` is the least pivot that is kept, relative to the largest.
     """
 
     def __init__(self, H: Array, probe: Probe, units: Array, noise: Array) -> None:
@@ -31,10 +32,12 @@ class Inverse:
         self._sure, self._rest = pivots[:k] - 1, pivots[k:] - 1
         self._R, self._coupling = np.asfortranarray(factor[:k, :k]), factor[:k, k:]
         self._faint, self._tail, self._null = np.empty((n, 0)), np.empty((0, n - k)), None
+        self.weakest = self._R.diagonal().min(initial=largest**0.5) ** 2 / largest
         if k < n:
             values, rotation, V = self._measure(probe)
             kept = values > (DEPENDENT * largest + noise**2) @ V**2
             roots = np.sqrt(values[kept])
+            self.weakest = (values[kept] / largest).min(initial=self.weakest)
             self._faint, self._tail = V[:, kept] / roots, (rotation[:, kept] * roots).T
             self._null = None if kept.all() else _NullSpace(V[:, ~kept], units)
         self.rank = k + len(self._tail)

@@ -16,6 +16,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.ridge.inverse import Inverse
 
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
+FRAIL = 1e-5  # A step divides the gradient's rounding error by the pivots. Below this it shows.
 
 
 class ByColumns:
@@ -34,6 +35,14 @@ class ByColumns:
         columns, dz = self.problem.columns, np.zeros_like(point.z)
         dz[:, columns] = self.inverse.solve((point.G[:, columns] * self.unit).T).T * self.unit
         return dz, np.minimum((point.G * dz).sum(axis=1) / 2, point.value)
+
+    def polish(self, point: Point, w: Array, b: Array) -> tuple[Array, Array]:
+        """The point's coefficients and intercepts, after a precise step if a pivot is frail."""
+        if self.inverse.weakest >= FRAIL:
+            return w, b
+        point, lack = self.problem.precisely_at(point)
+        dw = self.step(point)[0] * self.problem.scale
+        return w + dw, b + (lack - dw @ self.problem.loss.center)
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
