@@ -5,7 +5,7 @@ import numpy as np
 import fastsearch
 from benchmarks.adapters import Linear, linear
 from benchmarks.datasets import public
-from benchmarks.workload import OURS, Contender, Problem, Workload
+from benchmarks.workload import OURS, Contender, Problem, Workload, decades
 
 
 def flights(alpha: float) -> Problem:
@@ -18,15 +18,16 @@ def objective(p: Problem, answer: Linear) -> float:
     return np.square(p.y - p.X @ w - b).sum() + p.alpha * (w @ w)
 
 
-def fit(library, p: Problem) -> Linear:
-    model = library.Ridge(p.alpha) if p.alpha else library.LinearRegression()
+def fit(library, p: Problem, **options: float) -> Linear:
+    model = library.Ridge(p.alpha) if p.alpha else library.LinearRegression(**options)
     return linear(model.fit(p.X, p.y))
 
 
-def sklearn(p: Problem, _: None) -> Linear:
+def sklearn(p: Problem, tol: float) -> Linear:
+    """Least squares drops the singular values below `tol` times the largest."""
     from sklearn import linear_model
 
-    return fit(linear_model, p)
+    return fit(linear_model, p, tol=tol)
 
 
 WORKLOADS = [
@@ -35,7 +36,7 @@ WORKLOADS = [
         description,
         lambda seed, alpha=alpha: flights(alpha),
         ours=Contender(OURS, lambda p, _: fit(fastsearch, p)),
-        peers=[Contender("scikit-learn", sklearn)],
+        peers=[Contender("scikit-learn", sklearn, [1e-6] if alpha else [*decades(6, 15), 0])],
         target=1,
         judge=objective,
     )
