@@ -1,5 +1,6 @@
 """What SVC, SVR and SVCCV share: solving their machines, storing them, and scoring with them."""
 
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from math import inf
 from typing import Any
@@ -99,11 +100,9 @@ class KernelMachine(Estimator):
         return self._store(data, kernel, machines, solutions)
 
     def _store(
-        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: list[Solution]
+        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: Sequence[Solution]
     ) -> Certificate:
-        table = data.empty_table()
-        for machine, solution in zip(machines, solutions, strict=True):
-            table[machine.cells] = solution.beta
+        table = data.table(machines, [s.beta for s in solutions])
         support = np.flatnonzero(table.any(axis=0))
         if data.classes is None:
             counts = np.array([len(support)])
@@ -139,9 +138,7 @@ class KernelMachine(Estimator):
                 B = self.support_ if self.kernel == "precomputed" else self.support_vectors_
                 K = kernel.matrix(X, B, context)
                 scores = expand(self, lambda cols, coef: K.product(rows, cols, coef))
-        if not np.isfinite(scores).all():
-            raise ValueError("The kernel's values overflow float64 on this X.")
-        return scores + self.intercept_
+        return finite_scores(scores) + self.intercept_
 
 
 class KernelClassifier(Classifier, KernelMachine):
@@ -206,9 +203,20 @@ def expand(model: Any, product: Any) -> Array:
     if len(table) == 1:
         return product(np.arange(table.shape[1]), np.ascontiguousarray(table[0]))[:, None]
     edges = [0, *np.cumsum(model.n_support_)]
-    sums = [product(np.arange(a, b), table[:, a:b].T) for a, b in pairwise(edges)]
-    pairs = combinations(range(len(sums)), 2)
-    return np.column_stack([sums[i][:, j - 1] + sums[j][:, i] for i, j in pairs])
+    return pair_sums([product(np.arange(a, b), table[:, a:b].T) for a, b in pairwise(edges)])
+
+
+def pair_sums(sums: list[Array]) -> Array:
+    """From each class's sums, whose last axis is the table's lines, to each machine's."""
+    return np.stack(
+        [sums[i][..., j - 1] + sums[j][..., i] for i, j in combinations(range(len(sums)), 2)], -1
+    )
+
+
+def finite_scores(scores: Array) -> Array:
+    if not np.isfinite(scores).all():
+        raise ValueError("The kernel's values overflow float64 on this X.")
+    return scores
 
 
 def linear_coef(model: Any) -> Array:

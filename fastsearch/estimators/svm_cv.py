@@ -4,6 +4,7 @@ For each fold and gamma, the machines walk up the Cs. They carry along their mul
 gradients and the kernel values that they have kept.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from itertools import product
 from typing import Any, NamedTuple, Self
@@ -15,10 +16,16 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.svm import SVC
-from fastsearch.estimators.svm_base import GAMMA, PENALTY, KernelClassifier
+from fastsearch.estimators.svm_base import (
+    GAMMA,
+    PENALTY,
+    KernelClassifier,
+    finite_scores,
+    pair_sums,
+)
 from fastsearch.estimators.svm_data import Machine, Training, read_training
-from fastsearch.problems.certificate import Certificate, combine, warn_unless_converged
-from fastsearch.problems.svm.functions import is_python
+from fastsearch.problems.certificate import Certificate, after_search, combine
+from fastsearch.problems.svm.functions import Kernel, is_python
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
@@ -70,7 +77,9 @@ class SVCCV(KernelClassifier):
         "C" and "gamma". Of equal scores, the first in `cv_results_` wins.
     best_score_, best_index_, n_splits_ : as in `GridSearchCV`
     cv_results_ : dict
-        `GridSearchCV`'s columns, in its order. A path's fitting time is shared among its Cs.
+        `GridSearchCV`'s columns, in its order. A path's times are shared among its Cs.
+    certificate_ : Certificate
+        The final fit's. It counts as converged only if every fold's fit did too.
     best_estimator_ : SVC
         The final fit. This model also has all of its attributes itself.
     """
@@ -133,9 +142,7 @@ class SVCCV(KernelClassifier):
             self._tabulate(trials)
             kernel = data.kernel(self, self.best_params_["gamma"], context)
             certificate = self._train(data, machines, self.best_params_["C"], kernel, context)
-        folds = combine([trial.certificate for row in trials for trial in row])
-        warn_unless_converged(folds, "SVCCV, in cross-validation")
-        self._conclude(certificate)
+        self._conclude(after_search(certificate, (t.certificate for row in trials for t in row)))
         return self
 
     @property
@@ -191,21 +198,21 @@ class SVCCV(KernelClassifier):
             solver = Solver(K, machine.ids, settings, History(context), len(self.Cs))
             return solver.path([machine.dual(C, context) for C in self.Cs])
 
-        paths = list(map(path, machines))
-        fit_time, trials = (context.seconds - began) / len(self.Cs), []
-        for k, C in enumerate(self.Cs):
-            began, model.C = context.seconds, C
-            certificate = model._store(train, kernel, machines, [steps[k] for steps in paths])
-            score = self._score(model, test, weighted)
-            trials.append(Trial(score, certificate, fit_time, context.seconds - began))
-        return trials
-
-    def _score(self, model: SVC, test: Training, weighted: bool) -> float:
+        steps = list(zip(*map(path, machines), strict=True))  # The machines' solutions for each C.
+        fitted, scores = context.seconds, []
         if self.scoring is None:
-            right = model._winners(model._scores(test.X)) == test.y
-            return float(right @ test.sample_weight / test.sample_weight.sum())
-        weights = {"sample_weight": test.sample_weight} if weighted else {}
-        return check_scoring(model, self.scoring)(model, test.X, self.classes_[test.y], **weights)
+            for values in _test_scores(train, test, kernel, machines, steps, context):
+                right = model._winners(values) == test.y
+                scores.append(right @ test.sample_weight / test.sample_weight.sum())
+        else:
+            scorer, labels = check_scoring(model, self.scoring), self.classes_[test.y]
+            weights = {"sample_weight": test.sample_weight} if weighted else {}
+            for model.C, solutions in zip(self.Cs, steps, strict=True):
+                model._store(train, kernel, machines, solutions)
+                scores.append(scorer(model, test.X, labels, **weights))
+        times = (fitted - began) / len(steps), (context.seconds - fitted) / len(steps)
+        proofs = [combine([one.certificate for one in solutions]) for solutions in steps]
+        return [Trial(score, proof, *times) for score, proof in zip(scores, proofs, strict=True)]
 
     def _tabulate(self, trials: list[list[Trial]]) -> None:
         params = [{"C": C, "gamma": gamma} for C, gamma in product(self.Cs, self.gammas)]
@@ -231,6 +238,27 @@ class SVCCV(KernelClassifier):
         }
         self.best_index_, self.n_splits_ = int(means.argmax()), scores.shape[1]
         self.best_params_, self.best_score_ = params[self.best_index_], float(means.max())
+
+
+def _test_scores(
+    train: Training,
+    test: Training,
+    kernel: Kernel,
+    machines: list[Machine],
+    steps: Sequence[Sequence[Solution]],
+    context: Context,
+) -> Array:
+    """f(x) by C, test row and machine. All the Cs share each kernel value."""
+    tables = np.array([train.table(machines, [one.beta for one in step]) for step in steps])
+    B = np.arange(len(train.y)) if kernel.function == "precomputed" else train.X
+    K, rows = kernel.matrix(test.X, B, context), np.arange(len(test.y))
+    (count, lines, _), used, sums = tables.shape, tables.any(axis=(0, 1)), []
+    for label in range(lines + 1):
+        cols = np.flatnonzero(used & (train.y == label))
+        coef = tables[..., cols].reshape(count * lines, len(cols)).T
+        sums.append(K.product(rows, cols, coef).reshape(len(rows), count, lines))
+    intercepts = [[one.intercept for one in step] for step in steps]
+    return (finite_scores(pair_sums(sums)) + intercepts).swapaxes(0, 1)
 
 
 def _values(items: list[Any]) -> Any:

@@ -67,6 +67,12 @@ class Training:
     def empty_table(self) -> Array:
         return np.zeros((1 if self.classes is None else len(self.classes) - 1, len(self.y)))
 
+    def table(self, machines: list[Machine], multipliers: list[Array]) -> Array:
+        table = self.empty_table()
+        for machine, beta in zip(machines, multipliers, strict=True):
+            table[machine.cells] = beta
+        return table
+
     def class_weights(self, class_weight: Any) -> Array:
         assert self.classes is not None
         totals = np.bincount(self.y, self.sample_weight, len(self.classes))
@@ -93,14 +99,10 @@ class Training:
         return Machine(ids, np.zeros_like(ids), self.y[ids], self.sample_weight[ids], epsilon)
 
     def kernel(self, model: Any, gamma: float | str, context: Context) -> Kernel:
-        """The model's kernel on these rows. This also refuses a non-finite X."""
-        if is_python(model.kernel):
-            return Kernel(model.kernel)
-        matrix = as_matrix(self.X, context)
+        """The model's kernel on these rows."""
         if model.kernel == "precomputed" or callable(model.kernel):
-            matrix.check_finite()
             return Kernel(model.kernel)
-        moments = matrix.moments(self.sample_weight)
+        moments = as_matrix(self.X, context).moments(self.sample_weight)
         centre = far_centre(moments) if model.kernel in ("linear", "rbf") else None
         return Kernel(model.kernel, _gamma(gamma, moments), model.degree, model.coef0, centre)
 
@@ -137,8 +139,7 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
     if sparse.issparse(X) and model.kernel == "precomputed":
         raise TypeError("Sparse precomputed kernels are not supported.")
     matrix = read_matrix(model, X, context, reset)
-    if not reset:
-        matrix.check_finite()
+    matrix.check_finite()
     if sparse.issparse(matrix.array):
         return sparse.csr_matrix(matrix.array, dtype=np.float64)
     return np.require(matrix.array, np.float64, ["C", "A", "E"])

@@ -51,9 +51,11 @@ def test_a_path_may_end_in_the_hard_margin(clf):
 
 
 def test_folds_that_stop_short_warn(clf):
-    with pytest.warns(ConvergenceWarning) as caught:
-        SVCCV(max_iter=1).fit(*clf(100, 4))
-    assert "cross-validation" in str(caught[0].message)
+    X, y = clf(100, 4)
+    with pytest.warns(ConvergenceWarning, match="On a fold.*The final fit: Converged") as caught:
+        model = SVCCV(Cs=[1e-3, 1e4], scoring=lambda m, X, y: -m.C, max_iter=3).fit(X, y)
+    assert len(caught) == 1 and not model.certificate_.converged
+    assert certify(model, X, y).converged
 
 
 @pytest.mark.parametrize("grid", [{"Cs": []}, {"Cs": [1, -1]}, {"Cs": 3}, {"gammas": "scale"}])

@@ -100,7 +100,5 @@ class Solver:
 
 def _sample_size(K: KernelMatrix, dual: Dual) -> int:
     """How many residuals to check: all of them, if that is cheap."""
-    if len(dual) <= BLOCK:
-        return len(dual)
-    affordable = int(CHECK_WORK / (K.cost * np.count_nonzero(dual.beta) + 1))
-    return min(max(affordable, CHECKED_ROWS), len(dual))
+    work = K.cost * np.count_nonzero(dual.beta) * len(dual)
+    return len(dual) if len(dual) <= BLOCK or work <= CHECK_WORK else CHECKED_ROWS
