@@ -71,7 +71,11 @@ class Penalty:
 
     def violation(self, w: Array, g: Array) -> Array:
         """Each g_j's distance from the subdifferential of h at w: the KKT conditions' residual."""
-        return np.where(w == 0, np.maximum(self.pull(g) - self.l1, 0), np.abs(g - self.slope(w)))
+        r = g - self.l2 * w
+        if not (self.positive or self.l1.any()):
+            return np.abs(r)
+        at_kink = np.maximum(self.pull(r) - self.l1, 0)
+        return np.where(w == 0, at_kink, np.abs(r - np.copysign(self.l1, w)))
 
     def feasible_scale(self, g: Array) -> Any:
         """The largest s <= 1 for which s g lies within every nonzero l1 bound.

@@ -51,9 +51,11 @@ typedef double f64pair VECTOR(16);
         *(first) = FIRSTS(even, odd), *(second) = SECONDS(even, odd);                    \
     } while (0)
 
-/* Ask for a cache line every 64 bytes. The processor follows a long row by itself. */
+/* Ask for a cache line every 64 bytes; the processor follows a long row by itself. They go to L2,
+ * which can wait for more lines at once than L1 can. */
 INLINE void fetch(const void *start, int64_t size) {
-    for (int64_t k = 0; k < size && k < 2048; k += 64) __builtin_prefetch((const char *)start + k);
+    for (int64_t k = 0; k < size && k < 2048; k += 64)
+        __builtin_prefetch((const char *)start + k, 0, 2);
     __asm__ volatile("");  /* Otherwise GCC deletes a caller that only prefetches, as idle. */
 }
 
@@ -74,7 +76,10 @@ INLINE double exp_minus(double x) {
 
 /* log(1 + x) for x in [0, 1]: 2 atanh(t), plus log 2 where that keeps t small. */
 INLINE double log1p_unit(double x) {
-    double halve = (int)(x + 0.5857), t = (x - halve) / (x + 2 + halve), square = t * t, sum = 0;
-    for (int k = 19; k > 0; k -= 2) sum = sum * square + 2.0 / k;
-    return t * sum + halve * 0.6931471805599453;
+    double halve = (int)(x + 0.5857), t = (x - halve) / (x + 2 + halve);
+    double t2 = t * t, t4 = t2 * t2, t8 = t4 * t4;
+    double low = (2 + t2 * (2 / 3.)) + t4 * (2 / 5. + t2 * (2 / 7.));
+    double middle = (2 / 9. + t2 * (2 / 11.)) + t4 * (2 / 13. + t2 * (2 / 15.));
+    double high = 2 / 17. + t2 * (2 / 19.);
+    return t * (low + t8 * (middle + t8 * high)) + halve * 0.6931471805599453;
 }

@@ -58,8 +58,7 @@ cdef inline double dense_dot(
         even = even + dense_term(w, widen(x + j), j)
         odd = odd + dense_term(w, widen(x + j + F64_LANES), j + F64_LANES)
         j += 2 * F64_LANES
-    fetch(later + (j + n) // 2, 1)
-    fetch(later + min(j, n - 1), 1)
+    fetch(later + j, (n - j) * sizeof(real))
     fetch(later + n - 1, 1)
     if j + F64_LANES <= n:
         even = even + dense_term(w, widen(x + j), j)
@@ -95,14 +94,17 @@ cdef inline double dense_norm(
 
 
 cdef inline double sparse_dot(
-    const Model* w, const real* x, const index* at, Py_ssize_t count
+    const Model* w, const real* x, const index* at, Py_ssize_t count, Py_ssize_t later
 ) noexcept nogil:
+    """It fetches the row that starts `later` entries on."""
     cdef Py_ssize_t k = 0, lane
     cdef f64v total = splat64(0), z = total, h = total
     cdef double rest = 0
     cdef double sums[4]
     if w.h:
         while k + F64_LANES <= count:
+            fetch(x + later + k, 1)
+            fetch(at + later + k, 1)
             gather_pairs(w.z, at + k, &z, &h)
             total = total + widen(x + k) / (h + w.decay) * shrink_all(z, w.threshold)
             k += F64_LANES
@@ -112,10 +114,16 @@ cdef inline double sparse_dot(
             rest -= w.center[w.centred[k]] * coordinate(w, w.centred[k])
         return sum64(total) + rest
     sums[0] = sums[1] = sums[2] = sums[3] = 0
-    while w.threshold == 0 and k + 4 <= count:
-        for lane in range(4):
-            sums[lane] += x[k + lane] * w.z[scalar_index(at[k + lane])]
-        k += 4
+    while k + 8 <= count:
+        fetch(x + later + k, 1)
+        fetch(at + later + k, 1)
+        if w.threshold == 0:
+            for lane in range(8):
+                sums[lane % 4] += x[k + lane] * w.z[scalar_index(at[k + lane])]
+        else:
+            for lane in range(8):
+                sums[lane % 4] += x[k + lane] * shrink(w.z[scalar_index(at[k + lane])], w.threshold)
+        k += 8
     for k in range(k, count):
         rest += x[k] * shrink(w.z[at[k]], w.threshold)
     for k in range(w.n_centred):

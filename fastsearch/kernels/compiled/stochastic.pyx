@@ -125,9 +125,7 @@ cdef inline double dot(
     if at == NULL:
         x = <const real*>(X.values + i * X.stride)
         return dense_dot(w, x, X.n, <const real*>(X.values + soon * X.stride))
-    fetch(x + at[soon], (at[soon + 1] - at[soon]) * sizeof(real))
-    fetch(columns + at[soon], (at[soon + 1] - at[soon]) * sizeof(index))
-    return sparse_dot(w, x + at[i], columns + at[i], at[i + 1] - at[i])
+    return sparse_dot(w, x + at[i], columns + at[i], at[i + 1] - at[i], at[soon] - at[i])
 
 
 cdef inline void add(
@@ -149,20 +147,17 @@ cdef inline void scout(
     const Rows* X, const Py_ssize_t* rows, const double* y, const double* weights,
     real* _, index* __,
 ) noexcept nogil:
-    """Touch a group of rows together, so that the look-ups of their pages overlap."""
+    """Touch a row long before it is fetched whole, so that its page has been looked up."""
     cdef const index* at = <const index*>X.indptr
-    cdef Py_ssize_t k, i
-    for k in range(GROUP):
-        i = rows[k]
-        fetch(y + i, 1)
-        fetch(weights + i, 1)
-        if at == NULL:
-            fetch(X.values + i * X.stride, 1)
-            fetch(X.values + i * X.stride + X.n * sizeof(real) - 1, 1)
-        else:
-            fetch(at + rows[k + GROUP], 1)
-            fetch(<const real*>X.values + at[i], 1)
-            fetch(<const index*>X.indices + at[i], 1)
+    cdef Py_ssize_t i = rows[0]
+    fetch(y + i, 1)
+    fetch(weights + i, 1)
+    if at == NULL:
+        fetch(X.values + i * X.stride, 1)
+    else:
+        fetch(at + rows[GROUP], 1)
+        fetch(<const real*>X.values + at[i], 256)
+        fetch(<const index*>X.indices + at[i], 128)
 
 
 cdef inline double norm(
@@ -237,7 +232,7 @@ cdef class Iterate:
                 size = min(batch, last + 1 - start)
                 for k in range(start, start + size):
                     i, soon = order[k], order[min(k + AHEAD, last)]
-                    if k % GROUP == 0 and k + 3 * GROUP <= last:
+                    if k + 2 * GROUP <= last:
                         scout(&X, &order[k + GROUP], &y[0], &weights[0], R, I)
                     p, value, slope = dot(&self.w, &X, i, soon, R, I) + self.intercept, 0, 0
                     if weights[i] != 0:

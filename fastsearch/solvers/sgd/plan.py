@@ -5,7 +5,7 @@ divided by the root of h, its entry on the diagonal of the Hessian. The penalty 
 coefficients, so the objective does not change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -43,15 +43,13 @@ def raw_plan(risk: Risk, training: Array) -> Plan:
 
 
 def absorb(seen: dict[str, Any] | None, rows: Rows, weights: Array, m: int, reach: float) -> Any:
-    """The statistics of all the rows so far, by Chan's update. m of these rows are for training."""
-    new = rows.X.moments(weights)
-    weight, mean, squares = new.weight, new.mean, new.squares
+    """The statistics of all the rows so far. m of these rows are for training."""
+    x = new = rows.X.moments(weights)
     if seen is not None:
-        shift, share = mean - seen["mean"], weight / (weight + seen["weight"])
-        squares = seen["squares"] + squares + shift**2 * (seen["weight"] * share)
-        reach = seen["reach"] + share * (reach - seen["reach"])
-        m, weight, mean = seen["rows"] + m, seen["weight"] + weight, seen["mean"] + share * shift
-    return {"rows": m, "weight": weight, "mean": mean, "squares": squares, "reach": reach}
+        x = replace(new, weight=seen["weight"], mean=seen["mean"], squares=seen["squares"]) + new
+        reach = seen["reach"] + new.weight / x.weight * (reach - seen["reach"])
+        m += seen["rows"]
+    return {"rows": m, "weight": x.weight, "mean": x.mean, "squares": x.squares, "reach": reach}
 
 
 def scaled_plan(
