@@ -77,7 +77,9 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.axvline(at, color="black", linestyle=style, label=f"{rule}: {name} = {at:.3g}")
     ax.set(xscale="log", xinverted=sign > 0, xlabel=name)
     ax.set_ylabel("mean squared error" if sign > 0 else "score")
-    ax.legend(fontsize="small", framealpha=1)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend, which would hide points.
+    ax.legend(fontsize="small", framealpha=1, loc="upper center", ncols=2)
     return ax
 
 
@@ -184,7 +186,6 @@ def boundary(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) 
 
 def _support(model: Any, X: Array, y: Array) -> Array:
     """The support vectors' rows. A `LinearSVC` keeps none: they are those not beyond a margin."""
-    model = getattr(model, "best_estimator_", model)
     if hasattr(model, "support_"):
         return model.support_
     scores = model.decision_function(X).reshape(len(y), -1)

@@ -33,7 +33,7 @@ def parser() -> ArgumentParser:
     root = ArgumentParser(
         "fastsearch",
         description="Fit models with certified solvers.",
-        epilog=f"Exit codes: {SUCCESS} done, and converged; {BAD_INPUT} bad input; "
+        epilog=f"Exit codes: {SUCCESS} done; {BAD_INPUT} bad input; "
         f"{STOPPED_SHORT} the fit stopped short, and its best model is saved.",
     )
     root.add_argument("--version", action="version", version=fastsearch.__version__)
@@ -76,7 +76,7 @@ def _data(command: ArgumentParser) -> None:
     add("path", type=Path, metavar="DATA", help=".csv, .tsv, .parquet, .npy, or else svmlight")
     add("--format", choices=["csv", "parquet", "npy", "svmlight"], help="overrides the file's name")
     add("--ignore", action="append", metavar="COLUMN", help="a column that is not a feature")
-    add("--sep", metavar="CHARACTER", help=r"the separator; \t is a tab")
+    add("--sep", type=_character, metavar="CHARACTER", help=r"the separator; \t is a tab")
     add("--skip", type=_count, metavar="LINES", help="how many lines stand above the header")
     add("--no-header", action="store_true", help="the columns are named 1, 2, ...")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
@@ -88,6 +88,12 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number of lines")
     return int(text)
+
+
+def _character(text: str) -> str:
+    if len(character := text.replace(r"\t", "\t")) != 1:
+        raise ArgumentTypeError(f"{text!r} is not one character")
+    return character
 
 
 def _model(text: str) -> str:

@@ -40,14 +40,14 @@ def fit(options: Namespace) -> int:
         raise ValueError("A classifier takes one --target.")
     data = _read(options, model, fitting=True, labels=is_classifier(model))
     with _stopping_on_sigterm():
-        seconds = _fit(model, data, settings)
+        seconds, short = _fit(model, data, settings)
         if options.out:
             save(model, options.out)
         terminated = stop_requested.is_set()
     print(report(model, options.json, rows=data.X.shape[0], seconds=seconds), flush=True)
     if options.plot and not terminated:
         picture.save(model, data, options.plot)
-    return SUCCESS if model.certificate_.converged else STOPPED_SHORT
+    return STOPPED_SHORT if short else SUCCESS
 
 
 def predict(options: Namespace) -> int:
@@ -85,8 +85,6 @@ def _estimator(options: Namespace) -> tuple[Any, dict[str, Any]]:
     if options.max_time is not None:
         settings["max_time"] = options.max_time
     if options.warm_start:
-        if "warm_start" not in model.get_params():
-            raise ValueError(f"{name} cannot go on from a saved model; fit it afresh.")
         settings["warm_start"] = True
     model.set_params(**chosen)
     check_all(COMMON | model._rules, vars(model) | settings)  # Before a long read, not after it.
@@ -97,7 +95,7 @@ def _check_output(path: Path | None, inputs: list[Any]) -> None:
     """Refuse now what would fail after a long fit, or would destroy an input."""
     if path is None:
         return
-    if any(other and Path(other).resolve() == path.resolve() for other in inputs):
+    if any(other and _is_same(Path(other), path) for other in inputs):
         raise ValueError(f"Will not write {path}: the command uses that file for something else.")
     folder = path.resolve().parent
     if path.is_dir():
@@ -106,24 +104,36 @@ def _check_output(path: Path | None, inputs: list[Any]) -> None:
         raise ValueError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
 
 
+def _is_same(a: Path, b: Path) -> bool:
+    """Where the disk ignores letter case, only the files themselves can tell."""
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
 def _read(options: Namespace, model: Any, **purpose: Any) -> Dataset:
     given = {field.name: getattr(options, field.name, None) for field in fields(Request)}
     flags = {name: value for name, value in given.items() if value is not None}
     return read(Request(**flags | purpose, layout=Layout.of(model)))
 
 
-def _fit(model: Any, data: Dataset, settings: dict[str, Any]) -> float:
-    """Fit under the run's `settings`, which the saved model does not keep; the seconds it took."""
+def _fit(model: Any, data: Dataset, settings: dict[str, Any]) -> tuple[float, bool]:
+    """Fit under the run's `settings`, which the saved model does not keep.
+
+    Returns the seconds, and whether the fit stopped short. Its warning tells that, and not its
+    certificate: SGD with tol=None runs to its end but claims no convergence.
+    """
     own = {name: getattr(model, name) for name in settings}
     layout = Layout.of(model) or data.layout
     vars(model).pop("feature_names_in_", None)
     start = perf_counter()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The summary and the exit code say it.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
         model.set_params(**settings).fit(data.X, data.y, sample_weight=data.weights)
     seconds = perf_counter() - start
     layout.record(model.set_params(**own))
-    return seconds
+    notes = [warning.message for warning in caught if warning.category is not ConvergenceWarning]
+    for note in notes:
+        warnings.warn(note, stacklevel=1)
+    return seconds, len(notes) < len(caught)
 
 
 @contextmanager

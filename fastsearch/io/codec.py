@@ -1,10 +1,12 @@
-"""An estimator's state as a JSON tree plus plain arrays, and back, with no pickle.
+"""Values as a JSON tree plus plain arrays, and back, with no pickle.
 
 What JSON lacks becomes {"tag": content}. Only the classes that `known_class` lists can be named,
-so a file cannot choose code to run.
+so a file cannot choose code to run. An object is stored as the arguments that construct it: those
+are public, while its attributes may change from one release to the next.
 """
 
 from collections.abc import Mapping
+from inspect import signature
 from math import isfinite
 from typing import Any
 
@@ -72,14 +74,20 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return {f"sparse_{kind}": [value.format, value.shape, *parts]}
         case np.random.RandomState():
             return {"random_state": each(value.get_state())}
-        case type() if value is known_class(value.__name__):  # A repeated splitter holds one.
-            return {"class": value.__name__}
         case _ if type(value) is known_class(type(value).__name__):
-            state = {name: encode(v, arrays, f"{where}.{name}") for name, v in vars(value).items()}
-            return {"object": [type(value).__name__, state]}
+            return {"object": [type(value).__name__, encode_all(_arguments(value), arrays, where)]}
         case _ if hasattr(value, "__array__"):  # Such as a pandas Series of penalty weights.
             return encode(np.asarray(value), arrays, where)
     raise _refusal(value, where)
+
+
+def encode_all(values: Mapping[str, Any], arrays: dict[str, Array], where: str) -> dict[str, Any]:
+    return {name: encode(value, arrays, f"{where}.{name}") for name, value in values.items()}
+
+
+def _arguments(value: Any) -> dict[str, Any]:
+    held = getattr(value, "cvargs", {}) | vars(value)  # A repeated splitter's n_splits is in there.
+    return {name: held[name] for name in signature(type(value)).parameters}
 
 
 def _refusal(value: Any, where: str) -> ValueError:
@@ -124,14 +132,13 @@ def decode(tree: Any, arrays: Mapping[str, Array]) -> Any:
             generator = np.random.RandomState()
             generator.set_state(tuple(each(state)))
             return generator
-        case {"class": name} if known_class(name):
-            return known_class(name)
-        case {"object": [name, state]} if kind := known_class(name):
-            # An estimator starts from its defaults, which cover parameters newer than the file.
-            instance = kind() if name in ESTIMATORS else object.__new__(kind)
-            vars(instance).update(zip(state, each(list(state.values())), strict=True))
-            return instance
+        case {"object": [name, arguments]} if kind := known_class(name):
+            return kind(**decode_all(arguments, arrays))
     raise ValueError(f"it holds the unknown entry {str(tree)[:60]}")
+
+
+def decode_all(trees: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
+    return {name: decode(tree, arrays) for name, tree in trees.items()}
 
 
 def _checked(rows: Any, layout: str) -> Any:

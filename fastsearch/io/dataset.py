@@ -71,6 +71,11 @@ def listing(names: Sequence[Any], most: int = 12) -> str:
     return shown + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
+def folded(text: str) -> str:
+    """The text without what people vary freely: letter case, spacing and the form of an accent."""
+    return " ".join(normalize("NFKC", text).casefold().split())
+
+
 def is_number(text: str) -> bool:
     try:
         return bool(np.isfinite(float(text)))
@@ -97,9 +102,7 @@ def as_labels(y: Array) -> Array:
 
 
 def _warn_of_false_classes(classes: list[str]) -> None:
-    meanings = {
-        float(c) if is_number(c) else normalize("NFKC", c).casefold().strip(".\0") for c in classes
-    }
+    meanings = {float(c) if is_number(c) else folded(c).strip(".\0") for c in classes}
     if len(meanings) < len(classes):
         warnings.warn(f"Each spelling is a class of its own: {listing(classes)}.", stacklevel=2)
     for label in sorted(set(classes) & set(MISSING)):

@@ -11,11 +11,19 @@ from numpy.lib.npyio import NpzFile
 
 import fastsearch
 from fastsearch.io.atomic import replacing
-from fastsearch.io.codec import ESTIMATORS, decode, encode, known_class
+from fastsearch.io.codec import ESTIMATORS, decode, decode_all, encode, encode_all, known_class
 from fastsearch.runtime.arrays import Array
 
 FORMAT = 1
 HEADER = "fastsearch"
+# The format's names for what a model holds privately, and the attributes that hold it today.
+EXTRAS = {
+    "kernel_gamma": "_gamma",
+    "kernel_centre": "_centre",
+    "multipliers": "_support",
+    "sgd_progress": "_state",
+    "first_index": "_first_index",
+}
 DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError),
@@ -38,8 +46,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"save takes one of fastsearch's own estimators, not a {kind}.")
     check_is_fitted(model)
     arrays: dict[str, Array] = {}
-    tree = encode(model, arrays, type(model).__name__)
-    header = {"format": FORMAT, "version": fastsearch.__version__, "model": tree}
+    name, held = type(model).__name__, vars(model)
+    fitted = {key: value for key, value in held.items() if key[-1] == "_" and key[0] != "_"}
+    fitted |= {key: held[attribute] for key, attribute in EXTRAS.items() if attribute in held}
+    header = {
+        "format": FORMAT,
+        "version": fastsearch.__version__,
+        "model": encode(model, arrays, name),
+        "fitted": encode_all(fitted, arrays, name),
+    }
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
@@ -76,9 +91,10 @@ def _model(archive: NpzFile) -> Any:
             f"fastsearch {header['version']} wrote it in format {header['format']}, which is newer "
             f"than this version's format {FORMAT}; upgrade fastsearch"
         )
-    model = decode(header["model"], archive)
-    if not (_is_estimator(model) and hasattr(model, "n_features_in_")):
+    model, fitted = decode(header["model"], archive), decode_all(header["fitted"], archive)
+    if not (_is_estimator(model) and "n_features_in_" in fitted):
         raise _Unreadable("it holds no fitted estimator")
+    vars(model).update({EXTRAS.get(key, key): value for key, value in fitted.items()})
     return model
 
 

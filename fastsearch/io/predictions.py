@@ -1,6 +1,7 @@
 """Predictions as CSV, in which a label stays text even for a spreadsheet."""
 
 import csv
+import re
 import warnings
 from collections.abc import Mapping
 from typing import IO, Any
@@ -12,7 +13,11 @@ BLOCK = 1 << 16  # Rows turned into Python objects at a time.
 
 
 def write_predictions(file: IO[str], columns: Mapping[str, Array]) -> None:
-    writer = csv.writer(file, lineterminator="\n")
+    labels = [label for c in columns.values() if c.dtype.kind in "OU" for label in set(c)]
+    # A spreadsheet may split a cell at these too, but csv would not quote it for them.
+    splits = re.search("[;\t\r]", "".join(map(str, [*columns, *labels])))
+    quoting = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
+    writer = csv.writer(file, lineterminator="\n", quoting=quoting)
     writer.writerow(columns)
     for start in range(0, len(next(iter(columns.values()))), BLOCK):
         blocks = [_cells(column[start : start + BLOCK]) for column in columns.values()]

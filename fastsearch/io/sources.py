@@ -1,13 +1,17 @@
 """CSV, TSV and Parquet files as DuckDB reads them, with their columns' exact names.
 
-DuckDB guesses only the separator and the title lines. Every cell of a text file is read as text,
-since a type guessed from a sample rounds later numbers and turns yes and no into booleans. Paths
-and flags are bound as parameters and columns go by position, so no user's text enters a query.
+DuckDB guesses only the separator. Every cell of a text file is read as text, since a type guessed
+from a sample rounds later numbers and turns yes and no into booleans. Paths and flags are bound as
+parameters and columns go by position, so no user's text enters a query.
 """
 
+import csv
 import glob
+import gzip
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import Any
 
 from fastsearch.io.dataset import Request, is_number, listing
@@ -15,10 +19,11 @@ from fastsearch.io.dataset import Request, is_number, listing
 FLAGS = (
     "If the file is misread, try --sep CHARACTER, --skip LINES (those above the header), "
     "--no-header, --decimal , or --encoding NAME. Every row needs as many fields as the header, "
-    "so remove a footer, and every line the same kind of line end."
+    "so remove a footer; every quote must be closed, and all line ends of one kind."
 )
 # Left to itself, DuckDB may drop rows as comments and add columns from folder names like year=2020.
 STRICT = {"quote": '"', "escape": '"', "comment": "", "hive_partitioning": False}
+HEAD = 100  # Rows among which the header is looked for.
 PANDAS_INDEX = "__index_level_0__"
 
 
@@ -31,11 +36,14 @@ class Scan:
     path: Path
     options: dict[str, Any]
 
-    def select(self, columns: str, limit: str = "") -> Any:
+    def select(self, columns: str, limit: str = "", cursor: Any = None) -> Any:
         named = "".join(f", {name} = ${name}" for name in self.options)
         query = f"SELECT {columns} FROM {self.function}($path{named}) {limit}"
         path = glob.escape(str(self.path.absolute()))  # Neither a pattern nor an address.
-        return self.database.cursor().sql(query, params={"path": path, **self.options})
+        return (cursor or self.database.cursor()).sql(query, params={"path": path, **self.options})
+
+    def using(self, **options: Any) -> "Scan":
+        return replace(self, options=self.options | options)
 
 
 @dataclass(frozen=True)
@@ -56,18 +64,25 @@ def parquet(database: Any, request: Request) -> Source:
 
 
 def delimited(database: Any, request: Request) -> Source:
-    sep, skip, count = _sniff(database, request)
-    options = STRICT | {"sep": sep, "skip": skip, "encoding": request.encoding}
-    options |= {"auto_detect": False, "columns": {f"c{j}": "VARCHAR" for j in range(count)}}
-    lines = Scan(database, "read_csv", request.path, options | {"header": False})
+    zipped = request.path.suffix.lower() == ".gz"
+    options = STRICT | {"encoding": request.encoding, "compression": "gzip" if zipped else "none"}
+    sniffer = Scan(database, "sniff_csv", request.path, options)
+    sep = request.sep or _separator(sniffer, request.skip)
+    settled = request.skip is not None or request.no_header
+    rows = _head(request, sep, gzip.open if zipped else open)
+    skip = (request.skip or 0) if settled else _header_row(rows)
+    if not any(map(any, rows[skip:])):
+        raise ValueError(f"No header stands at line {skip + 1} or soon after it.")
+    skip += [any(row) for row in rows[skip:]].index(True)
+    # DuckDB would rename a repeated or empty name, so it is given none.
+    names = rows[skip]
+    columns = {f"c{j}": "VARCHAR" for j in range(len(names))}
+    options |= {"sep": sep, "skip": skip, "columns": columns, "header": not request.no_header}
+    lines = Scan(database, "read_csv", request.path, options | {"auto_detect": False})
     if request.no_header:
-        return Source(lines, [str(j + 1) for j in range(count)], is_text=True)
-    # DuckDB would rename a repeated or empty name, so the header is read as a row.
-    names = [
-        (name or "").strip() for row in lines.select("*", "LIMIT 1").fetchall() for name in row
-    ]
-    source = Source(replace(lines, options=options | {"header": True}), names, is_text=True)
-    if request.skip is None and all(is_number(name) for name in names):
+        return Source(lines, [str(j + 1) for j in range(len(names))], is_text=True)
+    source = Source(lines, names, is_text=True)
+    if not settled and all(is_number(name) for name in names):
         raise source.error(
             f"Line {skip + 1} was taken for the header, but holds only numbers. "
             f"If it is the header, pass --skip {skip}."
@@ -75,14 +90,33 @@ def delimited(database: Any, request: Request) -> Source:
     return source
 
 
-def _sniff(database: Any, request: Request) -> tuple[str, int, int]:
-    """The separator, the lines above the header, and the number of columns."""
-    options = STRICT | {"all_varchar": True, "encoding": request.encoding}
-    options["header"] = not request.no_header
-    if request.sep is not None:
-        options["sep"] = request.sep
-    if request.sep is not None or request.skip is not None or request.no_header:
-        # The user's word settles the dialect. A ragged row is then for the reading to report.
-        options |= {"skip": request.skip or 0, "ignore_errors": True}
-    sniffer = Scan(database, "sniff_csv", request.path, options)
-    return sniffer.select("Delimiter, SkipRows, len(Columns)").fetchall()[0]
+def past_blank_lines(source: Source) -> Source:
+    """The source without its lines of only spaces, which DuckDB takes for ragged rows."""
+    cursor = source.scan.database.cursor()
+    source.scan.using(store_rejects=True).select("count(COLUMNS(*))", cursor=cursor).fetchall()
+    rejects = cursor.sql("SELECT line, csv_line, error_message FROM reject_errors ORDER BY ALL")
+    for line, text, problem in rejects.fetchall():
+        if text.strip():
+            raise source.error(f"Line: {line}, {listing([text])}. {problem}.")
+    return replace(source, scan=source.scan.using(ignore_errors=True))
+
+
+def _separator(sniffer: Scan, skip: int | None) -> str:
+    """With padding, neither a title nor a ragged row misleads the guess."""
+    sniffer = sniffer.using(all_varchar=True, header=True, null_padding=True)
+    return (sniffer.using(skip=skip) if skip else sniffer).select("Delimiter").fetchall()[0][0]
+
+
+def _head(request: Request, sep: str, opener: Any) -> list[list[str]]:
+    """The first rows, empty ones too. Bytes that cannot be decoded are for DuckDB to report."""
+    encoding = request.encoding.replace("utf-8", "utf-8-sig")
+    with opener(request.path, "rt", encoding=encoding, errors="replace", newline="") as file:
+        rows = islice(csv.reader(file, delimiter=sep), (request.skip or 0) + HEAD)
+        return [[cell.strip() for cell in row] for row in rows]
+
+
+def _header_row(rows: list[list[str]]) -> int:
+    """The first row that is filled as far to the right as most are. Those above it are titles."""
+    reaches = [max((j for j, cell in enumerate(row) if cell), default=0) for row in rows]
+    usual = max(multimode(filter(None, reaches)), default=0)
+    return next((i for i, reach in enumerate(reaches) if reach >= usual), 0)

@@ -1,28 +1,40 @@
 """A table's chosen columns as arrays, in one pass and in bounded memory."""
 
+import csv
+import re
 import tempfile
 import warnings
-from collections import Counter
+import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import duckdb
 import numpy as np
 
-from fastsearch.io.dataset import Dataset, Layout, Request, listing
-from fastsearch.io.sources import FLAGS, Source
+from fastsearch.io.columns import choose_columns
+from fastsearch.io.dataset import Dataset, Layout, Request, folded, listing
+from fastsearch.io.sources import FLAGS, Source, past_blank_lines
 from fastsearch.runtime.arrays import Array
 
 BATCH_CELLS = 1 << 20
 IN_MEMORY = 1 << 28  # Bytes. A larger X stays in its temporary file, as a memory map.
+# Arrow passes on DuckDB's errors as OSError.
+UNREADABLE = (duckdb.Error, OSError, csv.Error, EOFError, zlib.error)
 SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
 
 
 def read_table(request: Request, opener: Callable[[Any, Request], Source]) -> Dataset:
     try:
         with duckdb.connect(config=SETTINGS) as database:
-            return _read(opener(database, request), request)
-    except (duckdb.Error, OSError) as error:  # Arrow passes on DuckDB's errors as OSError.
+            source = opener(database, request)
+            try:
+                return _read(source, request)
+            except UNREADABLE as error:
+                # Only now, since DuckDB holds in memory every line that it is told to pass over.
+                if not re.search(r"Original Line:\s+Expected Number", str(error)):
+                    raise
+            return _read(past_blank_lines(source), request)
+    except UNREADABLE as error:
         # The rest of DuckDB's message advises options of its own.
         cause = str(error).split("Possible")[0].split("The search space")[0].split("\nLINE")[0]
         advice = "" if request.format == "parquet" else FLAGS
@@ -30,11 +42,7 @@ def read_table(request: Request, opener: Callable[[Any, Request], Source]) -> Da
 
 
 def _read(source: Source, request: Request) -> Dataset:
-    if request.fitting and not request.target:
-        raise source.error("--target must name the column to predict.")
-    targets = _find(source, request.target) if request.fitting else []
-    weight = _find(source, [request.weight] if request.weight else [])
-    features = _features(source, request)
+    features, targets, weight = choose_columns(source, request)
     label = targets.pop() if request.labels else None
     n, rest, labels = len(features), [], []
     with tempfile.TemporaryFile() as file:
@@ -51,29 +59,6 @@ def _read(source: Source, request: Request) -> Dataset:
         np.concatenate(labels) if request.labels else y,
         others[:, -1] if weight else None,
     )
-
-
-def _find(source: Source, names: Any) -> list[int]:
-    """The positions of the columns of these names."""
-    counts, positions = Counter(source.names), {name: j for j, name in enumerate(source.names)}
-    if absent := [name for name in names if name not in counts]:
-        raise source.error(f"No column is named {listing(absent)}.")
-    if repeated := [name for name in dict.fromkeys(names) if counts[name] > 1]:
-        raise source.error(f"More than one column is named {listing(repeated)}.")
-    return [positions[name] for name in names]
-
-
-def _features(source: Source, request: Request) -> list[int]:
-    """The model's columns if it has names for them, and otherwise all that have no other role."""
-    if request.layout and request.layout.names is not None:
-        return _find(source, request.layout.names)
-    _find(source, request.ignore)
-    taken = {*request.target, *request.ignore, request.weight, ""}
-    if unnamed := [j + 1 for j, name in enumerate(source.names) if not name]:
-        warnings.warn(f"Left out for having no name: column {listing(unnamed)}.", stacklevel=2)
-    if features := _find(source, [name for name in source.names if name not in taken]):
-        return features
-    raise source.error("No column is left to be a feature.")
 
 
 def _batches(
@@ -114,7 +99,8 @@ def _is_blank(source: Source) -> str:
     count = len(source.names)
     if count == 1 or not source.is_text:
         return "false"
-    return f"coalesce({', '.join(f'#{j + 1}' for j in range(count))}) IS NULL"
+    cells = ", ".join(f"nullif(trim(#{j + 1}), '')" for j in range(count))
+    return f"coalesce({cells}) IS NULL"
 
 
 def _bad_cell(source: Source, request: Request, row: int, j: Any) -> ValueError:
@@ -123,7 +109,7 @@ def _bad_cell(source: Source, request: Request, row: int, j: Any) -> ValueError:
     where = f"Column {name!r}, row {row + 1} of the data"
     if not text:
         return ValueError(f"{where}: the value is missing. Fill it in or remove the row.")
-    if name in request.target:
+    if folded(name) in map(folded, request.target):
         fix = "Text labels need a classifier."
     else:
         fix = "Write it as a plain number, or leave the column out of the fit with --ignore."

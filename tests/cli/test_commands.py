@@ -90,7 +90,12 @@ def test_every_model_survives_having_no_time(run, table, name):
     assert stopped.code == (0 if stopped.facts["certificate"]["converged"] else 3), stopped.err
     assert run("predict m.npz data.csv").out.count("\n") == 61
     resumed = run(f"fit {data} --warm-start m.npz")
-    assert resumed.code == (0 if "warm_start" in model.get_params() else 2)
+    assert resumed.code == 0
+
+
+def test_a_set_number_of_epochs_is_short_only_if_the_time_runs_out(run, table):
+    epochs = f"fit {REGRESSION} --model sgd-regressor --set tol=none --set max_iter=1"
+    assert (run(epochs).code, run(f"{epochs} --max-time 0").code) == (0, 3)
 
 
 def test_sigterm_saves_the_best_model(table, tmp_path):
@@ -148,6 +153,8 @@ def test_values(text, value):
         (f"{LASSO} --set alpha=open('x')", "cannot read the value"),
         (f"{LASSO} --max-time -1", "max_time must be"),
         (f"{LASSO} --out data.csv", "Will not write"),
+        (f"{LASSO} --out new.svg --plot ./new.svg", "Will not write"),
+        (f"{LASSO} --sep ;;", "one character"),
         (f"{LASSO} --out absent/m.npz", "Cannot write"),
         (f"{LASSO} --out .", "folder"),
         (f"{LASSO} --plot m.doc", ".png"),

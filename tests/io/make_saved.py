@@ -9,19 +9,26 @@ from pathlib import Path
 
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.model_selection import RepeatedKFold
 
 import fastsearch
 from fastsearch.io.codec import ESTIMATORS
 from fastsearch.io.models import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
-SETTINGS = {"Lasso": {"alpha": 0.1}, "ElasticNet": {"alpha": 0.1}}
+SETTINGS = {
+    "Lasso": {"alpha": 0.1},
+    "ElasticNet": {"alpha": 0.1},
+    "LassoCV": {"cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)},
+    "SGDRegressor": {"average": True},
+}
 SMALL = {"alphas": 5, "Cs": [0.1, 1.0], "gammas": [0.1, 1.0], "cv": 3, "random_state": 0}
 
 
 def fit(name, data):
-    model = getattr(fastsearch, name)(**SETTINGS.get(name, {}))
-    model.set_params(**{key: SMALL[key] for key in model.get_params() if key in SMALL})
+    model = getattr(fastsearch, name)()
+    small = {key: SMALL[key] for key in model.get_params() if key in SMALL}
+    model.set_params(**small | SETTINGS.get(name, {}))
     return model.fit(data[["a", "b", "c"]], data["kind" if is_classifier(model) else "y"])
 
 

@@ -1,7 +1,9 @@
 import json
 import os
 import pickle
+import re
 import stat
+from inspect import signature
 from pathlib import Path
 
 import joblib
@@ -17,7 +19,7 @@ from sklearn.model_selection import KFold, RepeatedKFold
 
 import fastsearch
 from fastsearch import load, save
-from fastsearch.io.codec import ESTIMATORS, decode, encode
+from fastsearch.io.codec import ESTIMATORS, SPLITTERS, decode, encode, known_class
 from fastsearch.io.models import FORMAT
 
 SAVED = Path(__file__).parent / "saved"
@@ -88,6 +90,9 @@ def test_old_files_predict_as_they_did_and_warm_start(file):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
     (assert_array_equal if is_classifier(model) else assert_allclose)(model.predict(X), expected)
     assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert vars(model).keys() >= vars(clone(model).fit(X, target(model))).keys()
+    if hasattr(model, "partial_fit"):
+        assert load(file).partial_fit(X, target(model)).t_ > model.t_
     if "warm_start" in model.get_params():
         before = model.certificate_.primal
         model.set_params(warm_start=True, max_iter=1).fit(X, target(model))
@@ -112,6 +117,25 @@ def test_values_survive(value):
     arrays = {}
     text = json.dumps(encode(value, arrays, "value"), allow_nan=False)
     assert_same(decode(json.loads(text), arrays), value)
+
+
+@pytest.mark.parametrize("name", SPLITTERS)
+def test_splitters_split_as_they_did(name):
+    kind, arrays = known_class(name), {}
+    given = {"n_splits": 2, "random_state": 1, "shuffle": True, "p": 2, "test_fold": [0, 1] * 10}
+    splitter = kind(**{key: given[key] for key in signature(kind).parameters if key in given})
+    copy = decode(encode(splitter, arrays, "cv"), arrays)
+    data = [np.zeros((20, 1)), np.arange(20) % 2] + [np.arange(20) // 2] * ("Group" in name)
+    assert_same(list(copy.split(*data)), list(splitter.split(*data)))
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_file_names_no_private_attribute_and_no_module(name, path):
+    model = fresh(name)
+    save(model.fit(X, target(model)), path)
+    with np.load(path) as archive:
+        header = archive["fastsearch"].tobytes().decode()
+    assert not re.search(r'[".]_|fastsearch\.|sklearn|cvargs', header)
 
 
 def test_a_random_state_goes_on_where_it_was():

@@ -29,7 +29,7 @@ def table(tmp_path):
     [
         (PLAIN, {}),
         (PLAIN.replace(",", "\t"), {"name": "data.TSV"}),
-        (PLAIN.replace(",", "\t"), {"sep": r"\t"}),
+        (PLAIN.replace(",", "\t"), {"sep": "\t"}),
         (PLAIN.replace(",", ";"), {}),
         (PLAIN.replace(",", ", "), {}),
         (PLAIN.replace(",", " "), {"sep": " ", "name": "data.txt", "format": "csv"}),
@@ -38,8 +38,17 @@ def table(tmp_path):
         (PLAIN.encode("utf-16"), {"encoding": "utf-16"}),
         ("My export\n\nof today\n" + PLAIN + "\n\n", {}),
         ("Export;;\n" + PLAIN.replace(",", ";"), {"skip": 1}),
+        ("Export;;\n;;\n\nBy:;me;\n" + PLAIN.replace(",", ";"), {}),
+        ("Export, of today\n\n" + PLAIN, {"sep": ","}),
+        ('"Export\nof today",,\n' + PLAIN, {}),
+        ("sep=;\n" + PLAIN.replace(",", ";"), {}),
+        ("\n\n" + PLAIN, {}),
+        ("Title\n\n" + PLAIN, {"skip": 1}),
+        ("  \n" + PLAIN.replace("\n4", "\n \t \n4") + " ", {}),
+        ((PLAIN + "  \n").replace(",", "\t").replace("\n", "\r\n"), {}),
+        (PLAIN.replace("\n", ",\n").replace("y,", "y"), {}),
         (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ","}),
-        (gzip.compress(PLAIN.encode()), {"name": "data.csv.gz"}),
+        (gzip.compress(PLAIN.encode()), {"name": "data.csv.GZ"}),
     ],
     ids=lambda value: str(value)[:20] if isinstance(value, dict) else "",
 )
@@ -60,12 +69,16 @@ def test_dialects_give_the_same_numbers(table, content, flags):
         (PLAIN.replace("4,", "#4,"), {}, "'a', row 2 .*'#4'"),
         (PLAIN.replace("9", "cat"), {}, "'y', row 3 .*classifier"),
         (PLAIN.replace("9", ""), {"labels": True}, "'y', row 3 .* missing"),
-        ("Export;;\n" + PLAIN.replace(",", ";"), {}, "found: 'Export'.*--skip"),
+        ("Export;of;today\n" + PLAIN.replace(",", ";"), {}, "found: 'Export'.*--skip"),
         (PLAIN.replace(",", ";").replace(".", ","), {}, "'1,5'.*found: 'a', 'b', 'y'.*--decimal"),
         (PLAIN.replace(",", ";"), {"decimal": ","}, "'1.5' is not"),
-        (PLAIN + "Total 3\n", {}, "found: 'a,b,y'.*--sep.*footer"),
-        (PLAIN + "Total 3\n", {"sep": ","}, "Line: 5.*footer"),
-        (PLAIN.replace(",6", ""), {"sep": ","}, "Line: 3"),
+        (PLAIN + "Total 3\n", {}, "Line: 5.*footer"),
+        (PLAIN + "  \nTotal 3\n", {}, "Line: 6.*footer"),
+        (PLAIN + "  \n1,2,3,4\n", {}, "Line: 6"),
+        (PLAIN + "1,2,3,4\n", {}, "Line: 5"),
+        (PLAIN.replace(",6", ""), {}, "Line: 3"),
+        (PLAIN.replace("a,b,y", "ab,Ab,y"), {"target": ["AB"]}, "More than one .* 'AB'"),
+        (PLAIN, {"weight": "y"}, "'y' would be used twice"),
         (PLAIN.replace("a,b,y\n", ""), {"target": ["3"]}, "only numbers.*--no-header"),
         (PLAIN.replace("b", "a"), {}, "More than one column is named 'a'"),
         (PLAIN.replace("a", "é").encode("latin-1"), {}, "--encoding"),
@@ -77,6 +90,7 @@ def test_dialects_give_the_same_numbers(table, content, flags):
         (PLAIN, {"name": "data.npy"}, "not a whole .npy"),
         (PLAIN, {"layout": Layout(3)}, "2 features, but the model has 3"),
         ("a,b,y\n", {}, "no rows"),
+        ("\n\n", {}, "No header"),
         ("", {}, "is empty"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -84,6 +98,21 @@ def test_dialects_give_the_same_numbers(table, content, flags):
 def test_bad_tables_name_the_cause(table, content, flags, message):
     with pytest.raises(ValueError, match=message):
         table(content, **flags)
+
+
+def test_names_match_in_another_letter_case_with_a_note(table):
+    content = PLAIN.replace("a,b,y", "A,B\u00a0 c,Y")
+    with pytest.warns(UserWarning, match="is taken for"):
+        data = table(content, layout=Layout(2, ["b c", "a"]))
+    assert (data.X[:, ::-1].tolist(), data.y.tolist()) == (X, Y)
+    with pytest.warns(UserWarning, match="is taken for"):
+        assert table(content, ignore=["a"]).X.shape == (3, 1)
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="'a' would be used twice"):
+        table(PLAIN, layout=Layout(2, ["a", "A"]))
+
+
+def test_a_late_line_of_spaces_is_skipped(table):
+    assert len(table("a,y\n" + "1,2\n" * 50_000 + "  \n3,4\n").X) == 50_001
 
 
 def test_a_late_fraction_is_not_rounded(table):
@@ -133,7 +162,7 @@ def test_a_real_target_is_refused_as_classes(table):
 
 def test_empty_rows_and_nameless_columns_are_left_out_with_a_note(table):
     with pytest.warns(UserWarning, match="no name"), pytest.warns(UserWarning, match="empty"):
-        data = table(",a,b,y\n0,1.5,2,3\n,,,\n1,4,-5.25,6\n2,7,8,9\n")
+        data = table(",a,b,y\n0,1.5,2,3\n, ,,\n1,4,-5.25,6\n2,7,8,9\n")
     assert_array_equal(data.X, X)
 
 
@@ -200,3 +229,10 @@ def test_labels_are_written_as_text():
     with pytest.warns(UserWarning, match="apostrophe"):
         write_predictions(file, {"prediction": labels})
     assert file.getvalue().splitlines() == ["prediction", "'=1+1", "+1", "-", '"a,""b"""', "007"]
+
+
+@pytest.mark.parametrize("label", ["a\r=1", "a;=1", "a\t=1"])
+def test_a_label_cannot_open_a_cell_of_its_own(label):
+    file = io.StringIO()
+    write_predictions(file, {"prediction": np.array([label]), "p": np.array([0.5])})
+    assert file.getvalue() == f'"prediction","p"\n"{label}",0.5\n'
