@@ -10,7 +10,7 @@ from fastsearch.runtime.rules import NONE, NONNEGATIVE
 # a function judge(model, X, y, sample_weight, tol), where a tol of None means its default.
 _JUDGES = {
     "lasso": ("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV"),
-    "ridge": ("LinearRegression", "Ridge"),
+    "ridge_problem": ("LinearRegression", "Ridge"),
     "logistic": ("LogisticRegression", "LogisticRegressionCV"),
     "svm": ("SVC", "SVCCV", "SVR"),
     "linear_svc": ("LinearSVC",),

@@ -97,10 +97,10 @@ class Solver:
         task = problem, z, self.tol, limit, self.history
         if method == "gradient":
             z, proof, steps = iterative.by_gradient(*task, self.learning_rate)
+        elif method == "cg":
+            z, proof, steps = iterative.by_cg(*task)
         else:
-            z, proof, steps = (iterative.by_cg if method == "cg" else iterative.by_coordinates)(
-                *task
-            )
+            z, proof, steps = iterative.by_coordinates(*task)
         w = z * problem.scale
         return Fit(w, problem.intercept(w)[0], proof, steps, method)
 
