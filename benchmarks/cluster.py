@@ -19,12 +19,12 @@ def local_client() -> Any:
     return Client(LocalCluster(n_workers=CORES, threads_per_worker=1, **options))
 
 
-def scattered(values: np.ndarray) -> Any:
+def scattered(values: np.ndarray, client: Any = None) -> Any:
     """A Dask array whose row chunks the workers hold in turn."""
     import dask.array as da
     from distributed import wait
 
-    client, chunks = local_client(), []
+    client, chunks = client or local_client(), []
     workers = sorted(client.nthreads())
     for k, piece in enumerate(np.array_split(values, CHUNKS)):
         future = client.scatter(piece, workers[k % len(workers)], hash=False)

@@ -1,8 +1,10 @@
 """Dask's arrays and data frames as lists of row chunks, and the scheduler that works on them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from math import ceil
 from typing import Any
 from uuid import uuid4
 
@@ -16,6 +18,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from fastsearch.runtime.arrays import Array
 
 Graph = dict[Any, Any]
+
+GROUP_BYTES = 1 << 28  # A task holds all its chunks in memory, and Dask cannot spill them.
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,30 @@ class Scheduler:
     def __init__(self) -> None:
         self._get: Any = get_scheduler(cls=da.Array)
         self._client = getattr(self._get, "__self__", None)
+        self._spent: Any = None
 
     def spread(self, *arrays: da.Array) -> list[Chunks]:
         """The arrays' chunks. Workers hold them for the fit; this process never does."""
         ready = dask.persist(*arrays) if self._client else dask.optimize(*arrays)
         return [Chunks(dict(a.__dask_graph__()), list(flatten(a.__dask_keys__()))) for a in ready]
+
+    def groups(self, chunks: Chunks, size: float) -> list[list[int]]:
+        """Which chunks, of at most `size` bytes each, to visit in one task: a thread's share of
+        those on one worker. A cluster spends milliseconds on a task, however little it does."""
+        if self._client is None:
+            return [[k] for k in range(len(chunks.keys))]
+        from distributed import wait
+
+        futures, held = [chunks.graph[key] for key in chunks.keys], defaultdict(list)
+        wait(futures)
+        holders, threads = self._client.who_has(futures), self._client.nthreads()
+        for k, key in enumerate(chunks.keys):
+            held[min(holders[key], default=None)].append(k)
+        groups = []
+        for worker, own in held.items():
+            count = max(threads.get(worker, len(own)), ceil(len(own) * size / GROUP_BYTES))
+            groups += [own[k::count] for k in range(min(count, len(own)))]
+        return groups
 
     def run(self, wanted: Chunks, kept: list[Any]) -> tuple[list[Any], Chunks]:
         """One round: the values of `wanted`, and the keys `kept`, left where they were computed."""
@@ -57,7 +80,11 @@ class Scheduler:
             return list(values), Chunks(
                 dict(zip(kept, map(DataNode, kept, held), strict=True)), kept
             )
-        futures, held = self._get(wanted.graph, [wanted.keys, kept], sync=False)
+        # Dask hashes the graph that it is given, and the cluster knows the futures' keys already.
+        tasks = {key: node for key, node in wanted.graph.items() if isinstance(node, Task)}
+        futures, held = self._get(tasks, [wanted.keys, kept], sync=False)
+        # A client writes at most every 10 ms, so releasing futures would hold up the next round.
+        self._spent = wanted, futures
         return self._client.gather(futures), Chunks(dict(zip(kept, held, strict=True)), kept)
 
 

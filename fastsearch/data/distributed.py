@@ -2,15 +2,17 @@
 
 A chunk's other vectors (y, the weights, a solver's scores) are its *state*, which stays beside it.
 Every state is the result of a task, so Dask can compute it again when a worker is lost.
+Chunks that lie together form a *group*, which has one task in a round and one list of states.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
+from dask.task_spec import List, Task
 
 from fastsearch.data.chunks import Chunks, Scheduler, Table, by_rows, features, tables
 from fastsearch.data.samples import Samples, as_matrix, as_weights, is_dask, row_counts, weight
@@ -26,7 +28,7 @@ FAN_IN = 8  # The most results that are added in one place.
 
 
 class Plan(NamedTuple):
-    """The chunks' states, and the transforms that wait for the next round: a call per chunk."""
+    """Each group's states, and the transforms that wait for the next round: a call per chunk."""
 
     states: Chunks
     waiting: tuple[list[Call], ...] = ()
@@ -44,6 +46,7 @@ class DaskSamples:
     scheduler: Scheduler
     chunks: Chunks
     edges: list[int]
+    groups: list[list[int]]
     plan: Plan
 
     def total(self, task: Callable[..., R], *args: Any) -> R:
@@ -66,6 +69,11 @@ class DaskSamples:
     def on_targets(self, which: list[int] | int) -> "DaskSamples":
         return replace(self.transform(Samples.on_targets, which), target_shape=np.shape(which))
 
+    def targets(self) -> Array:
+        """All of y, in this process."""
+        pieces = dict(self._round([partial(_numbered, k) for k in range(len(self.chunks.keys))]))
+        return np.concatenate([pieces[k] for k in sorted(pieces)])
+
     def _then(self, calls: list[Call]) -> "DaskSamples":
         states, waiting = self.plan
         return replace(self, plan=Plan(states, (*waiting, calls)))
@@ -77,23 +85,25 @@ class DaskSamples:
         return [piece[:1] if piece.min() == piece.max() else piece for piece in pieces]
 
     def _round(self, calls: list[Call]) -> Any:
-        """Bring the states up to date, and add up the calls' results in a fixed order."""
+        """Bring the states up to date, and add up the calls' results, group by group."""
         states, waiting = self.plan
         if waiting:
             steps = [partial(_advanced, steps) for steps in zip(*waiting, strict=True)]
-            states = self._visit("transform", steps, states)
-        sums = self._visit("total", [partial(_result, call) for call in calls], states)
+            states = self._visit("transform", list, steps, states)
+        sums = self._visit("total", _sum, [partial(_result, call) for call in calls], states)
         while len(refs := sums.refs) > FAN_IN:
             groups = [refs[k : k + FAN_IN] for k in range(0, len(refs), FAN_IN)]
-            sums = Chunks.of("add", [(_sum, *group) for group in groups], sums)
+            sums = Chunks.of("add", [(_sum, List(*group)) for group in groups], sums)
         results, kept = self.scheduler.run(sums, states.keys)
         self.plan = Plan(kept)
-        return _sum(*results)
+        return _sum(results)
 
-    def _visit(self, label: str, visits: list[Any], states: Chunks) -> Chunks:
-        backend = self.context.kernels.backend
-        each = zip(visits, self.edges, self.chunks.refs, states.refs, strict=False)
-        nodes = [(partial(_at_chunk, f, backend, first), X, state) for f, first, X, state in each]
+    def _visit(self, label: str, join: Any, visits: list[Any], states: Chunks) -> Chunks:
+        """For each group, `join` of its chunks' visits."""
+        backend, X, nodes = self.context.kernels.backend, self.chunks.refs, []
+        for group, state in zip(self.groups, states.refs, strict=True):
+            own = [(visits[k], self.edges[k]) for k in group]
+            nodes.append((partial(_at_group, join, own, backend), state, *(X[k] for k in group)))
         return Chunks.of(label, nodes, self.chunks, states)
 
 
@@ -107,14 +117,15 @@ def read(X: Any, y: Any, sample_weight: Any, context: Context) -> DaskSamples:
     if len(edges) == 1:
         raise ValueError("X must have at least one row; its chunks are all empty.")
     sources = given | dict(zip(lazy, others, strict=True))
-    pieces = zip(*(_cut(source, name, edges) for name, source in sources.items()), strict=True)
-    nodes = [(_first_state, *pair) for pair in pieces]
+    pairs = zip(*(_cut(source, name, edges) for name, source in sources.items()), strict=True)
+    states = [Task(None, _first_state, *pair) for pair in pairs]
     filled = [key for key, length in zip(table.chunks.keys, table.lengths, strict=True) if length]
+    chunks = Chunks(table.chunks.graph, filled)
+    groups = scheduler.groups(chunks, max(table.lengths) * X.shape[1] * X.dtype.itemsize)
+    nodes = [(list, List(*(states[k] for k in group))) for group in groups]
     shapes = (edges[-1], X.shape[1]), np.shape(lazy.get("y", y))[1:]
     plan = Plan(Chunks.of("state", nodes, *(other.chunks for other in others)))
-    samples = DaskSamples(
-        context, *shapes, scheduler, Chunks(table.chunks.graph, filled), edges, plan
-    )
+    samples = DaskSamples(context, *shapes, scheduler, chunks, edges, groups, plan)
     samples = samples.transform(_with_checked_weights)
     if sample_weight is not None and not samples.total(weight):
         raise ValueError("Every sample_weight is zero; at least one must be positive.")
@@ -138,14 +149,19 @@ def _cut(source: Any, name: str, edges: list[int]) -> list[Any]:
 # The rest runs on the workers.
 
 
-def _at_chunk(visit: Any, backend: str, first: int, X: Any, state: State) -> Any:
+def _at_group(join: Any, visits: list[Any], backend: str, states: list[State], *chunks: Any) -> Any:
+    with Context(backend, n_jobs=1) as context:  # The threads are Dask's.
+        each = zip(visits, chunks, states, strict=True)
+        return join(_at_chunk(*visit, X, state, context) for visit, X, state in each)
+
+
+def _at_chunk(visit: Any, first: int, X: Any, state: State, context: Context) -> Any:
     """visit(part, original), where `original` is the part's X if that is still the user's."""
     kind, fields = state
     try:
-        with Context(backend, n_jobs=1) as context:  # The threads are Dask's.
-            matrix = as_matrix(fields.get("X", X), context)
-            whole: dict[str, Any] = fields | {"X": matrix}
-            return visit(kind(**whole), None if "X" in fields else matrix)
+        matrix = as_matrix(fields.get("X", X), context)
+        whole: dict[str, Any] = fields | {"X": matrix}
+        return visit(kind(**whole), None if "X" in fields else matrix)
     except ValueError as error:
         raise ValueError(f"In the chunk that starts at row {first}: {error}") from error
 
@@ -183,9 +199,13 @@ def _counted(counts: Array, part: Samples) -> Samples:
     return Samples(part.X, part.y, part.weights * counts)
 
 
+def _numbered(k: int, part: Samples) -> list[tuple[int, Array]]:
+    return [(k, part.y)]
+
+
 def _on_each(task: Call, counts: tuple[Array, ...], part: Samples) -> tuple[Any, ...]:
     return tuple(task(_counted(each, part)) for each in counts)
 
 
-def _sum(*results: Any) -> Any:
+def _sum(results: Iterable[Any]) -> Any:
     return reduce(add, results)

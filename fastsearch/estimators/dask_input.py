@@ -5,7 +5,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import uuid4
 
 import numpy as np
@@ -18,6 +18,9 @@ from fastsearch.estimators.base import classification_samples, regression_sample
 from fastsearch.estimators.labels import encode_labels
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
+
+if TYPE_CHECKING:
+    from fastsearch.data.distributed import DaskSamples
 
 Model = TypeVar("Model")
 
@@ -47,7 +50,7 @@ def split_input(X: Any, parts: Parts, cv: Any) -> tuple[Any, Array | None]:
     if isinstance(parts, Samples):
         return X, parts.y
     plain = cv is None or isinstance(cv, int)
-    return np.empty((parts.shape[0], 0)), None if plain else np.concatenate(parts.total(_targets))
+    return np.empty((parts.shape[0], 0)), None if plain else cast("DaskSamples", parts).targets()
 
 
 def lazy_on_dask(method: Callable[[Model, Any], Array]) -> Callable[[Model, Any], Array]:
@@ -127,7 +130,3 @@ def _classes(part: Samples) -> list[Array]:
 
 def _encoded(part: Samples, classes: Array) -> Samples:
     return replace(part, y=encode_labels(part.y, part.shape[0], classes)[0])
-
-
-def _targets(part: Samples) -> list[Array]:
-    return [part.y]

@@ -12,12 +12,13 @@ from sklearn.base import clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 
 import fastsearch as fs
+from benchmarks.cluster import scattered
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
-from fastsearch.data.chunks import Scheduler  # noqa: E402
+from fastsearch.data.chunks import GROUP_BYTES, Scheduler  # noqa: E402
 
 M, N, TOL = 40_000, 10, 1e-11
 LOGISTIC = fs.LogisticRegression(tol=TOL)
@@ -95,6 +96,22 @@ def test_chunks_that_each_hold_one_class(client):
     X, y = (values.compute() for values in made(LOGISTIC))
     X, y = da.from_array(X[np.argsort(y)], (5000, -1)), da.from_array(np.sort(y))
     assert_as_in_memory(clone(LOGISTIC).fit(X, y), X, y)
+
+
+def test_folds_keep_their_rows_when_the_workers_hold_chunks_in_turn(client):
+    model = fs.LogisticRegressionCV(Cs=2, cv=2, scoring="neg_log_loss", tol=TOL)
+    X, y = (values.compute()[:900] for values in made(model))
+    fitted = clone(model).fit(scattered(X, client), scattered(y, client))
+    assert_allclose(fitted.scores_[True], model.fit(X, y).scores_[True], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 2), (GROUP_BYTES / 2, 4), (9 * GROUP_BYTES, 8)])
+def test_a_task_visits_as_many_of_a_workers_chunks_as_fit_in_memory(client, size, count):
+    scheduler = Scheduler()
+    [chunks] = scheduler.spread(scattered(np.ones((80, 2)), client))
+    groups = scheduler.groups(chunks, size)
+    assert len(groups) == count and sorted(np.concatenate(groups)) == list(range(8))
+    assert all(len({k % 2 for k in group}) == 1 for group in groups)
 
 
 def test_parquet_files_with_text_labels(client, tmp_path):

@@ -31,6 +31,7 @@ MODELS = [
     fs.LogisticRegression(tol=TOL),
     fs.LogisticRegression(tol=TOL, C=0.1, l1_ratio=1, class_weight="balanced"),
     fs.LogisticRegression(tol=TOL, C=np.inf),
+    fs.LogisticRegressionCV(Cs=3, cv=2, tol=TOL),
 ]
 REFUSING = [fs.SVC(), fs.SVR(), fs.SVCCV(), fs.LinearSVC(), fs.SGDClassifier(), fs.SGDRegressor()]
 REFUSING += [fs.SVC(kernel=lambda A, B: A @ B.T)]
