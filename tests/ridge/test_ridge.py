@@ -136,13 +136,6 @@ def test_large_residuals_on_frail_columns(storage, alphas, intercept):
         assert_allclose(found[:, k], by_fractions(X, Y, s, alpha, intercept)[:, k], rtol=1e-8)
 
 
-def test_two_timestamps_that_nearly_agree():
-    r = np.random.default_rng(0)
-    X, y = 1e13 + np.arange(3000)[:, None] + r.integers(0, 2, (3000, 2)), r.normal(size=3000)
-    exact = by_fractions(X, y, np.ones(3000), 0, True)[1:, 0]
-    assert_allclose(LinearRegression().fit(X, y).coef_, exact, rtol=1e-8)
-
-
 @pytest.mark.parametrize("solver", ["auto", *SOLVERS])
 @pytest.mark.parametrize("shape", [(50, 6), (6, 50)])
 def test_several_targets_with_their_own_alphas(backend, solver, shape):

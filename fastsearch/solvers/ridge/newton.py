@@ -17,7 +17,6 @@ from fastsearch.solvers.ridge.inverse import Inverse
 
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
 FRAIL = 1e-5  # A step divides the gradient's rounding error by the pivots. Below this it shows.
-OFFSET = 1e5  # A raw column whose mean is this many times its spread would waste the extra digits.
 
 
 class ByColumns:
@@ -39,12 +38,11 @@ class ByColumns:
 
     def polish(self, point: Point, w: Array, b: Array) -> tuple[Array, Array]:
         """The point's coefficients and intercepts, after a precise step if a pivot is frail."""
-        center, scale = self.problem.loss.center, self.problem.scale
-        if self.inverse.weakest >= FRAIL or np.abs(center * scale).max() > OFFSET:
+        if self.inverse.weakest >= FRAIL:
             return w, b
         point, lack = self.problem.precisely_at(point)
-        dw = self.step(point)[0] * scale
-        return w + dw, b + (lack - dw @ center)
+        dw = self.step(point)[0] * self.problem.scale
+        return w + dw, b + (lack - dw @ self.problem.loss.center)
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
