@@ -12,7 +12,7 @@ from scipy.optimize import OptimizeResult
 from fastsearch.optimize.box import Box
 from fastsearch.optimize.descent import Descent
 from fastsearch.optimize.kkt import kkt_report, row_sizes
-from fastsearch.optimize.lagrangian import Linearisation, Program
+from fastsearch.optimize.lagrangian import Curvature, Linearisation, Program
 from fastsearch.optimize.model import MAX_DENSE
 from fastsearch.optimize.objective import Functions, Objective, OutOfTime, Point
 from fastsearch.optimize.progress import Progress, Status, horizon
@@ -31,22 +31,27 @@ class Augmented(Objective):
         self, program: Program, multipliers: Array, rho: Array, box: Box, weight: float = 1.0
     ) -> None:
         functions = Functions(self._value, self._gradient)
-        super().__init__(functions, box, deadline=program.objective.deadline)
+        super().__init__(functions, box, careful=False, deadline=program.objective.deadline)
         self.program, self.multipliers, self.rho, self.weight = program, multipliers, rho, weight
 
     def shifted(self, c: Array) -> Array:
         return self.program.rows.excess(self.multipliers + self.rho * c)
 
+    def take_care(self, point: Point) -> None:
+        if not (self.careful or self.program.has_derivatives):
+            point.g = None
+        self.careful = True
+
     def prefers_matrix(self, point: Point) -> bool:
         return self.n <= 200  # The penalty's conditioning is hard on conjugate gradient.
 
     def hessian(self, point: Point) -> Array:
-        shifted, J = self._active(point.x)
-        return self.program.curvature(point.x, shifted, self.weight).matrix() + J.T @ J
+        curvature, J = self._second_order(point.x)
+        return curvature.matrix() + J.T @ J
 
     def hessian_product(self, point: Point) -> Product:
-        shifted, J = self._active(point.x)
-        product = self.program.curvature(point.x, shifted, self.weight).product()
+        curvature, J = self._second_order(point.x)
+        product = curvature.product()
         return lambda v: product(v) + (J @ v) @ J
 
     def _value(self, x: Array) -> float:
@@ -56,13 +61,15 @@ class Augmented(Objective):
         return self.weight * self.program.objective.value(x) + penalty
 
     def _gradient(self, x: Array) -> Array:
-        at = self.program.linearise(x)
+        at = self.program.linearise(x, self.careful)
         return self.weight * at.g + self.shifted(at.c) @ at.J
 
-    def _active(self, x: Array) -> tuple[Array, Array]:
-        at = self.program.linearise(x)
+    def _second_order(self, x: Array) -> tuple[Curvature, Array]:
+        """The Lagrangian's Hessian, and the J whose J'J the penalty adds to it."""
+        at = self.program.linearise(x, self.careful)
         active = self.program.rows.equality | (self.multipliers + self.rho * at.c >= 0)
-        return self.shifted(at.c), at.J[active] * np.sqrt(self.rho[active, None])
+        curvature = self.program.curvature(x, self.shifted(at.c), self.weight, self.careful)
+        return curvature, at.J[active] * np.sqrt(self.rho[active, None])
 
 
 class AugmentedLagrangian:
@@ -136,7 +143,8 @@ class AugmentedLagrangian:
                 self.at = at
             return Status.CONVERGED
         if self._finish(reach=1.0):
-            return self._stiffen(2)
+            # A wrong derivative leaves every round unchecked, so hurry to the end of those.
+            return self._stiffen(2 if status in _MINIMAL else 20)
         quick = self._violation(at) < 0.1 * self._violation(before)
         return None if quick else self._stiffen(10)
 

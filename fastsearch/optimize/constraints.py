@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
 from fastsearch.optimize.box import Box
-from fastsearch.optimize.differences import five_point
+from fastsearch.optimize.differences import five_point, forward
 from fastsearch.optimize.inputs import Function, bind, bind_derivative, real_array, shaped
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import one_of
@@ -40,8 +40,9 @@ class Constraints:
     def values(self, x: Array) -> Array:
         return np.concatenate([np.zeros(0), *[block.values(x) for block in self.blocks]])
 
-    def jacobian(self, x: Array) -> Array:
-        return np.vstack([np.zeros((0, self.n)), *[block.jacobian(x) for block in self.blocks]])
+    def jacobian(self, x: Array, careful: bool = True) -> Array:
+        parts = [block.jacobian(x, careful) for block in self.blocks]
+        return np.vstack([np.zeros((0, self.n)), *parts])
 
     def excess(self, values: Array) -> Array:
         """The part of each value that breaks its constraint; or a multiplier made admissible."""
@@ -75,11 +76,12 @@ class _Block:
         values = shaped("The value of a constraint", self.fun(x), self.size)
         return self.sign * (values[self.entry] - self.limit)
 
-    def jacobian(self, x: Array) -> Array:
+    def jacobian(self, x: Array, careful: bool) -> Array:
         if not len(self.entry):
             return np.zeros((0, len(x)))
         if self.jac is None:
-            return five_point(self.values, x, self.values(x), self.box).rows.T
+            arguments = self.values, x, self.values(x), self.box
+            return (five_point(*arguments).rows if careful else forward(*arguments)).T
         J = shaped("The Jacobian of a constraint", self.jac(x), self.size, len(x))
         return self.sign[:, None] * J[self.entry]
 

@@ -1,6 +1,7 @@
 """`minimize`: read SciPy's arguments, choose a method and report the result."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from scipy.optimize import OptimizeResult
@@ -11,7 +12,7 @@ from fastsearch.optimize.constraints import Constraints
 from fastsearch.optimize.descent import METHODS, Descent, choose_method
 from fastsearch.optimize.inputs import Function, finite_vector
 from fastsearch.optimize.lagrangian import Program
-from fastsearch.optimize.objective import Functions, Objective
+from fastsearch.optimize.objective import Functions, Objective, OutOfTime
 from fastsearch.optimize.progress import RULES, Progress, quietly
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import NONE, ParameterError, check_all, one_of
@@ -70,7 +71,7 @@ def minimize(
     -------
     OptimizeResult
         ``x``, ``fun``, ``success``, ``status``, ``message``, ``method``, ``nit``, ``nfev``,
-        ``njev``, ``nhev`` and ``jac`` (None if the search did not need it at x). With constraints
+        ``njev``, ``nhev`` and ``jac`` (which may be None if the time ran out). With constraints
         also ``multipliers`` and ``kkt``. With ``record`` also ``iterates``, of shape (nit + 1, n)
         with the start first, and their ``fun_values``, of shape (nit + 1,).
     """
@@ -88,6 +89,8 @@ def minimize(
     objective = Objective(functions, box, careful, progress.deadline)
     descent = Descent(objective, x0, method, tol, rate)
     status, point = descent.run(progress), descent.answer
+    with suppress(OutOfTime):
+        objective.gradient(point)
     fields = {"fun": point.f, "jac": point.g, "method": method} | objective.counts()
     return progress.result(status, point.x, **fields)
 

@@ -38,15 +38,23 @@ class Program:
         self.rows, self.box, self.sign, self.convex = rows, box, sign, convex
         self.has_derivatives = bool(functions.jac) and rows.has_jacobian
         self._last: Linearisation | None = None
+        self._point = Point(np.empty(0), np.nan)
 
-    def linearise(self, x: Array) -> Linearisation:
-        if self._last is None or not np.array_equal(self._last.x, x):
-            point = self.objective.at(x)
+    def linearise(self, x: Array, careful: bool = True) -> Linearisation:
+        point = self._point_at(x, careful)
+        if self._last is None:
             g, known = self.objective.gradient(point), point.differences
             error = 0 * g if known is None else np.nan_to_num(known.noise / known.steps, posinf=0)
-            c, J = self.rows.values(point.x), self.rows.jacobian(point.x)
+            c, J = self.rows.values(point.x), self.rows.jacobian(point.x, careful)
             self._last = Linearisation(point.x, point.f, g, c, J, error)
         return self._last
+
+    def _point_at(self, x: Array, careful: bool) -> Point:
+        """The last point if it is the same, so that its differences are not taken again."""
+        if careful != self.objective.careful or not np.array_equal(self._point.x, x):
+            self._point, self._last = self.objective.at(x), None
+            self.objective.careful = careful
+        return self._point
 
     def start(self, x0: Array) -> Linearisation:
         at = self.linearise(x0)
@@ -66,15 +74,18 @@ class Program:
 
         return Functions(value, gradient if self.has_derivatives else None)
 
-    def curvature(self, x: Array, multipliers: Array, weight: float = 1.0) -> "Curvature":
+    def curvature(
+        self, x: Array, multipliers: Array, weight: float = 1.0, careful: bool = True
+    ) -> "Curvature":
         """The Lagrangian's Hessian at x, each part from the best derivatives that it has."""
-        parts = [(weight, self.objective)] if weight else []
+        parts = [(weight, self.objective, self._point_at(x, careful))] if weight else []
         if multipliers.any() and not all(block.linear for block in self.rows.blocks):
             rows = self.rows
             jac = (lambda y: multipliers @ rows.jacobian(y)) if rows.has_jacobian else None
             weighted = Functions(lambda y: multipliers @ rows.values(y), jac)
-            parts.append((1.0, Objective(weighted, self.box, True, self.objective.deadline)))
-        return Curvature([(w, part, part.at(x)) for w, part in parts], len(x))
+            part = Objective(weighted, self.box, careful, self.objective.deadline)
+            parts.append((1.0, part, part.at(x)))
+        return Curvature(parts, len(x))
 
 
 class Curvature(NamedTuple):

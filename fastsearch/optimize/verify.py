@@ -112,7 +112,7 @@ class Verifier:
                 end = self._walk(point, side, max(near, 1e-5), noise)
                 if end and end.f < point.f:
                     return Verdict(Status.SADDLE, self._run_on(point, end))
-                rises.append(end is not None or self.box.wall(point.x, side) < inf)
+                rises.append(end is not None or self.box.wall(point.x, side) <= _reach(point, side))
         # Level both ways is a valley of minima; level one way, or every way, may be a plateau.
         plateau = rises[::2] != rises[1::2] or not any(rises)
         return Verdict(Status.FLAT if plateau else Status.CONVERGED)
@@ -124,7 +124,7 @@ class Verifier:
             end = self.objective.at(point.x + t * v)
             return None if abs(end.f - point.f) <= noise else end
 
-        reach = 2 / (np.abs(v) / np.maximum(np.abs(point.x), 1)).max()
+        reach = _reach(point, v)
         level, t = 0.0, near / self.box.length(point.x, v)
         while not (end := differs(t)):
             if not t < reach:
@@ -161,6 +161,11 @@ def has_progressed(objective: Objective, start: Point, end: Point) -> bool:
     """Whether f fell, or a variable reached a bound."""
     touches = objective.box.touches
     return end.f < start.f or bool((touches(end.x) & ~touches(start.x)).any())
+
+
+def _reach(point: Point, v: Array) -> float:
+    """How many times v a walk goes. A bound beyond that says nothing of the point."""
+    return 2 / (np.abs(v) / np.maximum(np.abs(point.x), 1)).max()
 
 
 def _shortest(vectors: Array, rays: Array) -> Array:

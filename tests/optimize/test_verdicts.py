@@ -195,3 +195,16 @@ def test_nist_regressions(shared_data):
     assert sum(p.digits(result.x) >= 4 for p, result in runs) >= 48
     with np.errstate(all="ignore"):
         assert all(p.is_local_minimum(result.x) for p, result in runs if result.success)
+
+
+@pytest.mark.parametrize("fun", [lambda x: -np.exp(-x @ x), lambda x: 1 + np.exp(-x[0])])
+def test_a_far_bound_does_not_make_a_plateau_a_minimum(fun):
+    assert minimize(fun, [30.0, 30.0], bounds=[(-1e3, 1e6)]).status == 4
+
+
+@methods
+@pytest.mark.parametrize("maxiter", [2, None])
+def test_the_result_has_the_gradient_at_its_point(method, maxiter):
+    options = {"maxiter": maxiter}
+    result = minimize(lambda x: np.cosh(x - CENTRE).sum(), np.zeros(3), (), method, options=options)
+    assert_allclose(result.jac, np.sinh(result.x - CENTRE), atol=1e-6)
