@@ -35,6 +35,9 @@ def _unique(y: Array) -> tuple[Array, Array]:
         upper = y == ends[1]
         if ends[0] < ends[1] and (upper | (y == ends[0])).all() and _whole(ends):
             return ends, upper.astype(np.intp)
+        found, labels = np.unique(y, return_inverse=True)
+        if 2 * len(found) <= len(y) and _whole(found):  # scikit-learn's slow check would pass.
+            return found, labels
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     return np.unique(y, return_inverse=True)

@@ -22,7 +22,7 @@ from fastsearch.solvers.smo import Settings, Solution, Solver
 
 PENALTY = rules.number(0, ends="(]")
 GAMMA = rules.one_of("scale", "auto") | rules.NONNEGATIVE
-SHARED_ROWS = 400  # Below this, a machine's time goes to Python, and threads only contend.
+SHARED_WORK = 3e6  # A machine of fewer multiply-adds is mostly Python, and threads only contend.
 
 
 class KernelMachine(Estimator):
@@ -68,18 +68,19 @@ class KernelMachine(Estimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
-    def _settings(self, definite: bool, threads: int) -> Settings:
+    def _settings(self, definite: bool, threads: int, brief: bool) -> Settings:
         """For each of `threads` machines that are solved at once."""
         max_iter = inf if self.max_iter < 0 else self.max_iter
         memory = self.cache_size * 2**20 / threads
-        return Settings(self.tol, max_iter, self.shrinking, memory, definite)
+        return Settings(self.tol, max_iter, self.shrinking, memory, definite, brief)
 
-    def _start(self, data: Training) -> Array:
+    def _start(self, data: Training) -> Array | None:
         """The table of multipliers to start from: the last fit's, if it had this shape."""
         table = data.empty_table()
         fitted = self.warm_start and hasattr(self, "support_")
-        if fitted and (self.dual_coef_.shape[0], self.shape_fit_[0]) == table.shape:
-            table[:, self.support_] = dense(self.dual_coef_)
+        if not fitted or (self.dual_coef_.shape[0], self.shape_fit_[0]) != table.shape:
+            return None
+        table[:, self.support_] = dense(self.dual_coef_)
         return table
 
     def _train(
@@ -87,13 +88,14 @@ class KernelMachine(Estimator):
     ) -> Certificate:
         K, history = kernel.matrix(data.X, data.X, context), History(context)
         team, start = context.team, self._start(data)
-        rows = sum(len(machine.ids) for machine in machines)
-        across = K.threaded and team.size <= len(machines) < rows / SHARED_ROWS
-        settings = self._settings(kernel.is_definite(K, len(data.y)), team.size if across else 1)
+        work = K.cost * sum(len(machine.ids) ** 2 for machine in machines)
+        across = K.threaded and team.size <= len(machines) < work / SHARED_WORK
+        definite = kernel.is_definite(K, len(data.y))
+        settings = self._settings(definite, team.size if across else 1, len(machines) > 1)
 
         def train(machine: Machine) -> Solution:
-            solver = Solver(K, machine.ids, settings, history)
-            return solver.solve(machine.dual(C, context), start[machine.cells])
+            beta = None if start is None else start[machine.cells]
+            return Solver(K, machine.ids, settings, history).solve(machine.dual(C, context), beta)
 
         solutions = team.map(train, machines) if across else list(map(train, machines))
         self.history_ = history.columns()

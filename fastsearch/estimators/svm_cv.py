@@ -192,7 +192,7 @@ class SVCCV(KernelClassifier):
         model = self._candidate(gamma=gamma, n_jobs=1 if threads > 1 else self.n_jobs)
         machines, kernel = model._pairs(train), train.kernel(model, gamma, context)
         K = kernel.matrix(train.X, train.X, context)
-        settings = model._settings(kernel.is_definite(K, len(train.y)), threads)
+        settings = model._settings(kernel.is_definite(K, len(train.y)), threads, brief=True)
 
         def path(machine: Machine) -> list[Solution]:
             solver = Solver(K, machine.ids, settings, History(context), len(self.Cs))

@@ -84,13 +84,14 @@ class Training:
         """Class i is positive against j > i. With two classes alone, the second is."""
         weights = self.sample_weight * factors[self.y]
         members = [np.flatnonzero((self.y == c) & (weights > 0)) for c in range(len(factors))]
-        sign = -1.0 if len(factors) == 2 else 1.0
+        m = len(self.y)
+        signs = np.repeat([-1.0, 1.0] if len(factors) == 2 else [1.0, -1.0], m)
 
         def pair(i: int, j: int) -> Machine:
             ids = np.concatenate([members[i], members[j]])
-            first = np.arange(len(ids)) < len(members[i])
-            y = np.where(first, sign, -sign)
-            return Machine(ids, np.where(first, j - 1, i), y, weights[ids], None)
+            first, second = len(members[i]), len(members[j])
+            lines = np.array([j - 1, i]).repeat((first, second))
+            return Machine(ids, lines, signs[m - first : m + second], weights[ids], None)
 
         return [pair(i, j) for i, j in combinations(range(len(factors)), 2)]
 

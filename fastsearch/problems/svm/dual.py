@@ -45,8 +45,10 @@ class Dual:
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        self.beta, self.residual, self.low, self.high = self.state[:4]
-        self.first_beta, self.first_residual, self.y = self.state[4:]
+        s = self.state
+        self.beta, self.residual, self.low, self.high = s[0], s[1], s[2], s[3]
+        self.first_beta, self.first_residual, self.y = s[4], s[5], s[6]
+        self.reach = float((self.high - self.low).max(initial=0))  # A multiplier's widest range.
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -68,9 +70,14 @@ class Dual:
         return bool(((self.low < 0) & (self.high > 0)).any())
 
     @property
+    def margin(self) -> float:
+        square = self.squared_norm
+        return square**-0.5 if square > 0 else inf
+
+    @property
     def hard(self) -> bool:
         """Whether some multiplier has no bound."""
-        return bool((self.high - self.low).max(initial=0) == inf)
+        return self.reach == inf
 
     def slopes(self) -> Array:
         return self.kernels.slopes(self.state, self.epsilon)

@@ -21,6 +21,7 @@ class Settings:
     shrinking: bool = True
     memory: float = 0  # Bytes for kernel values.
     definite: bool = True
+    brief: bool = False  # It is one of many problems, and needs no history of its own.
 
 
 class Progress:
