@@ -35,6 +35,11 @@ def test_sweep(benchmark, kernels):
     assert benchmark(sweep) > 0
 
 
+def test_small_newton(benchmark, kernels):
+    problem, log = (X[:2000], np.zeros(50), y[:2000], COSTS[:2000], True, 1e-4), np.empty((50, 2))
+    assert benchmark(lambda: kernels.squared_hinge.newton(*problem, np.zeros(51), log)) > 0
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_tall_fit(benchmark, backend, kind):
     model = fastsearch.LinearSVC(**KINDS[kind], backend=backend)

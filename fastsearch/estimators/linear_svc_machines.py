@@ -20,10 +20,14 @@ from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ParameterError
 from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers.hinge import assess_hinge, solve_hinge
-from fastsearch.solvers.newton import assess, minimise
+from fastsearch.solvers.hinge.l1 import solve_l1
+from fastsearch.solvers.hinge.small import MOST_COLUMNS
+from fastsearch.solvers.newton import assess
 
 ABSENT = -1e4  # The intercept of a class with no weight. Any below -1 is optimal.
+SHARED_ENTRIES = 1 << 16  # Below this, the time goes to Python, and threads only contend.
 CHEAPER_DENSE = 1 << 16  # Up to this many cells, SciPy's overhead outweighs what sparsity saves.
+LARGEST_DENSE = 1 << 25  # Up to this many, so does indexing, if most of the cells are filled.
 
 
 class Machine(NamedTuple):
@@ -85,7 +89,7 @@ class Machines:
             if self.model.penalty == "l1":
                 objective = self._smooth(k)
                 theta = objective.join(start.w, start.b)
-                theta, proof, steps = minimise(objective, theta, tol, max_iter, history)
+                theta, proof, steps = solve_l1(objective, theta, tol, max_iter, history)
                 w, b = objective.split(theta)
                 return Fit(Machine(w, float(b), np.empty(0)), proof, steps, history)
             problem = self._hinge(k)
@@ -94,6 +98,10 @@ class Machines:
             )
             return Fit(Machine(best.w, best.b - self._shift(best.w), best.a), proof, steps, history)
 
+        X = self.samples.X
+        wide = isinstance(X, DenseMatrix) and X.shape[1] > MOST_COLUMNS  # Its calls are short.
+        if X.size < SHARED_ENTRIES * (8 if wide else 1):
+            return list(map(solve, range(len(starts))))
         return self.samples.context.team.map(solve, range(len(starts)))
 
     def assess(self, machines: list[Machine], tol: float) -> list[Certificate]:
@@ -138,7 +146,7 @@ def _prepared(samples: Samples, fit_intercept: bool) -> tuple[Samples, Array | N
     """X as the L2 solvers like it, and a dense X's centre if an intercept can absorb that."""
     X = samples.X
     if isinstance(X, SparseMatrix):
-        if X.shape[0] * X.shape[1] > CHEAPER_DENSE:
+        if X.shape[0] * X.shape[1] > max(CHEAPER_DENSE, min(2 * X.size, LARGEST_DENSE)):
             if not float(np.einsum("i,i", X.array.data, X.array.data)) < LARGEST_SQUARE:
                 X.moments(samples.weights)  # It names the cause.
             return replace(samples, X=X.as_format("csr")), None

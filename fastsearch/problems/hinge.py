@@ -97,7 +97,7 @@ class Hinge:
         error, rounding = w - pull, 8 * EPSILON * (1 + abs(b)) * exposed
         violation = max(violation, error.max(), -error.min())
         primal, gap = w @ w / 2 + loss, error @ error / 2 + gap
-        return Judged(pair, from_gap(primal, gap, violation, tol, rounding))
+        return Judged(pair, from_gap(primal, gap, violation, tol, min(rounding, 1e-6 * primal)))
 
     def confirmed(self, pair: Pair, tol: float) -> Judged:
         """Running sums drift, so a pair that they call converged is computed afresh."""
@@ -105,6 +105,22 @@ class Hinge:
         if not estimate.certificate.converged:
             return estimate
         return self.judged(self.pair(pair.w, pair.b, pair.a), tol)
+
+    def clearance(self, pair: Pair) -> float:
+        """The least multiple of (w, b) that leaves no slack, if it separates the classes well."""
+        worst = float(pair.slack.max(where=self.costs > 0, initial=0))
+        return 1 / (1 - worst) if worst < 0.5 else np.inf
+
+    def cleared(self, step: Judged, tol: float) -> Judged:
+        """That pair or, if it is better, the multiple of it that leaves no slack.
+
+        At a large C, mere rounding error in the slacks would cost more than |w|^2 / 2.
+        """
+        w, b, slack, a, pull = step.pair
+        factor = (1 + min(tol / 8, 1e-9)) * self.clearance(step.pair)
+        if not factor**2 * float(w @ w) / 2 < step.certificate.primal:
+            return step
+        return self.confirmed(Pair(factor * w, factor * b, 1 - factor * (1 - slack), a, pull), tol)
 
     def urgency(self, pair: Pair) -> Array:
         """The size of the dual's slope along each multiplier, negated where a bound stops it."""

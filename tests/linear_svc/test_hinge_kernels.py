@@ -68,3 +68,18 @@ def test_the_squared_hinge_has_those_derivatives(score):
     assert slope[1] == pytest.approx((values[2] - values[0]) / 2e-3)
     assert curvature[1] == pytest.approx((slope[2] - slope[0]) / 2e-3)
     assert total + loss.conjugate(None, slope, ones, 3 * ones) == pytest.approx(slope @ z)
+
+
+@pytest.mark.parametrize("n", [1, 7, 8, 20])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_small_newton_call_reaches_the_minimum_and_bounds_its_gaps(backend, n, intercept):
+    rng = np.random.default_rng(n)
+    X, center, costs = rng.normal(size=(61, n)), rng.normal(size=n), rng.integers(0, 3, 61) * 1.0
+    signs = np.sign(X[:, 0] + 0.3 * rng.normal(size=61))
+    w, log = np.zeros(n + 1), np.empty((50, 2))
+    steps = select(backend).squared_hinge.newton(X, center, signs, costs, intercept, 0.0, w, log)
+    pull = 2 * costs * signs * np.maximum(1 - signs * ((X - center) @ w[:-1] + w[-1]), 0)
+    assert_allclose(pull @ (X - center), w[:-1], atol=1e-7)
+    assert abs(pull.sum() if intercept else w[-1]) < 1e-7
+    primal, gap = log[:steps].T
+    assert (np.diff(primal) <= 1e-12).all() and (primal - gap <= primal[-1] + 1e-12).all()

@@ -149,6 +149,44 @@ def test_newton_takes_over_wide_data_with_a_raw_column(loss):
     assert LinearSVC(loss=loss).fit(sparse.csr_array(X), y).certificate_.primal < 1.01 * plain
 
 
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("shape", [(40, 100), (300, 140), (200, 5)])
+@pytest.mark.parametrize("C", [1e6, 1e14])
+def test_a_huge_c_on_separable_classes_gives_the_hard_margin(loss, shape, C):
+    X, y = classification(*shape)
+    X[:, 0] += 8 * y
+    model = LinearSVC(loss=loss, C=C, max_iter=150).fit(X, y)
+    least = np.square(svm.SVC(kernel="linear", C=1e4, tol=1e-7).fit(X, y).coef_).sum() / 2
+    assert objective(model, X, y) == pytest.approx(least, rel=2e-4)
+    assert model.certificate_.gap <= 1e-4 * model.certificate_.primal
+
+
+def test_a_weak_l1_penalty_on_wide_data_nears_the_linear_programme():
+    X, y = classification(60, 600)
+    rows = (1 - 2 * y)[:, None] * np.column_stack([X, -X, np.ones(60), -np.ones(60)])
+    least = optimize.linprog(np.r_[np.ones(1200), 0, 0], rows, -np.ones(60)).fun
+    model = LinearSVC("l1", C=1e4).fit(X, y)
+    assert objective(model, X, y) == pytest.approx(least, rel=2e-4)
+
+
+@pytest.mark.parametrize("storage", ["C", "csr"])
+def test_wide_data_far_from_the_origin_needs_no_intercept(storage):
+    X, y = classification(40, 1700)
+    model = LinearSVC(loss="hinge", fit_intercept=False, max_iter=100)
+    w = model.fit(STORAGES[storage](X + 100), y).coef_[0]
+    margins = (2 * y - 1) * ((X + 100) @ w)
+    on_margin = ((2 * y - 1)[:, None] * (X + 100))[margins < 1.01]
+    assert margins.min() > 0.99 and optimize.nnls(on_margin.T, w)[1] < 0.02 * np.linalg.norm(w)
+
+
+@pytest.mark.parametrize("shape", [(300, 130), (30_000, 3)])
+def test_a_squared_hinge_too_large_for_one_call_is_stationary(backend, shape):
+    X, y = classification(*shape)
+    model, signs = LinearSVC(tol=1e-14, backend=backend).fit(X, y), 2 * y - 1
+    pull = 2 * signs * np.maximum(1 - signs * model.decision_function(X), 0)
+    assert_allclose([*pull @ X, pull.sum()], [*model.coef_[0], 0], atol=1e-4)
+
+
 def test_a_large_wide_x_in_fortran_order_is_swept_in_blocks():
     X, y = classification(300, 4000)
     X, y = X[np.argsort(y)], np.sort(y)
@@ -252,7 +290,7 @@ def test_limits_keep_the_best_point_for_a_warm_start(kind, shape):
     assert model.certificate_.primal == pytest.approx(first.primal)
     model.set_params(max_time=None).fit(X, y)
     assert first.dual <= model.certificate_.primal < first.primal
-    assert len(model.history_["gap"]) >= model.n_iter_ > 1
+    assert len(model.history_["gap"]) >= model.n_iter_ > 0
     assert model.fit(X, y).n_iter_ <= 1
 
 

@@ -5,6 +5,7 @@ the columns' scales, so it also takes over whenever the sweeps have cost as much
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.context import History
 from fastsearch.solvers.hinge.coordinate import coordinate_steps
 from fastsearch.solvers.hinge.newton import MOST_FACTORED, newton_steps
+from fastsearch.solvers.hinge.small import is_small, solve_small
 from fastsearch.solvers.hinge.tall import sampled_start, with_shortcuts
 
 FEW_ENTRIES = 1 << 15  # Below this, the interpreter's overhead outweighs Newton's economy.
@@ -29,11 +31,15 @@ def solve_hinge(
     `start` comes from `Hinge.pair`.
     """
     context, iterations = history.context, 0
-    best, proof = first = problem.judged(start, tol)
-    steps, bound = islice(_steps(problem, first, tol, seed), max_iter), first
     with np.errstate(over="ignore", invalid="ignore"):
+        if is_small(problem) and max_iter and not context.expired:
+            start, iterations = solve_small(problem, start, tol, max_iter, history)
+        best, proof = first = problem.judged(start, tol)
+        steps, bound = islice(_steps(problem, first, tol, seed), max_iter - iterations), first
         while not (proof.converged or context.expired) and (step := next(steps, None)):
             iterations += 1
+            if not (problem.squared or step.certificate.converged):
+                step = problem.cleared(step, tol)
             history.record(step.certificate.primal, step.certificate.gap)
             if step.certificate.converged or step.certificate.primal < proof.primal:
                 best, proof = step
@@ -60,7 +66,28 @@ def _steps(problem: Hinge, start: Judged, tol: float, seed: int) -> Iterator[Jud
     elif not start.pair.w.any():
         last = problem.judged(sampled_start(problem, start.pair), tol)
     nearer = last.pair if last.certificate.primal < start.certificate.primal else start.pair
-    yield from with_shortcuts(problem, nearer, newton_steps(problem, nearer, tol), tol)
+    steps = with_shortcuts(problem, nearer, newton_steps(problem, nearer, tol), tol)
+    least = problem.costs.min(where=problem.costs > 0, initial=np.inf)
+    for step in steps:
+        yield step
+        square = problem.clearance(step.pair) ** 2 * float(step.pair.w @ step.pair.w)
+        if 0 < square < min(tol, 1e-4) * least:
+            yield from _hard_steps(problem, square, tol, seed)
+            break
+    yield from steps
+
+
+def _hard_steps(problem: Hinge, square: float, tol: float, seed: int) -> Iterator[Judged]:
+    """For a C so large that the answer is the hard margin's, given that |w|^2 <= square.
+
+    Its multipliers sum to |w|^2, so costs of that size do as well, and spare the rounding error.
+    """
+    hard = replace(problem, costs=square * (problem.costs > 0), squared=False)
+    start = hard.judged(hard.pair(np.zeros(hard.X.shape[1]), 0.0, 0 * hard.costs), tol)
+    for step in _steps(hard, start, tol / 4, seed):
+        yield problem.cleared(problem.confirmed(step.pair, tol), tol)
+        if step.certificate.converged:
+            return
 
 
 def _affordable_passes(problem: Hinge) -> float:

@@ -9,7 +9,8 @@ method, so it reaches the exact optimum at a finite width.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dpotrf, dpotrs
+from scipy.sparse import issparse
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
@@ -19,13 +20,15 @@ from fastsearch.solvers.krylov import solve_cg
 
 NARROWING = 4
 STAGES = 30
+SEPARATED = 300  # An objective below this many times |w|^2 hints that the loss will vanish.
 MOST_FACTORED = 1500  # Columns up to which a Cholesky factor beats conjugate gradient.
+MOST_ROWS, MOST_COPIED = 600, 1 << 22  # Limits on a band whose rows are factored instead.
 
 
 def newton_steps(problem: Hinge, start: Pair, tol: float, width: float = 1.0) -> Iterator[Judged]:
     """Better and better pairs, until rounding error takes over."""
-    if problem.squared:  # It is round already.
-        yield from _Band(problem, np.zeros_like(start.a), 0.5, start).minimise(tol)
+    if problem.squared:
+        yield from _squared_steps(problem, start, tol)
         return
     anchors = start.a if start.a.any() else problem.costs / 2
     width = width if start.w.any() else 4.0  # At w = 0 the band must hold the slack 1.
@@ -37,6 +40,28 @@ def newton_steps(problem: Hinge, start: Pair, tol: float, width: float = 1.0) ->
         before, guess = band.gap, band.curvature > 0
         band = _Band(problem, band.pair.a, width, band.pair)
         band.step(guess)
+
+
+def _squared_steps(problem: Hinge, start: Pair, tol: float) -> Iterator[Judged]:
+    """The squared hinge is round already: its width is 1/2. But where the classes can be separated
+    its slacks may be so small that each step meets one more row, and then wider bands go first."""
+    band = _Band(problem, np.zeros_like(start.a), 0.5, start)
+    for step in band.minimise(tol):
+        yield step
+        w, _, slack, _, _ = step.pair
+        if step.certificate.primal < SEPARATED * (w @ w):
+            # The multipliers will sum to about |w|^2. This width gives them slacks of 0.1.
+            width = 0.1 * (problem.costs @ (slack > -1e-3)) / (w @ w)
+            if width > NARROWING:
+                break
+    else:
+        return
+    anchors = np.zeros_like(slack)
+    while 1 < width < np.inf:
+        band = _Band(problem, anchors * (1 - 0.5 / width), width, band.pair)
+        yield from band.minimise(tol)
+        anchors, width = band.pair.a, width / NARROWING**2
+    yield from _Band(problem, np.zeros_like(slack), 0.5, band.pair).minimise(tol)
 
 
 class _Band:
@@ -120,14 +145,20 @@ class _Band:
 
 def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
     """(I + Z' diag(curvature) Z)^-1 g for Z = X - center."""
-    n = len(g)
+    n, rows = len(g), np.flatnonzero(curvature)
+    if n > 64:
+        X.context.team.limit_blas()  # NumPy's and SciPy's pools would fight.
+    if len(rows) < min(0.8 * n, MOST_ROWS, MOST_COPIED / n):
+        Z = X.take_rows(rows).array
+        Z = ((Z.toarray() if issparse(Z) else Z) - center) * curvature[rows, None] ** 0.5
+        if (d := _solve_by_rows(Z, g)) is not None:
+            return d
     if n <= MOST_FACTORED:
         H = X.gram(curvature, np.arange(n), center, np.ones(n))
         H.flat[:: n + 1] = H.diagonal() * (1 + 1e-13) + 1  # Rounding may dwarf the identity.
         _, d, failed = dposv(H, g)
         if not failed:
             return d
-    rows = np.flatnonzero(curvature)
     if not isinstance(X, DenseMatrix) or len(rows) * n <= max(X.size // 16, 1 << 20):
         X, curvature = X.take_rows(rows), curvature[rows]
     diagonal = 1 + X.moments(curvature).squares / 100
@@ -139,3 +170,15 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
         return X.context.expired
 
     return solve_cg(multiply, g, 0.02, 2 * min(n, len(rows)) + 20, lambda r: r / diagonal, stop).x
+
+
+def _solve_by_rows(Z: Array, g: Array) -> Array | None:
+    """(I + Z'Z)^-1 g by Woodbury's identity, unless cancellation spoils that."""
+    L, failed = dpotrf(Z @ Z.T + np.eye(len(Z)))
+    d, residual = np.zeros_like(g), g
+    for _ in range(0 if failed else 3):
+        d += residual - dpotrs(L, Z @ residual)[0] @ Z
+        residual = g - d - (Z @ d) @ Z
+        if residual @ residual <= 1e-4 * (g @ d):  # That bounds the error in the Hessian's norm.
+            return d
+    return None

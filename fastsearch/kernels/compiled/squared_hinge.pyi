@@ -1,0 +1,12 @@
+from fastsearch.kernels import Array
+
+def newton(
+    X: Array,
+    center: Array,
+    signs: Array,
+    costs: Array,
+    fit_intercept: bool,
+    tol: float,
+    w: Array,
+    log: Array,
+) -> int: ...
