@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastsearch.runtime.arrays import Array, aligned_zeros
+from fastsearch.runtime.arrays import Array, aligned_empty, aligned_zeros
 
 if TYPE_CHECKING:
     from fastsearch.data.dense import DenseMatrix
@@ -91,14 +91,16 @@ class GrowingGram:
         self._X, self._center, self._scale = X, center, scale
         self._rows = np.flatnonzero(weights)
         self._roots = np.sqrt(weights[self._rows])
-        self._P = aligned_zeros((0, len(self._rows), WIDTH), dtype)
-        self._H = aligned_zeros((0, 0), dtype)
+        self._P = aligned_empty((0, len(self._rows), WIDTH), dtype)
+        self._H = aligned_empty((0, 0), dtype)
         self._size = 0
 
     def extend(self, columns: Array) -> Array:
         """Append those columns, and return the Gram matrix of all so far."""
         old, k = self._size, self._size + len(columns)
         self._reserve(panel_count(k))
+        # The kernel works in whole panels, and stray bits beyond k could be slow subnormals.
+        self._P[k // WIDTH : panel_count(k), :, k % WIDTH :] = 0
         team, kernels, m = self._X.context.team, self._X.context.kernels.gram, len(self._rows)
 
         def gather(at: slice) -> None:
@@ -107,7 +109,8 @@ class GrowingGram:
 
         def multiply(at: slice) -> None:
             start, stop = first + at.start, first + at.stop
-            self._H[start:stop, :stop] = 0
+            end = panel_count(stop) * WIDTH
+            self._H[start:end, :end] = 0
             kernels.multiply(self._P[: panel_count(stop)], start, stop, self._H)
 
         team.map(gather, team.split(m, GATHER_COST * m * len(columns)))
@@ -125,8 +128,8 @@ class GrowingGram:
             # An odd count keeps the rows of H from competing for the same cache sets.
             likely = panel_count(min(5 * len(self._rows) // 2, 2304))  # Untouched pages are free.
             capacity = min(max(3 * panels // 2, likely), panel_count(most_packed(self._X))) | 1
-            P = aligned_zeros((capacity, *self._P.shape[1:]), self._P.dtype)
-            H = aligned_zeros((capacity * WIDTH, capacity * WIDTH), P.dtype)
+            P = aligned_empty((capacity, *self._P.shape[1:]), self._P.dtype)
+            H = aligned_empty((capacity * WIDTH, capacity * WIDTH), P.dtype)
             k = self._size
             P[: panel_count(k)], H[:k, :k] = self._P[: panel_count(k)], self._H[:k, :k]
             self._P, self._H = P, H

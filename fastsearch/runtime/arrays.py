@@ -7,12 +7,18 @@ from numpy.typing import DTypeLike
 
 from fastsearch.kernels import Array
 
-__all__ = ["Array", "aligned_zeros"]
+__all__ = ["Array", "aligned_empty", "aligned_zeros"]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line: a vector load that straddles two costs double."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros that start on a cache line: a vector load that straddles two costs double."""
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    out = aligned_empty(shape, dtype)
+    out.fill(0)
+    return out

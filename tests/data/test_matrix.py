@@ -91,3 +91,15 @@ def test_untidy_matrix_is_left_untouched(backend):
     data, indices = X.data.copy(), X.indices.copy()
     assert as_matrix(X, Context(backend)).size == 11
     assert np.array_equal(X.data, data) and np.array_equal(X.indices, indices)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("m", [1, 6])
+def test_residual_of_few_coefficients_on_long_rows(backend, form, m):
+    r = np.random.default_rng(0)
+    X, c, y, s = r.integers(-9, 9, (m, 1501)) * 1.0, r.normal(size=1501), *r.random((2, m))
+    w = r.normal(size=1501) * (np.arange(1501) % 50 == 0)
+    with Context(backend) as context:
+        residual, gradient = as_matrix(FORMS[form](X), context).residual(w, y, s, c)
+    assert_allclose(residual, y - (X - c) @ w, atol=1e-10)
+    assert_allclose(gradient, (s * residual) @ (X - c), atol=1e-9)

@@ -5,6 +5,8 @@ so one of them is X's centre and the other is zero. Four lines go together, whic
 of everything else.
 """
 
+import numpy as np
+
 from .simd cimport F64_LANES, f64v, prefetch, real, splat64, sum64, widen
 from .tile cimport STRIP
 
@@ -12,6 +14,7 @@ cdef enum:
     GROUP = 4
     PANEL = 2 * F64_LANES
     DEPTH = 512
+    LONG_LINE = 1024  # Entries from which a group of lines no longer stays in L1.
 
 
 cdef inline Py_ssize_t lead(const real[:, :] A) noexcept nogil:
@@ -89,6 +92,29 @@ def line_sum(
             add_lines(a, factor, c, &along[0], &out[0], A.shape[1], ahead)
 
 
+cdef void gathered_residual(
+    const real[:, :] X, const Py_ssize_t[::1] support, const double* center, const double* w,
+    const double* y, const double* weights, double* r, double* out,
+) noexcept nogil:
+    """`row_residual` where w is 0 off a small support."""
+    cdef Py_ssize_t m = X.shape[0], ahead = lead(X), i, j, k, t
+    cdef const real* a[GROUP]
+    cdef double u[GROUP]
+    cdef double nothing[GROUP]
+    for i from 0 <= i < m by GROUP:
+        for k in range(GROUP):
+            a[k], u[k], nothing[k] = &X[min(i + k, m - 1), 0], 0, 0
+        for t in range(support.shape[0]):
+            j = support[t]
+            for k in range(GROUP):
+                u[k] += (a[k][j] - center[j]) * w[j]
+        for k in range(GROUP):
+            if i + k < m:
+                r[i + k] = y[i + k] - u[k]
+            u[k] = weights[i + k] * r[i + k] if i + k < m else 0
+        add_lines(a, u, nothing, center, out, X.shape[1], ahead)
+
+
 def row_residual(
     const real[:, :] X, const double[::1] center, const double[::1] w, const double[::1] y,
     const double[::1] weights, double[::1] r, double[::1] out,
@@ -101,6 +127,13 @@ def row_residual(
     cdef f64v dots[GROUP]
     cdef f64v total, shift, factor
     cdef double prediction
+    cdef const Py_ssize_t[::1] support
+    if n >= LONG_LINE and m > 0:
+        support = np.flatnonzero(np.asarray(w) != 0)
+        if 16 * support.shape[0] <= n:
+            with nogil:
+                gathered_residual(X, support, &center[0], &w[0], &y[0], &weights[0], &r[0], &out[0])
+            return
     with nogil:
         for k in range(GROUP):
             a[k], u[k] = &X[0, 0], 0

@@ -1,4 +1,4 @@
-/* What the sample loop needs from C: partial and scattered loads, prefetching, exp and log1p. */
+/* What the sample loop needs from C: partial and scattered loads, prefetching, quick arithmetic. */
 #include "simd.h"
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -23,6 +23,17 @@ DEFINE_HEAD(float)
 DEFINE_HEAD(double)
 #endif
 #define head(p, count) _Generic(*(p), float: head_float, double: head_double)(p, count)
+
+/* x / d for finite d > 0. AVX-512's divider is slower than two Newton steps on its 14-bit estimate. */
+INLINE f64v quotient(f64v x, f64v d) {
+#ifdef __AVX512F__
+    f64v r = (f64v)_mm512_rcp14_pd((__m512d)d), e = 1 - d * r;
+    r += r * e;
+    return x * (r + r * (e * e));
+#else
+    return x / d;
+#endif
+}
 
 /* Two vectors from the F64_LANES pairs (table[2 j], table[2 j + 1]), with one load for each pair.
  * That is several times as fast as the processor's own gather. */

@@ -5,6 +5,7 @@ from .simd cimport F64_LANES, f64v, index, max64, min64, real, scalar_index, spl
 
 cdef extern from "lanes.h" nogil:
     f64v head(const void* p, Py_ssize_t count)
+    f64v quotient(f64v x, f64v d)
     void gather_pairs(const double* table, const void* at, f64v* first, f64v* second)
     void fetch(const void* start, Py_ssize_t size)
     double exp_minus(double x)
@@ -43,7 +44,7 @@ cdef inline double coordinate(const Model* w, Py_ssize_t j) noexcept nogil:
 cdef inline f64v dense_term(const Model* w, f64v x, Py_ssize_t j) noexcept nogil:
     x = x - widen(w.center + j)
     if w.h:
-        x = x / (widen(w.h + j) + w.decay)  # Dividing x, not z, need not wait for the last step.
+        x = quotient(x, widen(w.h + j) + w.decay)  # Unlike z, x need not wait for the last step.
     return x * shrink_all(widen(w.z + j), w.threshold)
 
 
@@ -88,7 +89,7 @@ cdef inline double dense_norm(
     while j < n:
         fetch(later + j, 1)
         d = (widen(x + j) if j + F64_LANES <= n else head(x + j, n - j)) - widen(w.center + j)
-        total = total + (d / widen(w.h + j) if w.h else d) * d
+        total = total + (quotient(d, widen(w.h + j)) if w.h else d) * d
         j += F64_LANES
     return sum64(total) / (1 if w.h else w.top)
 
@@ -106,7 +107,7 @@ cdef inline double sparse_dot(
             fetch(x + later + k, 1)
             fetch(at + later + k, 1)
             gather_pairs(w.z, at + k, &z, &h)
-            total = total + widen(x + k) / (h + w.decay) * shrink_all(z, w.threshold)
+            total = total + quotient(widen(x + k), h + w.decay) * shrink_all(z, w.threshold)
             k += F64_LANES
         for k in range(k, count):
             rest += x[k] * coordinate(w, at[k])
@@ -155,7 +156,7 @@ cdef inline double sparse_squares(
     while k + F64_LANES <= count:
         if w.h:
             gather_pairs(w.z, at + k, &z, &h)
-        total = total + (widen(x + k) / h if w.h else widen(x + k)) * widen(x + k)
+        total = total + (quotient(widen(x + k), h) if w.h else widen(x + k)) * widen(x + k)
         k += F64_LANES
     for k in range(k, count):
         rest += (x[k] / w.h[2 * at[k]] if w.h else <double>x[k]) * x[k]

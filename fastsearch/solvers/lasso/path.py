@@ -158,6 +158,8 @@ class _Window:
             support, violators = _count(self.Z), _count(found.excess > 0)
             exact = not self.waypoint and self.working.worth_solving(support, violators)
             enough = np.clip(enough, 0 if exact else ROUGH * found.violation, found.violation / 4)
+            if exact and self.working.is_cheap:  # More digits now may save a pass over X.
+                enough = np.minimum(enough, 1e-6 * found.violation)
         return np.maximum(enough, 1e-16 * reach)
 
     def _improve(self, pending: list[int], G: Array, found: Assessment) -> None:

@@ -47,6 +47,11 @@ class WorkingSet:
             return False  # Without Newton steps each digit costs the same, so rounds come free.
         return rows is None or 4 * violators < support or support**2 * k < 2 * prod(rows.shape)
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether a Newton step on the whole set costs much less than a pass over X."""
+        return self._X is not None and len(self.columns) ** 3 < 2 * self._X.size
+
     def too_large(self, k: int) -> bool:
         """Whether k columns would need the slow, matrix-free form."""
         return self._choose(k) is MatrixFree
