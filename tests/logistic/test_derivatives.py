@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from fastsearch.data.samples import Samples, as_matrix
 from fastsearch.kernels import select
 from fastsearch.problems.logistic import Logistic, Softmax
 from fastsearch.problems.penalty import Penalty
-from fastsearch.problems.smooth.hessian import hessian, hessian_product
+from fastsearch.problems.smooth.hessian import hessian, hessian_product, thinned
 from fastsearch.problems.smooth.objective import Objective
+from fastsearch.problems.smooth.rough import rough_product
 from fastsearch.runtime.context import Context
 from tests.cases import STORAGES
 
@@ -71,6 +72,31 @@ def test_derivatives_by_finite_differences(backend, loss, storage, m):
         if m < 100:
             H = hessian(replace(objective, norms=np.ones(31)), point, np.arange(31))
             np.testing.assert_allclose(H @ d.ravel(), bend.ravel(), atol=1e-8 * m)
+
+
+@pytest.mark.parametrize("storage", ["C", "F", "C32", "csr"])
+@pytest.mark.parametrize(("m", "n", "K"), [(5, 1, 3), (2101, 16, 17), (43, 900, 4)])
+@pytest.mark.parametrize("size", [1e-100, 1, 1e100])
+def test_rough_products_are_the_hessians(backend, storage, m, n, K, size):
+    r = np.random.default_rng(3)
+    X, (_, y, s) = r.integers(90, 99, (m, n)).astype(float), rows(Softmax(K), m, 1)
+    theta, d = r.normal(size=(2, n + 1, K))
+    Z = np.c_[X - s @ X / s.sum(), np.ones(m)]
+    p, dz = softmax(Z @ theta / n, axis=1), Z @ d
+    expected = Z.T @ (s[:, None] * p * (dz - (p * dz).sum(axis=1, keepdims=True)))
+    with Context(backend, 2) as context:
+        samples = Samples(as_matrix(STORAGES[storage](X), context), y, s * size)
+        objective = Objective.of(samples, Softmax(K), fit_intercept=True)[0]
+        product = rough_product(objective, objective.at(theta / n), s.sum() * size, np.inf)
+        np.testing.assert_allclose(product(d / size), expected, atol=1e-5 * abs(expected).max())
+
+
+def test_thinning_keeps_the_heavy_rows_and_the_running_total(backend):
+    weights = np.random.default_rng(4).lognormal(0, 2, 1000) * (np.arange(1000) % 3)
+    kept, unit = thinned(select(backend), weights, 0.2), 5 * weights.mean()
+    assert np.count_nonzero(kept) <= 200 and not kept[weights == 0].any()
+    np.testing.assert_array_equal(kept[weights > unit], weights[weights > unit])
+    assert abs(np.cumsum(kept - weights)).max() <= 0.5001 * unit
 
 
 def test_the_penalty_gap_is_the_worst_over_its_interval(backend):

@@ -121,7 +121,7 @@ def test_a_wild_warm_start_recovers(backend):
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_memory_map_is_not_copied(tmp_path, monkeypatch, l1_ratio):
-    monkeypatch.setattr("fastsearch.solvers.newton.working_set.COPIED_ENTRIES", 0)
+    monkeypatch.setattr("fastsearch.problems.smooth.passes.COPIED_ENTRIES", 0)
     X, y = classification(30_000, 250)
     np.save(tmp_path / "X.npy", X)
     model = LogisticRegression(l1_ratio=l1_ratio, n_jobs=2).fit(X[:100], y[:100])

@@ -5,3 +5,25 @@ def softmax(z: Array, y: Array, s: Array, slope: Array, curvature: Array) -> flo
 def softmax_bend(curvature: Array, dz: Array) -> None: ...
 def binary_conjugate(u: Array, y: Array, s: Array) -> float: ...
 def softmax_conjugate(u: Array, y: Array, s: Array) -> float: ...
+def binary_pass(
+    X: Array,
+    center: Array,
+    theta: Array,
+    y: Array,
+    s: Array,
+    z: Array,
+    slope: Array,
+    curvature: Array,
+    out: Array,
+) -> float: ...
+def softmax_pass(
+    X: Array,
+    center: Array,
+    theta: Array,
+    y: Array,
+    s: Array,
+    z: Array,
+    slope: Array,
+    curvature: Array,
+    out: Array,
+) -> float: ...

@@ -8,8 +8,17 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from .simd cimport F64_LANES, abs64, exp64, f64v, largest64, max64, min64, splat64, sum64
+from .simd cimport (
+    F64_LANES, abs64, exp64, f64v, largest64, max64, min64, prefetch, real, splat64, sum64, widen
+)
+from .strips cimport aligned, pack_row, strip_scores, strip_sums
+from .tile cimport STRIP
+
+cdef enum:
+    GROUP = 4  # Rows that share the loads of everything else.
+    LAG = 8  # Rows between those being scored and those being summed: enough to fill a vector.
 
 
 cdef extern from *:
@@ -53,48 +62,172 @@ cdef extern from *:
     f64v log1p64(f64v x) nogil
 
 
+cdef inline f64v binary_rows(
+    const double* z, const int64_t* y, const double* s, double* slope, double* curvature,
+    Py_ssize_t m,
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef f64v one = splat64(1), total = splat64(0), sign, error, e, larger, weight
+    for i from 0 <= i < m by F64_LANES:
+        sign, weight = one - splat64(2) * load_labels(y + i, 1, m - i), load(s + i, 1, m - i)
+        error = sign * load(z + i, 1, m - i)
+        e = exp64(-abs64(error))
+        larger = one / (one + e)
+        total = total + weight * (max64(error, splat64(0)) + log1p64(e))
+        store(slope + i, 1, m - i, weight * sign * if_positive(error, one, e) * larger)
+        store(curvature + i, 1, m - i, weight * e * larger * larger)
+    return total
+
+
 def binary(
     const double[::1] z, const int64_t[::1] y, const double[::1] s,
     double[::1] slope, double[::1] curvature,
 ):
-    cdef Py_ssize_t m = z.shape[0], i
-    cdef f64v one = splat64(1), total = splat64(0), sign, error, e, larger, weight
+    cdef f64v total
     with nogil:
-        for i from 0 <= i < m by F64_LANES:
-            sign, weight = one - splat64(2) * load_labels(&y[i], 1, m - i), load(&s[i], 1, m - i)
-            error = sign * load(&z[i], 1, m - i)
-            e = exp64(-abs64(error))
-            larger = one / (one + e)
-            total = total + weight * (max64(error, splat64(0)) + log1p64(e))
-            store(&slope[i], 1, m - i, weight * sign * if_positive(error, one, e) * larger)
-            store(&curvature[i], 1, m - i, weight * e * larger * larger)
+        total = binary_rows(&z[0], &y[0], &s[0], &slope[0], &curvature[0], z.shape[0])
     return sum64(total)
+
+
+cdef inline void dots_and_sum(
+    const real** a, const real** behind, const double* u, const double* center, const double* w,
+    Py_ssize_t n, Py_ssize_t ahead, double* z, double* out,
+) noexcept nogil:
+    """z = (a - center) w, and out += u (behind - center). One loop, so memory never stands idle."""
+    cdef Py_ssize_t j = 0, k, t
+    cdef f64v dots[GROUP]
+    cdef f64v factors[GROUP]
+    cdef f64v total, shift
+    for k in range(GROUP):
+        dots[k], factors[k] = splat64(0), splat64(u[k])
+    while j + F64_LANES <= n:
+        total, shift = widen(out + j), widen(center + j)
+        for k in range(GROUP):
+            prefetch(a[k] + j + ahead)
+            dots[k] = dots[k] + (widen(a[k] + j) - shift) * widen(w + j)
+            total = total + factors[k] * (widen(behind[k] + j) - shift)
+        (<f64v*>(out + j))[0] = total
+        j += F64_LANES
+    for k in range(GROUP):
+        z[k] = sum64(dots[k]) + w[n]
+        out[n] += u[k]
+    for t in range(j, n):
+        for k in range(GROUP):
+            z[k] += (a[k][t] - center[t]) * w[t]
+            out[t] += u[k] * (behind[k][t] - center[t])
+
+
+def binary_pass(
+    const real[:, :] X, const double[::1] center, const double[::1] theta, const int64_t[::1] y,
+    const double[::1] s, double[::1] z, double[::1] slope, double[::1] curvature, double[::1] out,
+):
+    cdef Py_ssize_t m = X.shape[0], n = X.shape[1], line = n * sizeof(real), i, k, count
+    cdef Py_ssize_t ahead = GROUP * (1 + 1024 // line) * (X.strides[0] // <Py_ssize_t>sizeof(real))
+    cdef const real* a[LAG]
+    cdef const real* behind[LAG]
+    cdef double u[LAG]
+    cdef double scores[LAG]
+    cdef f64v total = splat64(0)
+    if line > 8192:
+        ahead = 2048 // sizeof(real)
+    with nogil:
+        for k in range(LAG):
+            a[k], u[k] = &X[0, 0], 0
+        for i from 0 <= i < m + LAG by LAG:
+            for k in range(LAG):
+                behind[k], a[k] = a[k], &X[min(i + k, m - 1), 0]
+            for k from 0 <= k < LAG by GROUP:
+                dots_and_sum(
+                    a + k, behind + k, u + k, &center[0], &theta[0], n, ahead, scores + k, &out[0]
+                )
+            count = min(LAG, m - i)
+            if count > 0:
+                total = total + binary_rows(scores, &y[i], &s[i], u, &curvature[i], count)
+            for k in range(LAG):
+                if k < count:
+                    z[i + k], slope[i + k] = scores[k], u[k]
+                else:
+                    u[k] = 0
+    return sum64(total)
+
+
+cdef inline f64v softmax_rows(
+    const double* z, const int64_t* y, const double* s, double* slope, double* curvature,
+    Py_ssize_t m, Py_ssize_t K, f64v* e,
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    cdef f64v zero = splat64(0), total = zero, label, weight, top, deficit, own, others, share
+    for i from 0 <= i < m by F64_LANES:
+        label, weight = load_labels(y + i, 1, m - i), load(s + i, 1, m - i)
+        top, deficit, own, others = splat64(-INFINITY), zero, zero, zero
+        for k in range(K):
+            e[k] = load(z + i * K + k, K, m - i)
+            top = max64(top, e[k])
+        for k in range(K):
+            deficit = if_equal(label, k, top - e[k], deficit)
+            e[k] = exp64(e[k] - top)
+            own, others = if_equal(label, k, e[k], own), others + if_equal(label, k, zero, e[k])
+        total = total + weight * (deficit + log1p64(others + (own - splat64(1))))
+        share = weight / (others + own)
+        for k in range(K):
+            store(curvature + i * K + k, K, m - i, share * e[k])
+            store(slope + i * K + k, K, m - i, share * if_equal(label, k, -others, e[k]))
+    return total
 
 
 def softmax(
     const double[:, ::1] z, const int64_t[::1] y, const double[::1] s,
     double[:, ::1] slope, double[:, ::1] curvature,
 ):
-    cdef Py_ssize_t m = z.shape[0], K = z.shape[1], i, k
+    cdef Py_ssize_t m = z.shape[0], K = z.shape[1]
     cdef double[::1] space = np.empty(K * F64_LANES)
     cdef f64v* e = <f64v*>&space[0]
-    cdef f64v zero = splat64(0), total = zero, label, weight, top, deficit, own, others, share
+    cdef f64v total
     with nogil:
-        for i from 0 <= i < m by F64_LANES:
-            label, weight = load_labels(&y[i], 1, m - i), load(&s[i], 1, m - i)
-            top, deficit, own, others = splat64(-INFINITY), zero, zero, zero
+        total = softmax_rows(&z[0, 0], &y[0], &s[0], &slope[0, 0], &curvature[0, 0], m, K, e)
+    return sum64(total)
+
+
+def softmax_pass(
+    const real[:, :] X, const double[::1] center, const double[:, ::1] theta,
+    const int64_t[::1] y, const double[::1] s, double[:, ::1] z, double[:, ::1] slope,
+    double[:, ::1] curvature, double[:, ::1] out,
+):
+    cdef Py_ssize_t m = X.shape[0], n = theta.shape[0], K = theta.shape[1], i, j, k, r, count
+    cdef Py_ssize_t length = (n + F64_LANES - 1) // F64_LANES, line = length * F64_LANES
+    cdef Py_ssize_t even = K + K % 2, step = X.strides[1] // <Py_ssize_t>sizeof(real)
+    cdef double[::1] space = np.zeros((2 * even + STRIP) * (line + STRIP + F64_LANES))
+    cdef double* W = <double*>aligned(&space[0])
+    cdef double* G = W + even * line
+    cdef double* A = G + even * line
+    cdef double* U = A + STRIP * line
+    cdef f64v* e = <f64v*>(U + STRIP * even)
+    cdef const char* later[STRIP]
+    cdef f64v total = splat64(0)
+    with nogil:
+        for j in range(n):
             for k in range(K):
-                e[k] = load(&z[i, k], K, m - i)
-                top = max64(top, e[k])
+                W[k * line + j] = theta[j, k]
+        for i from 0 <= i < m by STRIP:
+            count = min(STRIP, m - i)
+            for r in range(STRIP):
+                pack_row(&X[min(i + r, m - 1), 0], step, n - 1, &center[0], NULL, A + r * line)
+                later[r] = <const char*>&X[min(i + r + STRIP, m - 1), 0]
+            memset(U, 0, STRIP * even * sizeof(double))
+            strip_scores(<f64v*>A, <f64v*>W, length, K, U, even, later, X.strides[1])
+            for r in range(count):
+                for k in range(K):
+                    z[i + r, k] = U[r * even + k]
+            total = total + softmax_rows(
+                &z[i, 0], &y[i], &s[i], &slope[i, 0], &curvature[i, 0], count, K, e
+            )
+            for r in range(STRIP):
+                for k in range(K):
+                    U[r * even + k] = slope[i + r, k] if r < count else 0
+            strip_sums(<f64v*>A, <f64v*>G, length, K, U, even, later, X.strides[1])
+        for j in range(n):
             for k in range(K):
-                deficit = if_equal(label, k, top - e[k], deficit)
-                e[k] = exp64(e[k] - top)
-                own, others = if_equal(label, k, e[k], own), others + if_equal(label, k, zero, e[k])
-            total = total + weight * (deficit + log1p64(others + (own - splat64(1))))
-            share = weight / (others + own)
-            for k in range(K):
-                store(&curvature[i, k], K, m - i, share * e[k])
-                store(&slope[i, k], K, m - i, share * if_equal(label, k, -others, e[k]))
+                out[j, k] += G[k * line + j]
     return sum64(total)
 
 

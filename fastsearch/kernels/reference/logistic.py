@@ -1,5 +1,8 @@
 """The logistic and softmax losses of scores z, for labels y and weights s, and their conjugates."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fastsearch.kernels import Array
@@ -21,6 +24,32 @@ def softmax(z: Array, y: Array, s: Array, slope: Array, curvature: Array) -> flo
     slope[:] = curvature[:] = s[:, None] * np.exp(z - z[own][:, None] - loss[:, None])
     slope[own] = s * np.expm1(-loss)
     return float(s @ loss)
+
+
+def _pass(
+    loss: Callable[..., float],
+    X: Array,
+    center: Array,
+    theta: Array,
+    y: Array,
+    s: Array,
+    z: Array,
+    slope: Array,
+    curvature: Array,
+    out: Array,
+) -> float:
+    """The loss at z = Z theta, for Z = [X - center, 1]. It also writes z, and adds Z'slope to
+    `out`. For `binary_pass`, each row of X must be contiguous."""
+    centred = X - center
+    z[:] = centred @ theta[:-1] + theta[-1]
+    value = loss(z, y, s, slope, curvature)
+    out[:-1] += centred.T @ slope
+    out[-1] += slope.sum(axis=0)
+    return value
+
+
+binary_pass = partial(_pass, binary)
+softmax_pass = partial(_pass, softmax)
 
 
 def softmax_bend(curvature: Array, dz: Array) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastsearch.data.samples import Samples
 from fastsearch.problems.certificate import Certificate, from_gap
-from fastsearch.problems.smooth.hessian import hessian, newton_step
+from fastsearch.problems.smooth.hessian import hessian, newton_step, solve_semidefinite
 from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
 from fastsearch.problems.smooth.passes import scores
@@ -27,6 +27,17 @@ class _Dual(Samples):
     scores: Array
     slope: Array
     correction: Array
+
+
+def far_certificate(objective: Objective, point: Point, tol: float) -> Certificate | None:
+    """That of u = 0, if a glance at the gradient shows that the slope would prove no more."""
+    w, g = (a.reshape(len(a), -1) for a in (point.theta, point.gradient))
+    terms = w, g, objective.l1, objective.l2, objective.norms, np.zeros(w.shape[1]), 1.0
+    gap, violation = objective.samples.context.kernels.slack.penalty_gap(*terms)
+    if not gap > point.value:
+        return None
+    value = objective.factor * point.value
+    return from_gap(value, value, objective.factor * violation, tol)
 
 
 def certificate(objective: Objective, point: Point, tol: float) -> Certificate:
@@ -54,11 +65,28 @@ def free_step(objective: Objective, point: Point) -> tuple[Array, float]:
     free = objective.free
     if not len(free):
         return objective.zeros(), 0.0
+    if free[0] == len(objective.norms) - 1:
+        return _intercept_step(objective, point)
     roomy = point._replace(rows=point.rows.transform(_with_room, objective.loss))
     H, norms = hessian(objective, roomy, free), objective.by_row(objective.norms[free])
     step = newton_step(objective, H.copy(), free, point.gradient)
     residual = H @ (step[free] * norms).ravel() + (point.gradient[free] / norms).ravel()
     return step, np.abs(residual).max()
+
+
+def _intercept_step(objective: Objective, point: Point) -> tuple[Array, float]:
+    """The usual case of `free_step`, which small fits spend much of their time in."""
+    H, g = point.rows.total(_summed_room, objective.loss), point.gradient[-1:].ravel()
+    step, v = objective.zeros(), objective.loss.invariant()
+    if v is None:
+        step[-1] = -g[0] / H[0, 0] if H[0, 0] > 1e-280 else 0
+    else:
+        step[-1] = -solve_semidefinite(H + H.trace() / len(v) * v * v[:, None], g)
+    return step, np.abs(H @ step[-1:].ravel() + g).max() / objective.norms[-1]
+
+
+def _summed_room(part: Expansion, loss: SmoothLoss) -> Array:
+    return loss.summed(part.context.kernels, loss.room(part.slope, part.curvature, part.weights))
 
 
 def proves_an_optimum(objective: Objective, point: Point, step: Array) -> bool:

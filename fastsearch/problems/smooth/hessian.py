@@ -9,29 +9,34 @@ from scipy.linalg import lapack
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.panels import streamed_gram
+from fastsearch.kernels import Kernels
 from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
-from fastsearch.problems.smooth.passes import correlations, round_trip
+from fastsearch.problems.smooth.passes import correlations, scores
 from fastsearch.runtime.arrays import Array
 
 LARGEST_SPECTRUM = 500
 
 
 def hessian_product(objective: Objective, point: Point, d: Array) -> Array:
-    return point.rows.total(_product, objective.loss, d, objective.center)
+    return point.rows.total(part_product, objective.loss, d, objective.center)
 
 
-def _product(part: Expansion, loss: SmoothLoss, d: Array, center: Array | None) -> Array:
-    kernels = part.context.kernels
-    return round_trip(part.X, d, center, lambda dz, at: loss.bend(kernels, part.curvature[at], dz))
+def part_product(part: Expansion, loss: SmoothLoss, d: Array, center: Array | None) -> Array:
+    X, curvature = part.X, part.curvature
+    if d.ndim > 1:
+        bent = loss.bend(part.context.kernels, curvature, scores(X, d, center))
+        return correlations(X, bent, center)
+    dz, product = X.residual(-d[:-1], np.full(len(curvature), d[-1]), curvature, center)
+    return np.concatenate([product, [curvature @ dz]])
 
 
 def hessian(
-    objective: Objective, point: Point, rows: Array, share: float = 1.0, dtype: DTypeLike = float
+    objective: Objective, point: Point, rows: Array, share: float = np.inf, dtype: DTypeLike = float
 ) -> Array:
     """The Hessian in the variables (theta * norms)[rows].ravel(), for sorted `rows`.
 
-    With a `share` below 1 it is estimated from at most that share of the samples.
+    With a finite `share` it is estimated from at most that share of the samples.
     """
     arguments = objective.loss, rows, objective.center, 1 / objective.norms[rows], share, dtype
     return point.rows.total(_hessian, *arguments)
@@ -43,7 +48,7 @@ def with_typical_curvature(objective: Objective, point: Point) -> Point:
 
 
 def _typical(part: Expansion, loss: SmoothLoss) -> Expansion:
-    return replace(part, curvature=loss.typical(part.curvature))
+    return replace(part, curvature=loss.typical(part.context.kernels, part.curvature))
 
 
 def _hessian(
@@ -56,9 +61,9 @@ def _hessian(
     dtype: DTypeLike,
 ) -> Array:
     if rows[0] == part.shape[1]:  # The intercept alone.
-        return loss.summed(part.curvature) * scale * scale
+        return loss.summed(part.context.kernels, part.curvature) * scale * scale
     if part.curvature.ndim == 1:
-        return _bordered_gram(part, _thinned(part.curvature, share), rows, center, scale, dtype)
+        return _bordered_gram(part, share, part.curvature, rows, center, scale, dtype)
     every = np.ones((len(rows), *loss.outputs), bool)
     return _between_entries(part, loss, rows, every, center, scale, share, dtype)
 
@@ -66,7 +71,7 @@ def _hessian(
 def hessian_of_entries(objective: Objective, point: Point, chosen: Array) -> Array:
     """With several scores: the Hessian in the variables (theta * norms)[chosen], for a mask."""
     rows = np.flatnonzero(chosen.any(axis=1))
-    terms = rows, chosen[rows], objective.center, 1 / objective.norms[rows], 1.0, float
+    terms = rows, chosen[rows], objective.center, 1 / objective.norms[rows], np.inf, float
     return point.rows.total(_between_entries, objective.loss, *terms)
 
 
@@ -83,14 +88,12 @@ def _between_entries(
     """Each of the loss's blocks adds one Gram matrix, on the rows of theta that it touches."""
     place, whole = np.cumsum(chosen).reshape(chosen.shape) - 1, chosen.all()
     H = np.zeros((np.count_nonzero(chosen),) * 2)
-    for v, weights in loss.blocks(part.curvature):
-        scores = v.nonzero()[0]
-        used = chosen[:, scores].any(axis=1)
+    for v, weights in loss.blocks(part.context.kernels, part.curvature):
+        touched = v.nonzero()[0]
+        used = chosen[:, touched].any(axis=1)
         if used.any():
-            G = _bordered_gram(
-                part, _thinned(weights, share), rows[used], center, scale[used], dtype
-            )
-            for a, b in product(scores, repeat=2):
+            G = _bordered_gram(part, share, weights, rows[used], center, scale[used], dtype)
+            for a, b in product(touched, repeat=2):
                 if whole:  # Slices are much the quicker.
                     H[a :: len(v), b :: len(v)] += v[a] * v[b] * G
                 else:
@@ -99,20 +102,21 @@ def _between_entries(
     return H
 
 
-def _thinned(weights: Array, share: float) -> Array:
-    """Systematic sampling in proportion to the weights: rows that hardly bend are seldom read."""
-    if share >= 1 or not weights.any():
+def thinned(kernels: Kernels, weights: Array, share: float) -> Array:
+    """Systematic sampling in proportion to the weights: rows that hardly bend are seldom read.
+
+    Those above the mean weight over `share` all stay, so a share above 1 still saves some."""
+    unit = weights.mean() / share
+    if not 0 < unit < np.inf:
         return weights
-    count = np.ceil(share * len(weights))
-    unit = weights.sum() / count
-    rows = np.searchsorted(np.cumsum(weights), np.arange(0.5, count) * unit)
-    thinned = np.zeros(len(weights))
-    thinned[rows] = np.maximum(weights[rows], unit)
-    return thinned
+    result = np.empty(len(weights))
+    kernels.curvature.thin(weights, unit, result)
+    return result
 
 
 def _bordered_gram(
     part: Expansion,
+    share: float,
     weights: Array,
     rows: Array,
     center: Array | None,
@@ -120,7 +124,7 @@ def _bordered_gram(
     dtype: DTypeLike,
 ) -> Array:
     """Z' diag(weights) Z for those scaled columns of Z = [X - center, 1]."""
-    X, n = part.X, part.shape[1]
+    X, n, weights = part.X, part.shape[1], thinned(part.context.kernels, weights, share)
     columns, constant = rows[rows < n], scale[-1] if rows[-1] == n else 0.0
     k, scales, origin = len(columns), np.zeros(n), np.zeros(n) if center is None else center
     scales[columns] = scale[:k]

@@ -4,7 +4,7 @@ Every method takes the rows' targets y and weights s, and every result includes 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class SmoothLoss(ABC):
     def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
         """The supremum over z of u'z - loss(z), which may be infinite."""
 
+    def fused_pass(self, kernels: Kernels) -> Callable[..., float] | None:
+        """A kernel like `binary_pass`, which gives the gradient too in one reading of a dense X."""
+        return None
+
     def at_zero(self, kernels: Kernels, y: Array, s: Array) -> float:
         """The total loss when every score is 0."""
         z, slope, curvature = np.zeros((3, len(y), *self.outputs))
@@ -43,15 +47,15 @@ class SmoothLoss(ABC):
         """The change in slope for a small change dz in the scores, which it may overwrite."""
         return np.multiply(curvature, dz, out=dz)
 
-    def blocks(self, curvature: Array) -> Iterator[tuple[Array, Array]]:
+    def blocks(self, kernels: Kernels, curvature: Array) -> Iterator[tuple[Array, Array]]:
         """Pairs (v, d), such that row i's second derivative is the sum of d[i] v v', d >= 0."""
         yield np.ones(1), curvature
 
-    def summed(self, curvature: Array) -> Array:
+    def summed(self, kernels: Kernels, curvature: Array) -> Array:
         """The sum of the rows' second derivatives, as a matrix."""
         return np.full((1, 1), curvature.sum())
 
-    def typical(self, curvature: Array) -> Array:
+    def typical(self, kernels: Kernels, curvature: Array) -> Array:
         """One number for each row, which stands for its second derivative's eigenvalues."""
         return curvature
 

@@ -5,8 +5,8 @@ are reached only through `Parts.total` and `Parts.transform`, so they may be on 
 """
 
 from dataclasses import dataclass, replace
-from math import fsum, inf
-from typing import NamedTuple
+from math import inf, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.smooth.loss import SmoothLoss
-from fastsearch.problems.smooth.passes import correlations, round_trip
+from fastsearch.problems.smooth.passes import correlations, reads_by_rows, row_blocks, scores
 from fastsearch.runtime.arrays import Array
 
 
@@ -152,18 +152,29 @@ def _sums(part: Expansion) -> tuple[float, Array]:
 
 
 def _expand(part: Samples, loss: SmoothLoss, theta: Array, center: Array | None) -> Expansion:
-    y, s, kernels, values = part.y, part.weights, part.context.kernels, []
-    z, slope, curvature = (np.empty((len(s), *loss.outputs)) for _ in range(3))
-
-    def differentiate(scores: Array, at: slice) -> Array:
-        z[at] = scores
-        values.append(loss.derivatives(kernels, z[at], y[at], s[at], slope[at], curvature[at]))
-        return slope[at]
-
-    gradient = round_trip(part.X, theta, center, differentiate)
+    fused = loss.fused_pass(part.context.kernels)
+    if fused is not None and reads_by_rows(part.X, prod(loss.outputs)):
+        z, slope, curvature, value, gradient = _in_one_pass(part, fused, theta, center)
+    else:
+        z = scores(part.X, theta, center)
+        slope, curvature, value = derivatives(part, loss, z)
+        gradient = correlations(part.X, slope, center)
     earlier = part.scores if isinstance(part, Expansion) else z
-    # fsum's result does not depend on the order in which the threads finished.
-    return Expansion(part.X, y, s, z, slope, curvature, fsum(values), gradient, earlier)
+    return Expansion(part.X, part.y, part.weights, z, slope, curvature, value, gradient, earlier)
+
+
+def _in_one_pass(part: Samples, kernel: Any, theta: Array, center: Array | None) -> tuple[Any, ...]:
+    X: Any = part.X
+    (m, n), outputs = X.shape, theta.shape[1:]
+    origin = np.zeros(n) if center is None else center
+    z, slope, curvature = (np.empty((m, *outputs)) for _ in range(3))
+
+    def block(at: slice) -> tuple[float, Array]:
+        A = X.array[at] if X.native else np.array(X.array[at], np.float64, order="C")
+        results = z[at], slope[at], curvature[at], np.zeros(theta.shape)
+        return kernel(A, origin, theta, part.y[at], part.weights[at], *results), results[-1]
+
+    return z, slope, curvature, *X.context.team.total(block, row_blocks(X, prod(outputs)))
 
 
 def derivatives(part: Samples, loss: SmoothLoss, z: Array) -> tuple[Array, Array, float]:

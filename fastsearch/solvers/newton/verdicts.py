@@ -5,7 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate, without_bound
-from fastsearch.problems.smooth.gap import ROUNDING, certificate, free_step, proves_an_optimum
+from fastsearch.problems.smooth.gap import (
+    ROUNDING,
+    certificate,
+    far_certificate,
+    free_step,
+    proves_an_optimum,
+)
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.newton.directions import Iterative
@@ -16,12 +22,15 @@ SEPARABLE = (
     "no optimum exists and the coefficients would grow without limit. Penalise them, with a "
     "finite C."
 )
+FAR = 0.01  # After a step that lowered F by this share, the next point is seldom the last.
 FLAT = 1e-10  # A relative decrement this small, from a step that is not small, is an asymptote.
 
 
 def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
     def by_gap(point: Point, progress: Progress) -> Verdict:
-        proof = certificate(objective, point, tol)
+        far = progress.decrease > FAR and objective.l2.any()
+        proof = far_certificate(objective, point, tol) if far else None
+        proof = proof or certificate(objective, point, tol)
         if progress.decrease < FLAT and not proof.converged and _escapes(objective, point):
             return Verdict(_separable(proof), True)
         return Verdict(proof, proof.converged)

@@ -7,6 +7,7 @@ import numpy as np
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Samples
 from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.problems.smooth.passes import most_copied
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.newton.iteration import PATIENCE, Progress, approach
 from fastsearch.solvers.newton.proximal import Proximal
@@ -15,7 +16,6 @@ from fastsearch.solvers.newton.verdicts import judge_of
 
 FIRST_COLUMNS = 100
 ROUND_STEPS = 30
-COPIED_ENTRIES = 1 << 22  # A copy of dense columns may take this many, or a sixteenth of X's.
 
 
 class WorkingSet:
@@ -81,10 +81,10 @@ def _store(objective: Objective) -> DenseColumns | SparseColumns | None:
         return None
     if not isinstance(X, DenseMatrix):
         return SparseColumns(X, objective)
-    capacity = min(2 * max(COPIED_ENTRIES, X.size // 16) // X.shape[0], X.shape[1])
+    capacity = min(2 * most_copied(X) // X.shape[0], X.shape[1])
     return DenseColumns(X, objective, capacity) if X.native else None
 
 
 def _too_large_to_copy(part: Samples, k: int) -> bool:
     dense = isinstance(part.X.array, np.ndarray)
-    return dense and part.shape[0] * k > max(COPIED_ENTRIES, part.X.size // 16)
+    return dense and part.shape[0] * k > most_copied(part.X)
