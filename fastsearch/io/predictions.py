@@ -16,7 +16,7 @@ def write_predictions(file: IO[str], columns: Mapping[str, Array]) -> None:
     labels = [label for c in columns.values() if c.dtype.kind in "OU" for label in set(c)]
     # A spreadsheet may split a cell at these too, but csv would not quote it for them.
     splits = re.search("[;\t\r]", "".join(map(str, [*columns, *labels])))
-    quoting = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL
     writer = csv.writer(file, lineterminator="\n", quoting=quoting)
     writer.writerow(columns)
     for start in range(0, len(next(iter(columns.values()))), BLOCK):
