@@ -108,7 +108,7 @@ class Hinge:
 
     def clearance(self, pair: Pair) -> float:
         """The least multiple of (w, b) that leaves no slack, if it separates the classes well."""
-        worst = float(pair.slack.max(where=self.costs > 0, initial=0))
+        worst = max(float((pair.slack * (self.costs > 0)).max()), 0)
         return 1 / (1 - worst) if worst < 0.5 else np.inf
 
     def cleared(self, step: Judged, tol: float) -> Judged:

@@ -179,7 +179,7 @@ def test_wide_data_far_from_the_origin_needs_no_intercept(storage):
     assert margins.min() > 0.99 and optimize.nnls(on_margin.T, w)[1] < 0.02 * np.linalg.norm(w)
 
 
-@pytest.mark.parametrize("shape", [(300, 130), (30_000, 3)])
+@pytest.mark.parametrize("shape", [(300, 130), (100_000, 3)])
 def test_a_squared_hinge_too_large_for_one_call_is_stationary(backend, shape):
     X, y = classification(*shape)
     model, signs = LinearSVC(tol=1e-14, backend=backend).fit(X, y), 2 * y - 1

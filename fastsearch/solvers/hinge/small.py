@@ -7,7 +7,7 @@ from fastsearch.problems.hinge import Hinge, Pair
 from fastsearch.runtime.context import History
 
 MOST_COLUMNS = 128
-MOST_ENTRIES = 1 << 18  # The kernel's copy of X stays in cache.
+MOST_ENTRIES = 1 << 20  # These two bound the call's time, and its padded copy of X.
 MOST_STEPS = 50
 
 
