@@ -79,7 +79,8 @@ def streamed_gram(
 
 def most_packed(X: "DenseMatrix") -> int:
     """How many columns a `GrowingGram` may hold."""
-    return min(max(PACKED_ENTRIES, X.size // 20) // X.shape[0], X.shape[1])
+    panels = max(PACKED_ENTRIES, X.size // 20) // (X.shape[0] * WIDTH)
+    return min(panels * WIDTH, X.shape[1])
 
 
 class GrowingGram:

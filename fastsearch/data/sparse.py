@@ -37,9 +37,9 @@ class SparseMatrix(Matrix):
     def gram(
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
-        k, c = len(columns), center[columns]
-        A, c = _centre_full_columns(self.array[:, columns], c, scale[columns])
-        Z = SparseMatrix(A.tocsr().sorted_indices(), self.context)
+        k, A = len(columns), self.array[:, columns].tocsr()
+        A, c = _standardised(A, center[columns], scale[columns])
+        Z = SparseMatrix(A, self.context)
 
         def partial(at: slice) -> Array:
             H = np.zeros((k, k))
@@ -48,9 +48,9 @@ class SparseMatrix(Matrix):
 
         pairs = np.square(np.diff(Z.array.indptr), dtype=float).sum()
         H = self.context.team.total(partial, Z.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
+        if c.any():
+            self._kernels.subtract_outer(H, c, Z.rmatvec(weights) - c * weights.sum() / 2)
         self.context.kernels.gram.mirror(H, 0, k)
-        sums = Z.rmatvec(weights) - c * weights.sum() / 2
-        H -= np.outer(sums, c) + np.outer(c, sums)
         return H.astype(dtype, copy=False)
 
     def take_rows(self, rows: Array | slice) -> "SparseMatrix":
@@ -134,17 +134,19 @@ class SparseMatrix(Matrix):
         return origin, sums
 
 
-def _centre_full_columns(A: Any, center: Array, scale: Array) -> tuple[Any, Array]:
-    """(A - center) * scale as a sparse matrix and the centre that it still lacks.
+def _standardised(A: Any, center: Array, scale: Array) -> tuple[Any, Array]:
+    """(A - center) * scale, made from the CSR matrix A in place, and the centre that it lacks.
 
     Centring a Gram matrix afterwards cancels badly where a column's mean dwarfs its spread. Such
     a column has few zeros, so it costs little to centre it beforehand.
     """
     A = A.astype(np.float64, copy=False)
-    full = (A.count_nonzero(axis=0) > 0.9 * A.shape[0]) & (center != 0)
+    full = (np.bincount(A.indices, minlength=len(center)) > 0.9 * A.shape[0]) & (center != 0)
     if full.any():
         A = A - sparse.csr_array(np.ones((A.shape[0], 1))) @ sparse.csr_array([center * full])
-    return A @ sparse.diags_array(scale), np.where(full, 0, center * scale)
+    A.data *= scale[A.indices]
+    A.sort_indices()
+    return A, np.where(full, 0, center * scale)
 
 
 def canonical(X: Any, context: Context) -> SparseMatrix:

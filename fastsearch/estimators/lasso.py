@@ -1,5 +1,6 @@
 """`ElasticNet` and `Lasso`."""
 
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -19,8 +20,9 @@ from fastsearch.runtime.context import Context, History
 from fastsearch.runtime.rules import one_of
 from fastsearch.solvers.first_order import LEARNING_RATE
 from fastsearch.solvers.lasso.model import Model
-from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
+from fastsearch.solvers.lasso.path import solve_path
 from fastsearch.solvers.lasso.subgradient import solve_by_subgradient
+from fastsearch.solvers.lasso.targets import Fit, fit_together, worth_sharing
 
 
 class ElasticNet(MultiOutputMixin, Regressor, Estimator):
@@ -138,11 +140,10 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         with self._fitting() as context:
             self._check_solver()
             samples = regression_parts(self, X, y, sample_weight, context, reset=True)
-            targets, history = each_target(samples), History(context)
-            starts = earlier_coefficients(self, len(targets), samples.shape[1])
-            fits = [self._solve(t, w, history) for t, w in zip(targets, starts, strict=True)]
+            history = History(context)
+            fits = self._fit_targets(samples, history)
             store(self, fits, history, several=bool(samples.target_shape))
-        self._conclude(combine([solution.certificate for solution, _ in fits]))
+        self._conclude(combine([fit.solution.certificate for fit in fits]))
         return self
 
     @lazy_on_dask
@@ -160,13 +161,23 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         if self.solver != "subgradient" and self.learning_rate is not None:
             raise ValueError("learning_rate applies only to solver='subgradient'.")
 
-    def _solve(self, samples: Parts, start: Array | None, history: History) -> "Fit":
+    def _fit_targets(self, samples: Parts, history: History) -> list[Fit]:
+        def alone(k: int, start: Array | None) -> Fit:
+            return self._solve(target(samples, k), start, history)
+
+        starts = earlier_coefficients(self, prod(samples.target_shape), samples.shape[1])
+        if self.solver == "subgradient" or starts[0] is not None or not worth_sharing(samples):
+            return [alone(k, start) for k, start in enumerate(starts)]
+        model, limits = model_of(self, self.l1_ratio), (float(self.alpha), self.tol, history)
+        return fit_together(samples, model, self.fit_intercept, *limits, alone)
+
+    def _solve(self, samples: Parts, start: Array | None, history: History) -> Fit:
         loss = row_loss(samples, self.fit_intercept)
         problem = model_of(self, self.l1_ratio).problem(loss)
         alpha, limits = float(self.alpha), (self.tol, self.max_iter, start, history)
         if self.solver == "subgradient":
-            return solve_by_subgradient(problem, alpha, *limits, self.learning_rate), loss
-        return solve_path(problem, np.array([alpha]), *limits)[0], loss
+            return Fit.of(solve_by_subgradient(problem, alpha, *limits, self.learning_rate), loss)
+        return Fit.of(solve_path(problem, np.array([alpha]), *limits)[0], loss)
 
 
 class Lasso(ElasticNet):
@@ -224,9 +235,6 @@ class Lasso(ElasticNet):
         )
 
 
-Fit = tuple[Solution, LeastSquares]
-
-
 def model_of(estimator: Any, l1_ratio: float) -> Model:
     """The penalty that an estimator asks for. scikit-learn's have no weights and no scaling."""
     extras = getattr(estimator, "penalty_weights", None), getattr(estimator, "standardize", False)
@@ -240,17 +248,14 @@ def earlier_coefficients(estimator: Any, count: int, n: int) -> Any:
     return [None] * count
 
 
-def each_target(samples: Parts) -> list[Parts]:
-    if not samples.target_shape:
-        return [samples]
-    return [samples.on_targets(k) for k in range(samples.target_shape[0])]
+def target(samples: Parts, k: int) -> Parts:
+    return samples.on_targets(k) if samples.target_shape else samples
 
 
 def store(estimator: Any, fits: list[Fit], history: History, several: bool = False) -> None:
     """Set the fitted attributes in scikit-learn's shapes, which drop the axis of a lone target."""
-    solutions, n = [solution for solution, _ in fits], len(fits[0][1].scale)
-    coef = coefficient_matrix(solutions, n).T
-    intercept = np.array([loss.intercept(w) for (_, loss), w in zip(fits, coef, strict=True)])
+    solutions = [fit.solution for fit in fits]
+    coef, intercept = np.array([fit.coef for fit in fits]), np.array([f.intercept for f in fits])
     pick = 0 if len(fits) == 1 else slice(None)
     estimator.coef_ = coef[pick]
     estimator.intercept_ = intercept if several else intercept[0]
@@ -265,10 +270,10 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     settings = model_of(model, getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)))
     coef, parts = np.atleast_2d(model.coef_).astype(float), []
     with Context(getattr(model, "backend", "auto"), None) as context:
-        targets = each_target(regression_parts(model, X, y, sample_weight, context))
-        if len(targets) != len(coef):
-            raise ValueError(f"y has {len(targets)} targets, but the model has {len(coef)}.")
-        for target, w, b in zip(targets, coef, np.resize(model.intercept_, len(coef)), strict=True):
-            problem = settings.problem(LeastSquares(target, model.fit_intercept))
+        samples = regression_parts(model, X, y, sample_weight, context)
+        if (count := prod(samples.target_shape)) != len(coef):
+            raise ValueError(f"y has {count} targets, but the model has {len(coef)}.")
+        for k, (w, b) in enumerate(zip(coef, np.resize(model.intercept_, count), strict=True)):
+            problem = settings.problem(LeastSquares(target(samples, k), model.fit_intercept))
             parts.append(problem.certify(float(alpha), w, float(b), 1e-6 if tol is None else tol))
     return combine(parts)

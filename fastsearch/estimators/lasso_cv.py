@@ -18,6 +18,7 @@ from fastsearch.runtime.rules import ARRAY, FRACTION, one_of
 from fastsearch.solvers.lasso.cross_validation import Folds, Scored, one_standard_error
 from fastsearch.solvers.lasso.model import Model
 from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
+from fastsearch.solvers.lasso.targets import Fit
 
 
 class _CrossValidated(Regressor, Estimator):
@@ -120,7 +121,7 @@ class _CrossValidated(Regressor, Estimator):
         start = coefficient_matrix([near], samples.shape[1])[:, 0] if start is None else start
         problem, alphas = model.problem(loss), np.array([near.alpha])
         (solution,) = solve_path(problem, alphas, self.tol, self.max_iter, start, history)
-        store(self, [(solution, loss)], history)
+        store(self, [Fit.of(solution, loss)], history)
         return solution.certificate
 
 

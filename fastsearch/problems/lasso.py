@@ -48,13 +48,16 @@ class LassoProblem:
         self._any_free_below = self._free_below.max()
         self._inverse: tuple[Array, Array, Array] | None = None
 
+    def has_free_columns(self, alpha: float | Array) -> Array:
+        return alpha <= self._any_free_below
+
     def assess(self, alphas: Array, columns: Array, Z: Array, L: Array, G: Array) -> Assessment:
         """Judge the rows of Z, given on `columns`, from their losses L and gradients G."""
         excess = self._excess(alphas, G)
         penalty, z, g, relevant = self._restrict(alphas, columns, Z, G, excess)
         primal, violation = L + penalty.value(z), penalty.violation(z, g)
         gap = _gap(penalty, z, g, L)
-        for b in np.flatnonzero(alphas <= self._any_free_below):
+        for b in np.flatnonzero(self.has_free_columns(alphas)):
             gap[b] = self._projected_gap(alphas[b], columns, Z[b], G[:, b])
         kkt = (violation * self.loss.norms[relevant]).max(axis=1, initial=0)
         return Assessment(

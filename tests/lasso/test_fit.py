@@ -116,6 +116,29 @@ def test_several_targets_have_scikit_learns_shapes(backend, targets):
     assert certify(theirs, X, Y).primal == pytest.approx(ours.certificate_.primal)
 
 
+@pytest.mark.parametrize("storage", ["C", "csr"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"positive": True, "fit_intercept": False},
+        {"standardize": True, "l1_ratio": 1, "tol": 1e-8},
+        {"penalty_weights": [0, np.inf, 1, 1, 1, 2]},
+    ],
+)
+def test_targets_together_are_as_each_alone(backend, storage, options):
+    X, y = correlated(40, 6)
+    X[:, 3], s = 7, np.arange(40) % 3
+    Y = np.column_stack([0 * y + 1, 1e9 * y, y, 1e-9 * y, X[:, 5]])
+    X, model = STORAGES[storage](X), ElasticNet(0.01, backend=backend, **options)
+    alone = [model.fit(X, target, s).certificate_.primal for target in Y.T]
+    model.fit(X, Y, s)
+    assert model.certificate_.converged and model.coef_.shape == (5, 6)
+    for w, b, target, optimum in zip(model.coef_, model.intercept_, Y.T, alone, strict=True):
+        model.coef_, model.intercept_ = w, b
+        assert certify(model, X, target, s).primal == pytest.approx(optimum, rel=1e-5, abs=1e-30)
+
+
 def test_warm_start_begins_at_the_last_fit(backend):
     X, y = correlated(50, 200)
     model = Lasso(0.05, warm_start=True, backend=backend).fit(X, y)

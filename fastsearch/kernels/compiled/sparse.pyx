@@ -136,3 +136,11 @@ def row_gram(
                     row, factor = &H[indices[p], 0], weights[i] * data[p]
                     for q in range(indptr[i], p + 1):
                         row[indices[q]] += factor * data[q]
+
+
+def subtract_outer(double[:, ::1] H, const double[::1] a, const double[::1] b):
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(H.shape[0]):
+            axpy(-a[i], &b[0], &H[i, 0], i + 1)
+            axpy(-b[i], &a[0], &H[i, 0], i + 1)

@@ -57,3 +57,8 @@ def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Arra
     """Add the lower triangle of X' diag(weights) X."""
     X = _lines(data, indices, indptr, len(H))
     H += np.tril((X.T @ (X * weights[:, None])).toarray())
+
+
+def subtract_outer(H: Array, a: Array, b: Array) -> None:
+    """Take a b' + b a' from the lower triangle of H."""
+    H -= np.tril(np.outer(a, b) + np.outer(b, a))

@@ -17,6 +17,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.forms import Form, MatrixFree, Packed, Streamed, Swept
 
 GRAM_COLUMNS = 4096  # A Gram matrix of this order is always allowed: 128 MiB in float64.
+FEW = 100  # Columns that are admitted at once. With no more, packing them saves nothing.
 SMALL = 1 << 17  # Entries of X below which float32 and sparse sweeps save nothing.
 
 
@@ -58,15 +59,15 @@ class WorkingSet:
 
     def quota(self, support: int) -> int:
         """How many columns to admit in a round, beside a support of that size."""
-        X, n, least = self._X, len(self._loss.scale), 100
+        X, n = self._X, len(self._loss.scale)
         if self._sent:  # Every part sends its own Gram matrix, so keep it small.
-            return max(support, least)
+            return max(support, FEW)
         if X is not None and not isinstance(X, DenseMatrix):
-            return max(2 * support, 4 * least) if n * n > X.size else n
-        if X is None or n <= least or self._choose(2 * least) is Streamed:
+            return max(2 * support, 4 * FEW) if n * n > X.size else n
+        if X is None or n <= FEW or self._choose(2 * FEW) is Streamed:
             # Each extension starts afresh, so take as many as cost a few passes to multiply.
             return max(int(20 * sqrt(n)), 2 * len(self.columns))
-        return max(support // 2, least, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
+        return max(support // 2, FEW, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def quadratic(self) -> Form:
         """The solver of the quadratic on these columns."""
@@ -89,4 +90,4 @@ class WorkingSet:
             return Streamed if cheap and k <= GRAM_COLUMNS else Swept
         if k > GRAM_COLUMNS and 8 * k * k > m * n:
             return MatrixFree
-        return Packed if X is not None and k <= most_packed(X) else Streamed
+        return Packed if X is not None and n > FEW and k <= most_packed(X) else Streamed
