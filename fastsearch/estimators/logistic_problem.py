@@ -52,7 +52,7 @@ class LogisticProblem:
         """The coefficients, their certificate and the number of steps."""
         model, objective = self.model, self.loss.penalised(self.penalty(l1_ratio), C)
         solver, rate = model.solver if model.solver in OUR_SOLVERS else "auto", model.learning_rate
-        if solver in ("cg", "gradient") and objective.l1.any():
+        if solver in ("cg", "gradient") and objective.has_l1:
             raise ParameterError(f"solver={solver!r} needs l1_ratio=0; use 'auto' or 'newton'.")
         if rate is not None and solver != "gradient":
             raise ParameterError("learning_rate applies only to solver='gradient'.")

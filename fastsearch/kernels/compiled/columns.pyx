@@ -8,6 +8,7 @@ from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, splat32
 cdef enum:
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
     AHEAD = 4
+    SHORT = 1 << 15  # Rows, up to which a prefetched column is still in cache when it is wanted.
 
 
 def gather(
@@ -29,15 +30,16 @@ cdef inline f32v load(const float* p) noexcept nogil:
 
 
 cdef inline float triple(
-    const float* a, const float* b, const float* c, Py_ssize_t m
+    const float* a, const float* b, const float* c, Py_ssize_t m, const float* later
 ) noexcept nogil:
-    """The sum of a b c."""
+    """The sum of a b c. Meanwhile `later` sets out from memory."""
     cdef f32v total[2]
     cdef Py_ssize_t i = 0, t
     cdef float rest = 0
     total[0] = total[1] = splat32(0)
     while i + 2 * F32_LANES <= m:
         for t in range(2):
+            prefetch(later + i)
             total[t] = total[t] + load(a + i) * load(b + i) * load(c + i)
             i += F32_LANES
     for i in range(i, m):
@@ -98,13 +100,16 @@ def sweep_dense(
 ):
     cdef Py_ssize_t m = roots.shape[0], c, i, j
     cdef const float* column
+    cdef const float* later
     cdef double x, violation, worst = 0
     cdef float step
     with nogil:
         for c in range(chosen.shape[0]):
             j = chosen[c]
             column = &a[slots[j], 0]
-            x = curvature[j] * w[j] + g[j] + center[j] * u[m] - triple(column, &roots[0], &u[0], m)
+            later = &a[slots[chosen[min(c + 1, chosen.shape[0] - 1)]], 0]
+            x = curvature[j] * w[j] + g[j] + center[j] * u[m]
+            x -= triple(column, &roots[0], &u[0], m, later if m <= SHORT else column)
             x = copysign(max((x if positive else fabs(x)) - l1[j], 0.0), x) / (curvature[j] + l2[j])
             violation = fabs(x - w[j]) * (curvature[j] + l2[j])
             worst = max(worst, violation)

@@ -66,6 +66,8 @@ def penalty_gap(
             for k in range(g.shape[1]):
                 x, v, radius = w[j, k], -t * g[j, k], t * norms[j] * error[k]
                 spread = max(radius, 0.0)
+                if x == 0 and fabs(g[j, k]) + spread <= a:  # Most columns, under an L1 term.
+                    continue
                 v += clip(ideal(v, x, a, b) - v, spread - radius)
                 total += max(gap(v - spread, x, a, b, half), gap(v + spread, x, a, b, half))
                 violation = max(violation, fabs(g[j, k] + ideal(-g[j, k], x, a, b)))

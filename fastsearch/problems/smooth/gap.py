@@ -44,14 +44,14 @@ def certificate(objective: Objective, point: Point, tol: float) -> Certificate:
     step, solved = free_step(objective, point)
     dual = point.rows.transform(_correct, objective.loss, step, objective.center)
     # Only L1 bounds shrink the dual point, so without them one total serves.
-    squares, rest = dual.total(_measure, None if objective.l1.any() else objective.loss)
+    squares, rest = dual.total(_measure, None if objective.has_l1 else objective.loss)
     size, moved = np.sqrt(squares)
     w, g = (a.reshape(len(a), -1) for a in (point.theta, point.gradient))
     terms = g, objective.l1, objective.l2, objective.norms, moved - ROUNDING * size
     slack = objective.samples.context.kernels.slack
     t = slack.feasible_scale(*terms)
     gap, violation = slack.penalty_gap(w, *terms, t)
-    if objective.l1.any():
+    if objective.has_l1:
         rest = dual.total(_conjugate_less_product, objective.loss, t)
     gap += point.loss + rest
     if not (gap < point.value and solved <= 1e-9 * size.max()):

@@ -5,6 +5,7 @@ are reached only through `Parts.total` and `Parts.transform`, so they may be on 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import inf, prod
 from typing import Any, NamedTuple
 
@@ -85,14 +86,22 @@ class Objective:
             l2=self.l2[rows],
         )
 
-    @property
+    @cached_property
     def free(self) -> Array:
         """The rows of theta that move and pay no penalty."""
         return np.flatnonzero((self.norms > 0) & (self.l1 == 0) & (self.l2 == 0))
 
+    @cached_property
+    def has_l1(self) -> bool:
+        return bool(self.l1.any())
+
+    @cached_property
+    def has_l2(self) -> bool:
+        return bool(self.l2.any())
+
     @property
     def is_penalised(self) -> bool:
-        return bool(self.l1.any() or self.l2.any())
+        return self.has_l1 or self.has_l2
 
     def zeros(self) -> Array:
         return np.zeros((len(self.norms), *self.loss.outputs))
@@ -114,8 +123,8 @@ class Objective:
         return factors[:, None] if self.loss.outputs else factors
 
     def penalty(self, theta: Array) -> float:
-        ridge = np.vdot(self.by_row(self.l2) * theta, theta) / 2
-        return float(ridge + (np.sum(self.l1 @ np.abs(theta)) if self.l1.any() else 0))
+        ridge = np.vdot(self.by_row(self.l2) * theta, theta) / 2 if self.has_l2 else 0
+        return float(ridge + ((self.l1 @ np.abs(theta)).sum() if self.has_l1 else 0))
 
     def smooth_gradient(self, point: Point) -> Array:
         """The gradient of all but the L1 term."""

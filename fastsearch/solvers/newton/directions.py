@@ -44,10 +44,10 @@ class Economy:
 
     def hessian(self, point: Point, progress: Progress) -> Array:
         spare, self.spare = self.spare, None
-        if spare is not None and progress.decrease < SHORT_STEP and not progress.damped:
+        near = progress.decrease < SHORT_STEP and not progress.damped
+        if spare is not None and near and not self.objective.samples.is_remote:  # Steps cost more.
             return spare
-        growth = 3 if progress.wanted < 1e-6 else 1  # Many digits call for a better Hessian.
-        self.share *= np.inf if progress.damped else 1 + (progress.decrease < 0.1) * growth
+        self.share *= np.inf if progress.damped else 1 + (progress.decrease < 0.1)
         if self.share > 128:
             return hessian(self.objective, point, self.rows)
         H = hessian(

@@ -1,6 +1,6 @@
 """Choose a start and a direction rule for the objective's shape, and iterate."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def minimise(
         estimate = _from_parts if objective.samples.is_remote else _from_sketch
         start = estimate(objective, start, solver)
     point, direction = _no_worse_than_zero(objective, start), _direction(objective, solver, tol)
-    if solver == "auto" and not objective.l1.any() and suits(objective, point.theta):
+    if solver == "auto" and not objective.has_l1 and suits(objective, point.theta):
         direction = DualFirst(objective, point.theta, direction)
     judge = judge_of(objective, direction, tol)
     point, proof, steps = approach(objective, point, direction, judge, tol, max_iter, history)
@@ -63,7 +63,7 @@ def assess(objective: Objective, theta: Array, tol: float) -> Certificate:
 
 
 def _direction(objective: Objective, solver: str, tol: float) -> Direction:
-    if not objective.l1.any():
+    if not objective.has_l1:
         return choose(objective, solver)
     if len(objective.norms) <= 2 * FIRST_COLUMNS:
         return Proximal(objective)
@@ -96,7 +96,7 @@ def _roughly(objective: Objective, start: Array, solver: str) -> Array:
 
 def _from_parts(objective: Objective, start: Array, solver: str) -> Array:
     """The mean of the parts' own answers, which takes one round where a sketch takes many."""
-    terms = {name: value for name, value in vars(objective).items() if name != "samples"}
+    terms = {f.name: getattr(objective, f.name) for f in fields(objective) if f.name != "samples"}
     m = objective.samples.shape[0]
     moves, weight = objective.samples.total(_own_move, terms, m, start, solver)
     return start + moves / (weight or 1)

@@ -68,7 +68,7 @@ def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, Pro
         return point, Progress(0.0, True)
     end = objective.at(point.theta + step, point)
     fall, noise = point.value - end.value, ROUNDING * point.value
-    short = fall > 0.55 * promise + noise and not objective.l1.any()  # More would undo L1's zeros.
+    short = fall > 0.55 * promise + noise and not objective.has_l1  # More would undo L1's zeros.
     long = not fall >= 0.2 * promise - noise
     if short or long:
         t = _step_length(objective, point, step, end, 1.5 if short else 0.5)
@@ -81,8 +81,10 @@ def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, Pro
 def _promise(objective: Objective, point: Point, step: Array) -> float:
     """The fall in F if the smooth part were linear."""
     promise = -float(np.vdot(objective.smooth_gradient(point), step))
-    if objective.l1.any():
-        promise += np.sum(objective.l1 @ (np.abs(point.theta) - np.abs(point.theta + step)))
+    if objective.has_l1:
+        moved = (step != 0).nonzero()
+        before = point.theta[moved]
+        promise += objective.l1[moved[0]] @ (np.abs(before) - np.abs(before + step[moved]))
     return float(promise)
 
 

@@ -14,18 +14,43 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.problems.smooth.gap import ROUNDING
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point, derivatives
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
 from fastsearch.solvers.lasso.sweeps import Columns, Descent
 from fastsearch.solvers.newton.proximal import pending_move, scaled_penalty
 
 ROUND_STEPS = 8
-FORCING = 0.2  # What a step's sweeps leave of the KKT violation.
+RELAXATION = 1.3  # On dense columns, coordinate steps this much too long converge the sooner.
+CYCLES = 200  # Of several sweeps and an extrapolation, after which sweeps have failed.
 SMALL_GRAM = 1 << 25  # Multiply-adds, up to which a Gram matrix is the better way.
 
 Sweep = Callable[..., float]
 
 
+class SupportDescent(Descent):
+    """One sweep lets columns in, and the rest visit only the support. No sweep checks the others
+    afterwards, since the next Newton step will."""
+
+    def __init__(self, columns: Columns, *state: Any) -> None:
+        super().__init__(columns._replace(curvature=columns.curvature / RELAXATION), *state)
+
+    def run(self, context: Context) -> bool:
+        self.sweep(np.arange(len(self.z)))
+        for _ in range(CYCLES):
+            if self.solved or context.expired:
+                break
+            self.accelerate(np.flatnonzero(self.z))
+        return self.solved
+
+    def sweep(self, chosen: Array) -> bool:
+        self.solved = super().sweep(chosen)
+        return self.solved
+
+
 class DenseColumns:
     """(X - center) / norms, with each column gathered only once."""
+
+    descent = SupportDescent
+    forcing = 0.1  # What a step's sweeps leave of the KKT violation.
 
     def __init__(self, X: Matrix, objective: Objective, capacity: int) -> None:
         self.X, self.norms, self.kernels = X, objective.norms, X.context.kernels.columns
@@ -49,12 +74,17 @@ class DenseColumns:
 
     def weigh(self, roots: Array, r: Array) -> tuple[Array, Sweep]:
         sums = np.empty((3, len(self.slots)))
-        self.kernels.weigh_dense(self.store, self.slots, roots, r, sums)
+        team, weigh = self.X.context.team, partial(self.kernels.weigh_dense, self.store)
+        pieces = team.split(len(self.slots), len(self.slots) * len(r))
+        team.map(lambda at: weigh(self.slots[at], roots, r, sums[:, at]), pieces)
         return sums, partial(self.kernels.sweep_dense, self.store, self.slots, roots)
 
 
 class SparseColumns:
     """X / norms, read where it lies. X exceeds the centred columns by `offset`."""
+
+    descent = Descent
+    forcing = 0.2
 
     def __init__(self, X: Any, objective: Objective) -> None:
         self.X, self.norms, self.context = X.as_format("csc").array, objective.norms, X.context
@@ -100,16 +130,16 @@ class Round:
 
     def run(self, reduction: float) -> Array | None:
         """The step that cuts the KKT violation by that factor; None if the sweeps fail to."""
-        target = 0.0
+        target, forcing = 0.0, self.store.forcing
         for _ in range(ROUND_STEPS):
             self._linearise()
             violation = pending_move(self.z, self.g, self.model.curvature, self.penalty)
             target = target or reduction * violation
-            if not (np.isfinite(violation) and self._step(max(FORCING * violation, target))):
+            if not (np.isfinite(violation) and self._step(max(forcing * violation, target))):
                 if self.first.context.expired:
                     break
                 return None
-            if FORCING * violation <= target:
+            if forcing * violation <= target:
                 break
         step, j = self.objective.zeros(), self.columns
         step[j] = self.z / self.objective.norms[j] - self.point.theta[j]
@@ -131,18 +161,18 @@ class Round:
 
     def _step(self, tol: float) -> bool:
         z, u = self.z.copy(), np.zeros(len(self.roots) + 1, np.float32)
-        if not Descent(self.model, z, u, self.g, self.penalty, tol).run(self.first.context):
+        descent = self.store.descent(self.model, z, u, self.g, self.penalty, tol)
+        if not descent.run(self.first.context):
             return False
         dz = z - self.z
         db = self.own_step - self.means @ dz
         change = np.divide(u[:-1], self.roots, out=np.zeros(len(u) - 1), where=self.roots > 0) + db
+        noise = 1e-6 * (np.abs(self.slope) @ np.abs(change))  # From float32's scores.
         for t in 0.5 ** np.arange(30):
             scores, z = self.scores + t * change, self.z + t * dz
             slope, curvature, value = derivatives(self.first, self.objective.loss, scores)
             value += self.penalty.value(z)
-            if value <= self.value * (1 + ROUNDING) + 1e-6 * np.abs(self.slope) @ np.abs(
-                t * change
-            ):
+            if value <= self.value * (1 + ROUNDING) + t * noise:
                 self.z, self.b, self.scores, self.value = z, self.b + t * db, scores, value
                 self.slope, self.curvature = slope, curvature
                 return True

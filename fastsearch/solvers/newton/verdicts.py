@@ -28,7 +28,7 @@ FLAT = 1e-10  # A relative decrement this small, from a step that is not small, 
 
 def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
     def by_gap(point: Point, progress: Progress) -> Verdict:
-        far = progress.decrease > FAR and objective.l2.any()
+        far = progress.decrease > FAR and objective.has_l2
         proof = far_certificate(objective, point, tol) if far else None
         proof = proof or certificate(objective, point, tol)
         if progress.decrease < FLAT and not proof.converged and _escapes(objective, point):
