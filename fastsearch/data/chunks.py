@@ -22,6 +22,13 @@ Graph = dict[Any, Any]
 GROUP_BYTES = 1 << 28  # A task holds all its chunks in memory, and Dask cannot spill them.
 
 
+class _UniqueTask(Task):
+    """Its key is used once. Dask would otherwise identify it by pickling and hashing its parts."""
+
+    def __dask_tokenize__(self) -> Any:
+        return self.key
+
+
 @dataclass(frozen=True)
 class Chunks:
     """Values in order: `graph` says how to compute each of `keys`, or where it is kept."""
@@ -33,7 +40,7 @@ class Chunks:
     def of(cls, label: str, nodes: list[Any], *inputs: "Chunks") -> "Chunks":
         """Each node is (function, *arguments), where an argument may refer to the inputs."""
         name = f"fastsearch-{label}-{uuid4().hex}"
-        graph = {(name, k): Task((name, k), *node) for k, node in enumerate(nodes)}
+        graph = {(name, k): _UniqueTask((name, k), *node) for k, node in enumerate(nodes)}
         needed = {key: node for chunks in inputs for key, node in chunks.graph.items()}
         return cls(needed | graph, list(graph))
 
