@@ -59,7 +59,9 @@ def test_any_point_brackets_the_optimum(backend, m, n, alpha, l1_ratio, flags, s
         assert proof.dual - 1e-11 <= optimum <= proof.primal * (1 + 1e-10) + 1e-12
 
 
-@pytest.mark.parametrize("form", [forms.Packed, forms.Streamed, forms.Swept, forms.MatrixFree])
+@pytest.mark.parametrize(
+    "form", [forms.Packed, forms.Streamed, forms.Swept, forms.Copied, forms.MatrixFree]
+)
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.2, "positive": True}])
 def test_every_form_of_the_hessian_reaches_the_optimum(backend, form, options, monkeypatch):
     monkeypatch.setattr(working_set, "SMALL", 0)
@@ -278,3 +280,13 @@ def test_nearly_dependent_columns_survive_a_float32_hessian():
     y = X[:, :5].sum(axis=1) + r.normal(size=900)
     model = Lasso(1e-6).fit(X, y)
     assert kkt_residual(X, y, model.coef_, model.intercept_, 1e-6) < 1e-9
+
+
+def test_an_elastic_net_with_more_coefficients_than_rows(backend):
+    X, y = correlated(100, 1400)
+    X, s = X + 50, np.arange(100) % 4
+    X[0] = 1e60  # Its weight is 0.
+    ours = ElasticNet(2, l1_ratio=0.02, backend=backend, tol=1e-10).fit(X, y, s)
+    theirs = linear_model.ElasticNet(2, l1_ratio=0.02, tol=1e-12).fit(X[1:], y[1:], s[1:])
+    assert np.count_nonzero(ours.coef_) > 300
+    assert_allclose(ours.coef_, theirs.coef_, atol=2e-5)

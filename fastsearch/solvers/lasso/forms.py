@@ -16,7 +16,7 @@ from fastsearch.problems.penalty import Penalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
 from fastsearch.solvers.lasso.gram import GramQuadratic
-from fastsearch.solvers.lasso.sweeps import SparseQuadratic
+from fastsearch.solvers.lasso.sweeps import DenseQuadratic, SparseQuadratic
 
 
 class Form(Protocol):
@@ -59,6 +59,15 @@ class Swept(SparseQuadratic):
         rows = loss.samples
         assert isinstance(rows, Samples)
         super().__init__(rows.X, rows.weights, loss.center, loss.scale, dtype)
+
+
+class Copied(DenseQuadratic):
+    """A copy of the dense columns, always in float32."""
+
+    def __init__(self, loss: SquaredLoss, dtype: DTypeLike) -> None:
+        rows = loss.samples
+        assert isinstance(rows, Samples)
+        super().__init__(rows.X, rows.weights, loss.center, loss.scale)
 
 
 class MatrixFree(MatrixFreeQuadratic):

@@ -133,6 +133,9 @@ class _Window:
     def _admit(self, excess: Array) -> None:
         """Add the columns nearest to entering, and set the waypoint by those that must wait."""
         used = np.asarray(self.Z.any(axis=0))
+        self.working.observe(
+            self.open[-1].alpha * self.problem.penalty.l2[self.working.columns[used]]
+        )
         violators, quota = _count(excess > 0), self.working.quota(_count(used))
         count = min(quota, 2 * violators + quota // 4, _count(excess > -inf))
         previous, self.waypoint = self.waypoint, 0.0

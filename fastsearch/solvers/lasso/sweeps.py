@@ -1,4 +1,4 @@
-"""The penalised quadratic on sparse columns: residual-cached sweeps with Anderson extrapolation."""
+"""The penalised quadratic on the columns themselves: residual-cached sweeps with Anderson extrapolation."""
 
 from collections.abc import Callable
 from functools import partial
@@ -67,6 +67,32 @@ class SparseQuadratic:
         return out
 
 
+class DenseQuadratic:
+    """The Hessian is A'A, for a float32 copy of A = sqrt(weights) (X - center) scale."""
+
+    def __init__(self, X: Matrix, weights: Array, center: Array, scale: Array) -> None:
+        self._X, self._center, self._scale = X, center, scale
+        self._roots = np.sqrt(weights).astype(np.float32)
+        self._a = np.empty((0, X.shape[0]), np.float32)  # A row for each column, without the roots.
+
+    def extend(self, columns: Array) -> None:
+        new = np.empty((len(columns), self._X.shape[0]), np.float32)
+        terms = columns, self._center[columns], self._scale[columns]
+        with np.errstate(over="ignore"):  # Only a row of weight 0 can be too large for float32.
+            self._X.context.kernels.columns.gather(self._X.array, *terms, new)
+        new[:, self._roots == 0] = 0
+        self._a = np.concatenate([self._a, new])
+
+    def minimize(self, z: Array, g: Array, penalty: Penalty, tol: float) -> bool:
+        context, (k, m) = self._X.context, self._a.shape
+        sweep = partial(context.kernels.columns.sweep_dense, self._a, np.arange(k), self._roots)
+        u = np.zeros(m + 1, np.float32)
+        columns = Columns(sweep, np.full(k, m), np.zeros(k), np.ones(k))
+        solved = _Even(columns, z, u, g, penalty, tol).run(context)
+        g -= np.einsum("km,m", self._a, u[:-1] * self._roots)  # BLAS would wake its threads.
+        return solved
+
+
 class Columns(NamedTuple):
     """The columns of A, as a descent needs them."""
 
@@ -127,6 +153,13 @@ class Descent:
     def _objective(self, z: Array, u: Array) -> float:
         curved = (u[:-1] @ u[:-1] - u[-1] ** 2) / 2
         return self._penalty.value(z) - self._g @ (z - self._start) + curved
+
+
+class _Even(Descent):
+    """Dense columns cost alike and move together, so the whole support gets the extra sweeps."""
+
+    def _busiest(self, step: Array) -> Array:
+        return np.flatnonzero(self.z)
 
 
 def _anderson(Z: Array, U: Array) -> tuple[Array, Array]:

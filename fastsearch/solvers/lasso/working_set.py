@@ -14,10 +14,11 @@ from fastsearch.data.samples import Samples
 from fastsearch.problems.least_squares import SquaredLoss
 from fastsearch.problems.summary import is_tall
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.lasso.forms import Form, MatrixFree, Packed, Streamed, Swept
+from fastsearch.solvers.lasso.forms import Copied, Form, MatrixFree, Packed, Streamed, Swept
 
 GRAM_COLUMNS = 4096  # A Gram matrix of this order is always allowed: 128 MiB in float64.
 FEW = 100  # Columns that are admitted at once. With no more, packing them saves nothing.
+FIRM = 100  # A support's total l2 above which sweeps need no Newton steps to converge soon.
 SMALL = 1 << 17  # Entries of X below which float32 and sparse sweeps save nothing.
 
 
@@ -29,6 +30,7 @@ class WorkingSet:
         self._precise = not self._sent if self._X is None else self._X.size < SMALL
         self.columns = np.zeros(0, np.int64)
         self._form: Form | None = None
+        self._crowded = False
         self._built = 0  # How many of the columns the form has.
 
     def add(self, columns: Array) -> None:
@@ -40,6 +42,13 @@ class WorkingSet:
     def sharpen(self) -> None:
         if not self._precise:
             self._precise, self._form = True, None
+
+    def observe(self, l2: Array) -> None:
+        """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
+        larger than its columns. Going back takes half the threshold, since each change costs."""
+        X = self._X
+        if isinstance(X, DenseMatrix) and X.native and len(l2) > X.shape[0]:
+            self._crowded = bool(np.median(l2) * len(l2) * (1 + self._crowded) > FIRM)
 
     def worth_solving(self, support: int, violators: int) -> bool:
         """Whether to solve on this set to full accuracy: it is nearly final, or that is cheap."""
@@ -67,6 +76,8 @@ class WorkingSet:
         if X is None or n <= FEW or self._choose(2 * FEW) is Streamed:
             # Each extension starts afresh, so take as many as cost a few passes to multiply.
             return max(int(20 * sqrt(n)), 2 * len(self.columns))
+        if self._crowded:
+            return 2 * support
         return max(support // 2, FEW, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def quadratic(self) -> Form:
@@ -88,6 +99,8 @@ class WorkingSet:
         if X is not None and not isinstance(X, DenseMatrix):
             cheap = self._precise or n * n <= X.size
             return Streamed if cheap and k <= GRAM_COLUMNS else Swept
+        if self._crowded and X is not None and not self._precise and k <= most_packed(X):
+            return Copied
         if k > GRAM_COLUMNS and 8 * k * k > m * n:
             return MatrixFree
         return Packed if X is not None and n > FEW and k <= most_packed(X) else Streamed
