@@ -33,7 +33,7 @@ THEIR_DEFAULT = rules.one_of("warn")
 class LogisticRegressionCV(LogisticClassifier):
     """`LogisticRegression` with C and l1_ratio chosen by cross-validation.
 
-    Each fold solves the Cs in rising order, each from the last one's answer, to the same `tol`.
+    Each fold solves the Cs in rising order, each from near the last one's answer, to the same `tol`.
     The objective, its dual and the tolerance are those of `LogisticRegression`.
 
     Parameters
@@ -57,8 +57,8 @@ class LogisticRegressionCV(LogisticClassifier):
     penalty, dual, tol, fit_intercept, intercept_scaling, class_weight, random_state, solver, \\
 max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbose, n_jobs
         As for `LogisticRegression`. `max_time` covers the whole search, and the attributes leave
-        out the folds that it did not reach. "balanced" class weights come from all the rows, and
-        `standardize` uses each fold's own training rows.
+        out the folds that it did not finish, but for the first. "balanced" class weights come from
+        all the rows, and `standardize` uses each fold's own training rows.
 
     Attributes
     ----------
@@ -151,7 +151,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             context.expect(len(folds) * self.Cs_.size * self.l1_ratios_.size)
             for k, (train, test) in enumerate(folds):
                 problem = self._fold_problem(training.on_rows(train), len(classes), k)
-                search.add_fold(problem, self._scorer(samples, test, classes, sample_weight))
+                search.add_fold(problem, self._scorer(samples, test, classes, k, sample_weight))
                 if search.out_of_time:
                     break
             C, l1_ratio, table = search.best(together=self.refit)
@@ -187,8 +187,8 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
         ratios = self.l1_ratios if self._has_ratios else [0.0]
         for name, values, rule in ("Cs", Cs, STRENGTH), ("l1_ratios", ratios, rules.FRACTION):
-            if not len(values):
-                raise rules.ParameterError(f"{name} must not be empty.")
+            if not (np.ndim(values) and len(values)):
+                raise rules.ParameterError(f"{name} must list at least one value.")
             for value in values:
                 rule.check(f"Each of {name}", value)
         ratios = [strength(self.penalty, 1, r if self._has_ratios else None)[1] for r in ratios]
@@ -213,10 +213,14 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             )
         return LogisticProblem(self, samples, K)
 
-    def _scorer(self, samples: Parts, rows: Array, classes: Array, sample_weight: Any) -> Scorer:
+    def _scorer(
+        self, samples: Parts, rows: Array, classes: Array, k: int, sample_weight: Any
+    ) -> Scorer:
         test = samples.on_rows(rows)
         if not test.total(weight):
-            raise ValueError("A fold's test rows have no weight; use fewer folds.")
+            raise ValueError(
+                f"The test rows of fold {k} have no weight; use fewer folds, or shuffled ones."
+            )
         if self._scoring in SUMMED_SCORES:
             return summed_scorer(test, self._scoring)
         assert isinstance(samples, Samples)

@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold
 
 from fastsearch import LogisticRegression, LogisticRegressionCV, certify
+from fastsearch.runtime.context import stop_requested
 from tests.cases import classification
 
 ATTRIBUTES = ["C_", "Cs_", "coef_", "scores_", "coefs_paths_"]
@@ -85,7 +86,49 @@ def test_the_search_ends_when_the_time_does():
     model = LogisticRegressionCV(max_time=0, scoring=lambda *_: scored.append(1) or 0.5)
     with pytest.warns(ConvergenceWarning, match="On a fold.*time"):
         model.fit(*classification(50, 3))
-    assert len(scored) == 1 and model.scores_[1].shape == (1, 10)
+    np.testing.assert_array_equal(model.scores_[1], [[0.5] + 9 * [np.nan]])
+    assert len(scored) == 1 and np.isfinite(model.coef_).all()
+
+
+def test_a_fold_cut_short_has_no_vote():
+    def score(model, X, y):
+        scored.append(model.C)
+        if len(scored) == 4:
+            stop_requested.set()
+        return -abs(np.log10(model.C)) if len(scored) <= 3 else 100 * model.C
+
+    scored, model = [], LogisticRegressionCV(Cs=[10, 1, 0.1], scoring=score)
+    try:
+        with pytest.warns(ConvergenceWarning, match="time"):
+            model.fit(*classification(50, 3))
+    finally:
+        stop_requested.clear()
+    assert scored == [0.1, 1, 10, 0.1, 1] and model.C_ == 1
+    np.testing.assert_allclose(model.scores_[1], [[-1, 0, -1]])
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("scoring", "names"),
+    [("f1", [1, 2]), ("recall", ["no", "yes"]), ("neg_brier_score", [0, 1, 2])],
+)
+def test_scorers_know_the_classes(scoring, names):
+    """The second class is the positive one, and a fold's test rows may lack the third."""
+    X, y = classification(60, 3)
+    y[[0, 25]] = len(names) - 1
+    options = {"Cs": [0.01, 1], "cv": KFold(3), "scoring": scoring, "tol": 1e-12}
+    ours, theirs = (
+        kind(**options, solver="newton-cholesky").fit(X, np.array(names)[y]).scores_[names[-1]]
+        for kind in (LogisticRegressionCV, linear_model.LogisticRegressionCV)
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_an_average_keeps_a_class_that_one_fold_lacks():
+    X, y = classification(60, 3)
+    X[:6, 2], y[:6] = 9, 2
+    model = LogisticRegressionCV(Cs=[1], cv=KFold(3), refit=False).fit(X, y)
+    assert (model.predict(X[:6]) == 2).all()
 
 
 @pytest.mark.parametrize(("K", "scoring"), [(2, None), (3, "neg_log_loss")])

@@ -183,7 +183,7 @@ def _in_one_pass(part: Samples, kernel: Any, theta: Array, center: Array | None)
         results = z[at], slope[at], curvature[at], np.zeros(theta.shape)
         return kernel(A, origin, theta, part.y[at], part.weights[at], *results), results[-1]
 
-    return z, slope, curvature, *X.context.team.total(block, row_blocks(X, prod(outputs)))
+    return z, slope, curvature, *X.context.team.total(block, row_blocks(X, m, prod(outputs)))
 
 
 def derivatives(part: Samples, loss: SmoothLoss, z: Array) -> tuple[Array, Array, float]:

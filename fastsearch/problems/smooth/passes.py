@@ -43,9 +43,8 @@ def reads_by_rows(X: Matrix, scores: int) -> bool:
     return isinstance(X, DenseMatrix) and (X.by_rows or gathers)
 
 
-def row_blocks(X: DenseMatrix, scores: int) -> list[slice]:
-    """Pieces of the rows, for the team's threads."""
+def row_blocks(X: DenseMatrix, m: int, scores: int) -> list[slice]:
+    """Pieces of m of the rows, for the team's threads."""
     in_place = X.native and X.context.kernels.backend == "compiled"
-    m, n = X.shape
-    work = m * (n + ROW_COST) * (1 + scores / 4)
+    work = m * (X.shape[1] + ROW_COST) * (1 + scores / 4)
     return X.context.team.split(m, work if in_place else TEMPORARY_COST * work)

@@ -14,7 +14,7 @@ from fastsearch.data.samples import Samples
 from fastsearch.problems.smooth.hessian import part_product, thinned
 from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.problems.smooth.objective import Expansion, Objective, Point
-from fastsearch.problems.smooth.passes import most_copied
+from fastsearch.problems.smooth.passes import most_copied, row_blocks
 from fastsearch.runtime.arrays import Array, aligned_zeros
 
 LEAST_ROWS = 8  # For each column, in a sample that memory has cut short.
@@ -43,7 +43,7 @@ def _sample(
     """The part stays as it is, for exact products, if X is sparse or no fair sample would fit."""
     X, kernels, (m, n) = part.X, part.context.kernels, part.shape
     room = 2 * most_copied(X) // _whole(n + 1, LINE)
-    if not (isinstance(X, DenseMatrix) and X.native and room >= min(m, LEAST_ROWS * n)):
+    if not (isinstance(X, DenseMatrix) and room >= min(m, LEAST_ROWS * n)):
         return part
     typical = loss.typical(kernels, part.curvature)
     unit = typical.mean()
@@ -62,10 +62,15 @@ def _sample(
 
 def _packed(X: DenseMatrix, rows: Array, center: Array, scale: Array) -> Array:
     Z = aligned_zeros((_whole(len(rows), STRIP), _whole(X.shape[1] + 1, LINE)), np.float32)
-    pack, team = X.context.kernels.curvature.pack, X.context.team
-    team.map(
-        lambda at: pack(X.array, rows[at], center, scale, Z[at]), team.split(len(rows), Z.size)
-    )
+    pack = X.context.kernels.curvature.pack
+
+    def block(at: slice) -> None:
+        A, taken = X.array, rows[at]
+        if not X.native:
+            A, taken = np.array(A[taken], np.float64, order="C"), np.arange(len(taken))
+        pack(A, taken, center, scale, Z[at])
+
+    X.context.team.map(block, row_blocks(X, len(rows), 0))
     return Z
 
 

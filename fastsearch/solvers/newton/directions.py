@@ -77,7 +77,7 @@ class Iterative:
         self.objective, self.sharing, self.factoring, self.most = objective, sharing, factoring, 0
         self.fallback = Factored(objective)
         self.inverse: DenseMatrix | None = None
-        self.age, self.decrease = 0, np.inf
+        self.age, self.decrease, self.share = 0, np.inf, _first_share(*objective.samples.shape)
         self.rough = objective.is_penalised and bool(objective.loss.outputs)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
@@ -110,8 +110,8 @@ class Iterative:
             self.rough = False
         if not self.rough:
             return partial(hessian_product, self.objective, point)
-        share = _first_share(*self.objective.samples.shape) * (0.15 / rtol) ** 2
-        return rough_product(self.objective, point, weight, share)
+        self.share *= 8 if progress.damped else 1  # The sample may have missed a rare column.
+        return rough_product(self.objective, point, weight, self.share * (0.15 / rtol) ** 2)
 
     def _scale(self, curvature: float) -> Array:
         """Between the Hessian's diagonal, which evens out the columns' sizes, and the ridge alone,
@@ -153,7 +153,8 @@ def _shared_inverse(objective: Objective, point: Point, scale: Array) -> DenseMa
     factor, failed = lapack.dpotrf(M.T, clean=False, overwrite_a=True)
     if failed:
         return None
-    context, inverse = objective.samples.context, lapack.dpotri(factor, overwrite_c=True)[0].T
+    root = lapack.dtrtri(factor, overwrite_c=True)[0]  # Two calls, with room for Ctrl-C between.
+    context, inverse = objective.samples.context, lapack.dlauum(root, overwrite_c=True)[0].T
     context.kernels.gram.mirror(inverse, 0, len(inverse))
     return DenseMatrix(inverse, context)
 
