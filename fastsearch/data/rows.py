@@ -95,4 +95,6 @@ def _by_rows(A: Array) -> Array:
 
 
 def is_mapped(A: Any) -> bool:
+    if isinstance(A, memoryview):  # np.frombuffer puts one between the array and its map.
+        return is_mapped(A.obj)
     return isinstance(A, mmap) or (isinstance(A, np.ndarray) and is_mapped(A.base))

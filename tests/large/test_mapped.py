@@ -1,5 +1,6 @@
 """Linear models on a read-only memory map."""
 
+import mmap
 import subprocess
 import sys
 import tracemalloc
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 
 import fastsearch as fs
+from fastsearch.data.rows import is_mapped
 
 M, N = 160_000, 250
 MODELS = [
@@ -61,6 +63,13 @@ def test_one_pass_of_prediction_finds_a_bad_entry_in_an_unused_column(
     X[7, 3] = value
     with pytest.raises(ValueError, match="row 7, column 3"):
         model.predict(X)
+
+
+def test_a_map_is_known_however_it_became_an_array():
+    pages = mmap.mmap(-1, 64)
+    assert is_mapped(np.frombuffer(pages).reshape(2, 4).T)
+    assert is_mapped(np.ndarray((2, 4), buffer=pages)[1:])
+    assert not is_mapped(np.frombuffer(memoryview(bytes(64))))
 
 
 def test_a_wide_map_is_solved_without_its_gram_matrix(tmp_path):
