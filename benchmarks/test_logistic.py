@@ -5,7 +5,11 @@ import pytest
 
 import fastsearch
 from benchmarks import datasets
+from fastsearch.data.samples import Samples, as_matrix
 from fastsearch.problems.logistic import Logistic, Softmax
+from fastsearch.problems.smooth.objective import Objective
+from fastsearch.problems.smooth.rough import rough_product
+from fastsearch.runtime.context import Context
 
 LOSSES = pytest.mark.parametrize("loss", [Logistic(), Softmax(10)], ids=["binary", "softmax"])
 M, K = 2000, 200  # A working set's rows and columns.
@@ -42,6 +46,25 @@ def test_conjugate(benchmark, kernels, loss):
 def test_softmax_bend(benchmark, kernels):
     z, *_, curvature = expansion(kernels, Softmax(10))
     assert benchmark(lambda: Softmax(10).bend(kernels, curvature, z.copy())).any()
+
+
+def objective_on(loss, context):
+    X, y = TALL[0], np.arange(len(TALL[0])) % 2
+    return Objective.of(Samples(as_matrix(X, context), y, np.ones(len(y))), loss, True)[0]
+
+
+@LOSSES
+def test_fused_pass(benchmark, backend, loss):
+    with Context(backend) as context:
+        objective = objective_on(loss, context)
+        assert benchmark(objective.at, objective.zeros() + 0.1).loss > 0
+
+
+def test_sample_and_rough_product(benchmark, backend):
+    with Context(backend) as context:
+        objective = objective_on(Softmax(10), context)
+        point, d = objective.at(objective.zeros()), np.eye(*objective.zeros().shape)
+        assert benchmark(lambda: rough_product(objective, point, len(TALL[0]), 0.5)(d)).any()
 
 
 def test_gap(benchmark, kernels):

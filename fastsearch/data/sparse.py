@@ -75,6 +75,8 @@ class SparseMatrix(Matrix):
         """Ranges of lines with equal shares of the entries, for the team's threads."""
         indptr = self.array.indptr
         shares = self.context.team.split(self.size, work or SPARSE_COST * self.size)
+        if len(shares) == 1:
+            return [slice(0, len(indptr) - 1)]
         starts = np.searchsorted(indptr, np.array([s.start for s in shares], indptr.dtype)).tolist()
         return list(map(slice, starts, [*starts[1:], len(indptr) - 1]))
 

@@ -33,7 +33,7 @@ THEIR_DEFAULT = rules.one_of("warn")
 class LogisticRegressionCV(LogisticClassifier):
     """`LogisticRegression` with C and l1_ratio chosen by cross-validation.
 
-    Each fold solves the Cs in rising order, each from near the last one's answer, to the same `tol`.
+    Each fold solves the Cs in rising order, each from near the last answer, to the same `tol`.
     The objective, its dual and the tolerance are those of `LogisticRegression`.
 
     Parameters
