@@ -50,7 +50,8 @@ def coefficient_path(
     lines = ax.plot(alphas, coefs[order[:_NAMED]].T)
     labels = [j if names is None else names[j] for j in order[:_NAMED]]
     _legend(ax, lines, labels, loc="center left", bbox_to_anchor=(1, 0.5))
-    ax.set(xscale="log", xinverted=True, xlabel="alpha", ylabel="coefficient")
+    ax.set(xscale="log", xlabel="alpha", ylabel="coefficient")
+    ax.xaxis.set_inverted(True)
     return ax
 
 
@@ -75,7 +76,8 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
     for rule, at, style in ("min", grid[best], "--"), ("1se", grid[simplest], ":"):
         ax.axvline(at, color="black", linestyle=style, label=f"{rule}: {name} = {at:.3g}")
-    ax.set(xscale="log", xinverted=sign > 0, xlabel=name)
+    ax.set(xscale="log", xlabel=name)
+    ax.xaxis.set_inverted(sign > 0)
     ax.set_ylabel("mean squared error" if sign > 0 else "score")
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend, which would hide points.

@@ -91,20 +91,22 @@ def squared_error_gradient(w: Array, i: int, X: Array, y: Array) -> Array:
     return 2 * ((X[i] * w).sum() - y[i]) * X[i]
 
 
-def stochastic_match() -> Match:
+def stochastic_match(name: str, tol: float | None) -> Match:
     """The peer is the same loop and the same gradient, run plain."""
     X, w = np.random.default_rng(0).normal(size=(5000, 5)), np.arange(5.0)
     settings = {"args": (X, X @ w), "learning_rate": 0.01, "maxiter": 5, "random_state": 0}
+    settings["tol"] = tol
     run = partial(_answer, fastsearch.minimize_stochastic, x0=0 * w, n_samples=len(X), **settings)
     compiled, plain = (
         partial(run, njit(squared_error_gradient)),
         partial(run, squared_error_gradient),
     )
-    return Match("stochastic-5000x5", compiled, "plain loop", plain, lambda x: np.abs(x - w).max())
+    return Match(name, compiled, "plain loop", plain, lambda x: np.abs(x - w).max())
 
 
 def matches() -> list[Match]:
-    return [*rosenbrock_matches(), poisson_match(30), poisson_match(200), stochastic_match()]
+    loops = stochastic_match("stochastic-loop", None), stochastic_match("stochastic-checked", 1e-2)
+    return [*rosenbrock_matches(), poisson_match(30), poisson_match(200), *loops]
 
 
 def _answer(solver: Function, *arguments: Any, **settings: Any) -> Array:

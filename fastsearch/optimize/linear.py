@@ -7,6 +7,7 @@ from scipy.optimize import OptimizeResult
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
+from fastsearch.kernels import select
 from fastsearch.optimize.differences import generic_direction
 from fastsearch.optimize.inputs import Function, finite_vector, real_array, shaped
 from fastsearch.optimize.progress import RULES, Progress, Status, quietly
@@ -111,7 +112,8 @@ class _System:
             return progress.halt is not None
 
         b = self.r / self.unit
-        solution = solve_cg(self.multiply, b, rtol, progress.maxiter, self.precondition, stop)
+        rules = rtol, progress.maxiter, self.precondition, stop, select("auto").dense.conjugate_step
+        solution = solve_cg(self.multiply, b, *rules)
         self.x = self.x + self.unit * solution.x
         self.r = self.b - self.multiply(self.x)
         return solution.nonpositive
@@ -119,7 +121,7 @@ class _System:
 
 def _product(name: str, A: Any, n: int) -> Product:
     if callable(A) and not isinstance(A, LinearOperator):
-        return lambda v: shaped(f"The value of {name}", A(v.copy()), n)
+        return lambda v: np.ascontiguousarray(shaped(f"The value of {name}", A(v.copy()), n))
     if issparse(A):
         A = A.tocsr() if A.format in ("lil", "dok") else A
     elif not isinstance(A, LinearOperator):
@@ -129,4 +131,4 @@ def _product(name: str, A: Any, n: int) -> Product:
         raise ValueError(f"{name} must have shape {(n, n)} to match b; got {A.shape}.")
     if np.dtype(A.dtype).kind == "c":
         raise TypeError(f"{name} must be real.")
-    return A.__matmul__
+    return lambda v: np.ascontiguousarray(A @ v, float)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsearch.kernels.reference.dense import conjugate_step
 from fastsearch.runtime.arrays import Array
 
 Product = Callable[[Array], Array]
@@ -28,14 +29,16 @@ def solve_cg(
     max_iter: int,
     precondition: Product | None = None,
     stop: Callable[[Array, Array], bool] | None = None,
+    advance: Callable[..., float] = conjugate_step,
 ) -> KrylovSolution:
     """Iterate from x = 0 until |b - Ax| <= rtol |b|, or until `stop(x, residual)` after a step.
 
     `precondition` applies a positive definite approximation of A's inverse. `b` may have any shape
-    and is left as it was. For a warm start, pass b - A x0 and add x0 to the answer.
+    and is left as it was. For a warm start, pass b - A x0 and add x0 to the answer. The compiled
+    `conjugate_step` can serve as `advance` where b and the products are contiguous float64 vectors.
     """
     x, r, p = np.zeros_like(b), b.copy(), np.zeros_like(b)
-    rr = np.vdot(r, r)
+    rr = float(np.vdot(r, r))
     target, rz, iterations = rtol**2 * rr, np.inf, 0
     while rr > target and iterations < max_iter:
         z = r if precondition is None else precondition(r)
@@ -46,10 +49,7 @@ def solve_cg(
         curvature = np.vdot(p, Ap)
         if not curvature > 0:
             return KrylovSolution(x, r, iterations, p)
-        step = rz / curvature
-        x += step * p
-        r -= step * Ap
-        rr = np.vdot(r, r)
+        rr = advance(rz / curvature, p, Ap, x, r)
         iterations += 1
         if stop is not None and stop(x, r):
             break

@@ -7,7 +7,7 @@ of everything else.
 
 import numpy as np
 
-from .simd cimport F64_LANES, f64v, prefetch, real, splat64, sum64, widen
+from .simd cimport F64_LANES, axpy, dot64, f64v, prefetch, real, splat64, sum64, widen
 from .tile cimport STRIP
 
 cdef enum:
@@ -263,3 +263,17 @@ def product(const double[:, :] A, const double[:, :] V, double[:, ::1] out):
                     for s in range(min(STRIP, m - i)):
                         for c in range(width):
                             out[i + s, first + c] += tile[s][c]
+
+
+def conjugate_step(
+    double step, const double[::1] p, const double[::1] Ap, double[::1] x, double[::1] r
+):
+    cdef Py_ssize_t n = x.shape[0], start, count
+    cdef double squares = 0
+    with nogil:
+        for start from 0 <= start < n by DEPTH:  # r is squared while it is still in L1.
+            count = min(DEPTH, n - start)
+            axpy(step, &p[start], &x[start], count)
+            axpy(-step, &Ap[start], &r[start], count)
+            squares += dot64(&r[start], &r[start], count)
+    return squares

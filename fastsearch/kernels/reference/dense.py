@@ -1,5 +1,7 @@
 """Passes over a dense matrix A: X, or X' for Fortran order. Its centre is `along` or `across`."""
 
+import numpy as np
+
 from fastsearch.kernels import Array
 
 
@@ -31,3 +33,10 @@ def column_moments(A: Array, origin: Array, weights: Array, y: Array, out: Array
 def product(A: Array, V: Array, out: Array) -> None:
     """Add A V, for A in either order."""
     out += A @ V
+
+
+def conjugate_step(step: float, p: Array, Ap: Array, x: Array, r: Array) -> float:
+    """Move x along p, keep its residual r current, and return |r|^2."""
+    x += step * p
+    r -= step * Ap
+    return float(np.vdot(r, r))
