@@ -104,9 +104,9 @@ def measure(name: str, folder: Path, cap: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.mapped", description=__doc__)
     parser.add_argument("names", nargs="*", default=list(MODELS), help="models, as in the table")
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=600_000)
     parser.add_argument("--columns", type=int, default=400)
-    parser.add_argument("--cap", type=int, default=768, help="MiB")
+    parser.add_argument("--cap", type=int, default=600, help="MiB")
     options = parser.parse_args()
     print(f"X: {options.rows * options.columns * 8 / MB:.0f} MiB. Cap: {options.cap} MiB.\n")
     print("| model | extra memory / X | passes to fit | to predict |\n|---|---|---|---|")

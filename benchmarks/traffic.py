@@ -1,9 +1,11 @@
-"""Count the rounds of each fit on Dask, and the bytes that travel in them."""
+"""Count the rounds of each fit on Dask, and the bytes that travel in them. Time an idle round."""
 
 import pickle
+from timeit import repeat
 from typing import Any
 from unittest.mock import patch
 
+import dask.array as da
 import numpy as np
 from dask.task_spec import Task
 from sklearn.base import is_classifier
@@ -12,6 +14,9 @@ import fastsearch as fs
 from benchmarks.cluster import CHUNKS, local_client, scattered
 from benchmarks.datasets import made
 from fastsearch.data.chunks import Chunks, Scheduler
+from fastsearch.data.distributed import read
+from fastsearch.data.samples import weight
+from fastsearch.runtime.context import Context
 
 TALL, WIDE = (200_000, 100, 25), (2000, 5000, 25)
 FITS = [
@@ -21,6 +26,7 @@ FITS = [
     ("Ridge", TALL, fs.Ridge()),
     ("LogisticRegression", TALL, fs.LogisticRegression()),
     ("LogisticRegression, L1", TALL, fs.LogisticRegression(C=0.01, l1_ratio=1)),
+    ("LogisticRegressionCV, 3 Cs, 3 folds", TALL, fs.LogisticRegressionCV(Cs=3, cv=3)),
     ("Lasso", WIDE, fs.Lasso(0.1)),
     ("Ridge", WIDE, fs.Ridge(100)),
     ("LogisticRegression", WIDE, fs.LogisticRegression(C=0.01)),
@@ -49,6 +55,13 @@ def measure(fit: Any, X: Any, y: Any) -> tuple[int, float, float, float]:
     return len(rounds), out, back, (between_workers() - before) / 1e6
 
 
+def idle_round(tasks: int) -> float:
+    """The median milliseconds of a round of that many tasks, each with nothing to do."""
+    with patch("fastsearch.data.chunks.GROUP_BYTES", 1):
+        samples = read(da.ones((tasks, 1), chunks=1), np.ones(tasks), None, Context())
+    return 1e3 * np.median(repeat(lambda: samples.total(weight), number=1, repeat=7))
+
+
 def main() -> None:
     print(f"X is in {CHUNKS} chunks.\n")
     print("| fit | X | MB of X | rounds | MB out | MB back | MB between workers |")
@@ -61,6 +74,8 @@ def main() -> None:
             print(
                 "|", " | ".join([*map(str, cells), *(f"{s:.2f}" for s in sizes)]), "|", flush=True
             )
+        for tasks in 2, 128:
+            print(f"\nAn idle round of {tasks} tasks: {idle_round(tasks):.0f} ms.")
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ def _cut(source: Any, name: str, edges: list[int]) -> list[Any]:
 def _at_group(join: Any, visits: list[Any], backend: str, states: list[State], *chunks: Any) -> Any:
     with Context(backend, n_jobs=1) as context:  # The threads are Dask's.
         each = zip(visits, chunks, states, strict=True)
-        return join(_at_chunk(*visit, X, state, context) for visit, X, state in each)
+        return join(_at_chunk(f, first, X, state, context) for (f, first), X, state in each)
 
 
 def _at_chunk(visit: Any, first: int, X: Any, state: State, context: Context) -> Any:
