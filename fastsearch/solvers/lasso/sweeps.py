@@ -1,4 +1,4 @@
-"""The penalised quadratic on the columns themselves: residual-cached sweeps with Anderson extrapolation."""
+"""The penalised quadratic on its columns: residual-cached sweeps with Anderson extrapolation."""
 
 from collections.abc import Callable
 from functools import partial
