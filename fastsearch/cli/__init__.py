@@ -22,6 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)  # Those are for programmers.
             warnings.showwarning = _note
             return getattr(commands, options.command)(options)
     except BrokenPipeError:  # The reader has enough, as `head` does. Python flushes again at exit.

@@ -40,10 +40,11 @@ class Search:
         tables = np.full((*shape, *problem.table_shape), np.nan)
         scores, steps = np.full(shape, np.nan), np.zeros(shape, np.int32)
         for r, k in np.ndindex(shape):
-            at, parameters = (r, self.order[k]), (self.Cs[self.order[k]], self.l1_ratios[r])
+            at = r, int(self.order[k])
+            C, l1_ratio = float(self.Cs[at[1]]), float(self.l1_ratios[r])
             start = self._guess(tables, r, k, problem.loss.norms) if k else self.start
-            tables[at], proof, steps[at] = problem.solve(*parameters, start)
-            scores[at] = score(tables[at], *parameters)
+            tables[at], proof, steps[at] = problem.solve(C, l1_ratio, start)
+            scores[at] = score(tables[at], C, l1_ratio)
             self.certificates.append(proof)
             context.advance()
             self.out_of_time = context.expired and not proof.converged
