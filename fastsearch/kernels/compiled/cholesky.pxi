@@ -68,8 +68,7 @@ cdef class Factor:
         cdef double inverse
         for top from 0 <= top < stop by STRIP:
             if top:
-                row = <f64v*>&self.U[0, k]
-                add_tile(-1.0, &self.U[0, top], <const f64v*>row, stride, top, &self.U[top, k], stride)
+                add_tile(-1, &self.U[0, top], &self.U[0, k], stride, top, &self.U[top, k], stride)
             for i in range(top, min(top + STRIP, stop)):
                 row = <f64v*>&self.U[i, k]
                 for l in range(top, i):

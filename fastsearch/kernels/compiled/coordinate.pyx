@@ -12,7 +12,8 @@ from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
 from .simd cimport (
-    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, splat64, widen,
+    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, scatter,
+    splat64, widen,
 )
 from .tile cimport STRIP, add_tile
 
@@ -287,8 +288,9 @@ def sweep_columns(
             if worth_moving(violation, x, tol):
                 step, w[j] = x - w[j], x
                 u[last] += step * center[j]
-                for p in range(indptr[j], stop):
-                    u[indices[p]] += step * data[p]
+                p = indptr[j]
+                if p < stop:
+                    scatter(step, &data[p], &indices[p], stop - p, &u[0], 1)
     return worst
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from libc.math cimport exp
 from libc.stdint cimport int64_t
 
-from .simd cimport F32_LANES, axpy, f32v, index, prefetch, real, scalar_index, splat32
+from .simd cimport F32_LANES, axpy, f32v, index, prefetch, real, scalar_index, scatter, splat32
 
 cdef enum:
     AHEAD = 16  # Entries whose rows of W are on their way from memory.
@@ -43,8 +43,7 @@ cdef inline void add_outer(
     cdef float first = d[0]
     cdef f32v factors
     if width == 1:
-        for p in range(count):
-            W[j[p]] += <float>x[p] * first
+        scatter(first, x, j, count, W, 1)
         return
     for k from 0 <= k < width by F32_LANES:
         factors = (<const f32v*>(d + k))[0]

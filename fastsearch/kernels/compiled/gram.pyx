@@ -6,7 +6,7 @@ reads. A BLAS call would need that copy and then make another.
 
 from libc.stdint cimport int64_t
 
-from .simd cimport VECTOR_BYTES, f32v, f64v, prefetch, real
+from .simd cimport VECTOR_BYTES, prefetch, real
 from .tile cimport STRIP, add_tile
 
 ctypedef fused stored:
@@ -75,10 +75,7 @@ def multiply(const real[:, :, :] P, Py_ssize_t start, Py_ssize_t stop, real[:, :
                     b = &P[j // WIDTH, block, j % WIDTH]
                     for i from max(WIDTH * p, start, j) <= i < end by STRIP:
                         a = &P[p, block, i % WIDTH]
-                        if real is float:
-                            add_tile(<real>1, a, <const f32v*>b, WIDTH, depth, &H[i, j], H.shape[1])
-                        else:
-                            add_tile(<real>1, a, <const f64v*>b, WIDTH, depth, &H[i, j], H.shape[1])
+                        add_tile(1, a, b, WIDTH, depth, &H[i, j], H.shape[1])
                     j += step
 
 

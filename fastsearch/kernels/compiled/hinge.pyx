@@ -3,7 +3,7 @@
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 
-from .simd cimport F64_LANES, f64v, index, prefetch, real, splat64, sum64, widen
+from .simd cimport F64_LANES, f64v, index, prefetch, real, scatter, splat64, sum64, widen
 
 cdef enum:
     LANES = 16  # Independent sums, so that a plain loop over them becomes vectors.
@@ -162,8 +162,7 @@ def sweep(
                         for p in range(n):
                             coef[p] += step * (x[p] - center[p])
                     else:
-                        for p in range(indptr[i], indptr[i + 1]):
-                            coef[columns[p]] += step * values[p]
+                        scatter(step, x, columns + indptr[i], n, coef, 1)
         w[w.shape[0] - 1] = b
     return gap
 

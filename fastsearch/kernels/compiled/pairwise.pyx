@@ -22,22 +22,26 @@ cdef extern from *:
     #define TILE_ROWS (VECTOR_REGISTERS == 32 ? 6 : 4)
     #define TILE_VECTORS (VECTOR_REGISTERS == 32 ? 4 : 3)
 
-    /* 2^(scale max(x, least)), for a normal result, in half of exp32's operations. The polynomial
-     * is the minimax one on [-1/2, 1/2], with a relative error of 1e-7. */
-    INLINE f32v scaled_exp2(f32v x, float least, float scale) {
+    /* x = 2^(scale max(x, least)), for a normal result, in half of exp32's operations. The
+     * polynomial is the minimax one on [-1/2, 1/2], with a relative error of 1e-7. Each step waits
+     * for the last, so TILE_ROWS vectors take it together. */
+    INLINE void scaled_exp2(f32v *x, float least, float scale) {
+        const float terms[] = {0.0555073375f, 0.240222421f, 0.693146978f, 1.0f};
+        f32v shifted[TILE_ROWS], r[TILE_ROWS], p[TILE_ROWS];
         #ifdef __AVX512F__
-        x = _mm512_max_ps(x, splat32(least));
+        EACH(TILE_ROWS) r[k] = _mm512_max_ps(x[k], splat32(least));
         #else
-        x = max32(x, splat32(least));
+        EACH(TILE_ROWS) r[k] = max32(x[k], splat32(least));
         #endif
-        f32v shifted = x * scale + 12582912.0f, r = x * scale - (shifted - 12582912.0f);
-        f32v p = (0.00132647274f * r + 0.00967151297f) * r + 0.0555073375f;
-        p = ((p * r + 0.240222421f) * r + 0.693146978f) * r + 1.0f;
-        return (f32v)((i32v)p + (((i32v)shifted) << 23));
+        EACH(TILE_ROWS) shifted[k] = r[k] * scale + 12582912.0f;
+        EACH(TILE_ROWS) r[k] = r[k] * scale - (shifted[k] - 12582912.0f);
+        EACH(TILE_ROWS) p[k] = 0.00132647274f * r[k] + 0.00967151297f;
+        for (int t = 0; t < 4; t++) EACH(TILE_ROWS) p[k] = p[k] * r[k] + terms[t];
+        EACH(TILE_ROWS) x[k] = (f32v)((i32v)p[k] + (((i32v)shifted[k]) << 23));
     }
     """
     enum: TILE_ROWS, TILE_VECTORS
-    f32v scaled_exp2(f32v x, float least, float scale) nogil
+    void scaled_exp2(f32v* x, float least, float scale) nogil
 
 cdef enum:
     POWER, EXP, TANH
@@ -82,12 +86,17 @@ cdef inline vector entry(const vector* like, const void* p, Py_ssize_t i) noexce
         return splat64((<const double*>p)[i])
 
 
-cdef inline vector gaussian(vector x, double scale) noexcept nogil:
+cdef inline void gaussian(vector* tile, int used, double scale) noexcept nogil:
+    cdef int j, k
     # The floor keeps products with small coefficients clear of the slow subnormal numbers.
-    if vector is f32v:
-        return scaled_exp2(x, -50 / scale, scale * M_LOG2E)
-    else:
-        return exp64(max64(splat64(scale) * x, splat64(-500)))
+    for j in range(used):
+        if vector is f32v:
+            scaled_exp2(tile, -50 / scale, scale * M_LOG2E)
+        else:
+            for k in range(TILE_ROWS):
+                tile[k] = max64(splat64(scale) * tile[k], splat64(-500))
+            exp64_each(tile, TILE_ROWS)
+        tile += TILE_ROWS
 
 
 cdef inline vector tanh(vector x) noexcept nogil:
@@ -185,8 +194,7 @@ cdef void fill_tile(
     else:
         inner_products(A, rows, panel, TILE_VECTORS, tile)
     if f.kind == EXP:
-        for k in range(TILE_ROWS * panel.used):
-            tile[k] = gaussian[vector](tile[k], f.scale)
+        gaussian(tile, panel.used, f.scale)
     elif f.kind == TANH:
         for k in range(TILE_ROWS * panel.used):
             tile[k] = tanh[vector](scale * tile[k] + offset)

@@ -1,6 +1,8 @@
 """What stochastic descent does with one row, dense or sparse, with its centre subtracted."""
 
-from .simd cimport F64_LANES, f64v, index, max64, min64, real, scalar_index, splat64, sum64, widen
+from .simd cimport (
+    F64_LANES, f64v, index, max64, min64, real, scalar_index, scatter, splat64, sum64, widen,
+)
 
 
 cdef extern from "lanes.h" nogil:
@@ -136,13 +138,8 @@ cdef inline void sparse_add(
     const Model* w, const real* x, const index* at, Py_ssize_t count,
     double a, double* out, Py_ssize_t stride,
 ) noexcept nogil:
-    cdef Py_ssize_t k = 0, lane
-    while k + 4 <= count:
-        for lane in range(4):
-            out[scalar_index(at[k + lane]) * stride] += a * x[k + lane]
-        k += 4
-    for k in range(k, count):
-        out[at[k] * stride] += a * x[k]
+    cdef Py_ssize_t k
+    scatter(a, x, at, count, out, stride)
     for k in range(w.n_centred):
         out[w.centred[k] * stride] -= a * w.center[w.centred[k]]
 

@@ -35,16 +35,27 @@ typedef float f32half VECTOR(VECTOR_BYTES / 2);
 /* Hides an index from the vectoriser, whose gathers are slower than the scalar loads they replace. */
 INLINE int64_t scalar_index(int64_t i) { __asm__("" : "+r"(i)); return i; }
 
+/* AVX2 compares and blends slowly, and GCC does not see that one instruction does both. */
+#if VECTOR_BYTES == 32
+#define CHOOSE(name, bits, test) name##_##bits(a, b)
+#define max_32 __builtin_ia32_maxps256
+#define max_64 __builtin_ia32_maxpd256
+#define min_32 __builtin_ia32_minps256
+#define min_64 __builtin_ia32_minpd256
+#else
+#define CHOOSE(name, bits, test) where##bits((i##bits##v)(test), a, b)
+#endif
+
 #define DEFINE_OPERATIONS(bits, scalar)                                                  \
     INLINE f##bits##v splat##bits(scalar x) { return x - (f##bits##v){0}; }              \
     INLINE f##bits##v where##bits(i##bits##v mask, f##bits##v a, f##bits##v b) {         \
         return (f##bits##v)((mask & (i##bits##v)a) | (~mask & (i##bits##v)b));           \
     }                                                                                    \
     INLINE f##bits##v max##bits(f##bits##v a, f##bits##v b) {                            \
-        return where##bits((i##bits##v)(a > b), a, b);                                   \
+        return CHOOSE(max, bits, a > b);                                                 \
     }                                                                                    \
     INLINE f##bits##v min##bits(f##bits##v a, f##bits##v b) {                            \
-        return where##bits((i##bits##v)(a < b), a, b);                                   \
+        return CHOOSE(min, bits, a < b);                                                 \
     }                                                                                    \
     INLINE f##bits##v abs##bits(f##bits##v a) {                                          \
         return (f##bits##v)((i##bits##v)a & INT##bits##_MAX);                            \
@@ -103,14 +114,24 @@ INLINE f32v exp32(f32v x) {
     return p * (f32v)((((i32v)shifted + 127) & 255) << 23);
 }
 
-INLINE f64v exp64(f64v x) {
-    x = min64(max64(x, splat64(-708.0)), splat64(709.0));
-    f64v shifted = x * 1.4426950408889634 + 6755399441055744.0, k = shifted - 6755399441055744.0;
-    f64v r = (x - k * 0.693145751953125) - k * 1.42860682030941723e-6, p = splat64(1 / 6227020800.);
+/* Each step waits for the last, so up to GROUP_SIZE vectors take it together, in place. */
+#define GROUP_SIZE 6
+#define EACH(count) for (int k = 0; k < count; k++)
+INLINE void exp64_each(f64v *x, int count) {
     const double terms[] = {1 / 479001600., 1 / 39916800., 1 / 3628800., 1 / 362880., 1 / 40320.,
                             1 / 5040., 1 / 720., 1 / 120., 1 / 24., 1 / 6., 0.5, 1, 1};
-    for (int t = 0; t < 13; t++) p = p * r + terms[t];
-    return p * (f64v)((((i64v)shifted + 1023) & 2047) << 52);
+    f64v shifted[GROUP_SIZE], r[GROUP_SIZE], p[GROUP_SIZE];
+    EACH(count) {
+        r[k] = min64(max64(x[k], splat64(-708.0)), splat64(709.0));
+        shifted[k] = r[k] * 1.4426950408889634 + 6755399441055744.0;
+        f64v whole = shifted[k] - 6755399441055744.0;
+        r[k] = (r[k] - whole * 0.693145751953125) - whole * 1.42860682030941723e-6;
+        p[k] = splat64(1 / 6227020800.);
+    }
+    _Pragma("GCC unroll 13") for (int t = 0; t < 13; t++) EACH(count) p[k] = p[k] * r[k] + terms[t];
+    EACH(count) x[k] = p[k] * (f64v)((((i64v)shifted[k] + 1023) & 2047) << 52);
 }
+
+INLINE f64v exp64(f64v x) { return exp64_each(&x, 1), x; }
 
 #endif

@@ -30,12 +30,17 @@ cdef extern from "simd.h" nogil:
     f64v min64(f64v a, f64v b)
     f64v abs64(f64v a)
     f64v exp64(f64v a)
+    void exp64_each(f64v* a, int count)
     double sum64(f64v a)
     double largest64(f64v a)
     double dot64(const double* x, const double* y, int64_t n)
 
 
 ctypedef fused real:
+    float
+    double
+
+ctypedef fused target:
     float
     double
 
@@ -59,3 +64,20 @@ cdef inline void axpy(real a, const real* x, real* y, Py_ssize_t n) noexcept nog
     cdef Py_ssize_t i
     for i in range(n):
         y[i] += a * x[i]
+
+
+cdef inline void scatter(
+    target a, const real* x, const index* at, Py_ssize_t count, target* y, Py_ssize_t stride
+) noexcept nogil:
+    """y[stride at] += a x. Indices are read in groups, since some CPUs hold a load back until the
+    addresses of all earlier stores are known."""
+    cdef int64_t places[8]
+    cdef Py_ssize_t p = 0, k
+    while p + 8 <= count:
+        for k in range(8):
+            places[k] = scalar_index(at[p + k])
+        for k in range(8):
+            y[stride * places[k]] += a * <target>x[p + k]
+        p += 8
+    for p in range(p, count):
+        y[stride * at[p]] += a * <target>x[p]

@@ -3,7 +3,7 @@
 `indptr` may be a slice of the matrix's own, which selects a range of lines.
 """
 
-from .simd cimport axpy, index, prefetch, real, scalar_index
+from .simd cimport axpy, index, prefetch, real, scalar_index, scatter
 
 
 def inspect(const index[::1] indices, const index[::1] indptr):
@@ -49,31 +49,38 @@ def line_sum(
     const double[::1] u, double[::1] out,
 ):
     cdef Py_ssize_t i, p
-    cdef double factor
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            factor = u[i]
-            if factor != 0:
-                for p in range(indptr[i], indptr[i + 1]):
-                    out[indices[p]] += factor * data[p]
+            p = indptr[i]
+            if u[i] != 0 and p < indptr[i + 1]:
+                scatter(u[i], &data[p], &indices[p], indptr[i + 1] - p, &out[0], 1)
+
+
+cdef inline void add_moments(double x, double s, double y, double* sums, bint cross) noexcept nogil:
+    sums[0] += s * x
+    sums[1] += s * x * x
+    if cross:
+        sums[2] += s * x * y
 
 
 def row_moments(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[::1] weights, const double[::1] y, double[:, ::1] out,
 ):
-    cdef Py_ssize_t i, p, count = out.shape[1]
-    cdef double s, x, target
-    cdef double* sums
+    cdef Py_ssize_t i, p, k, stop, count = out.shape[1]
+    cdef double s, t
+    cdef double* sums[8]  # Found in groups, as in `scatter`.
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            s, target = weights[i], y[i]
-            for p in range(indptr[i], indptr[i + 1]):
-                x, sums = data[p], &out[0, 0] + count * indices[p]
-                sums[0] += s * x
-                sums[1] += s * x * x
-                if count > 2:
-                    sums[2] += s * x * target
+            s, t, p, stop = weights[i], y[i], indptr[i], indptr[i + 1]
+            while p + 8 <= stop:
+                for k in range(8):
+                    sums[k] = &out[0, 0] + count * scalar_index(indices[p + k])
+                for k in range(8):
+                    add_moments(data[p + k], s, t, sums[k], count > 2)
+                p += 8
+            for p in range(p, stop):
+                add_moments(data[p], s, t, &out[0, 0] + count * indices[p], count > 2)
 
 
 def column_moments(
@@ -126,16 +133,16 @@ def row_gram(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[::1] weights, double[:, ::1] H,
 ):
-    cdef Py_ssize_t i, p, q
+    cdef Py_ssize_t i, p, first
     cdef double factor
     cdef double* row
     with nogil:
         for i in range(indptr.shape[0] - 1):
             if weights[i] != 0:
-                for p in range(indptr[i], indptr[i + 1]):
+                first = indptr[i]
+                for p in range(first, indptr[i + 1]):
                     row, factor = &H[indices[p], 0], weights[i] * data[p]
-                    for q in range(indptr[i], p + 1):
-                        row[indices[q]] += factor * data[q]
+                    scatter(factor, &data[first], &indices[first], p + 1 - first, row, 1)
 
 
 def subtract_outer(double[:, ::1] H, const double[::1] a, const double[::1] b):
