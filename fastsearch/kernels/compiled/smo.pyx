@@ -4,6 +4,7 @@ The rows of `state` are b, r = y - Kb, the bounds low <= b <= high, and the firs
 b_i gains up_i per unit and lowering it costs down_i, so a pair can improve when up_i > down_j.
 """
 
+cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, NAN, fabs
 from libc.string cimport memcpy
@@ -51,6 +52,7 @@ cdef inline f64v load(const double* x, Py_ssize_t v) noexcept nogil:
     return (<const f64v*>x)[v]
 
 
+@cython.boundscheck(False)  # A check would return 0 on failure, which is no vector.
 cdef inline f64v fetch(const double[:, ::1] state, int row, Py_ssize_t v) noexcept nogil:
     """Vector v of that row. Past its end come zeros, which stand for variables that cannot move."""
     cdef Py_ssize_t left = state.shape[1] - v * F64_LANES
