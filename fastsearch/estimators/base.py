@@ -66,7 +66,9 @@ def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Ma
     refuse_dask(model, X)
     values = X
     if not (issparse(X) or (type(X) is np.ndarray and X.ndim == 2 and X.size)):
-        values = check_array(X, ensure_all_finite=False, estimator=model, input_name="X")
+        values = check_array(
+            X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
+        )
     matrix = as_matrix(values, context)
     validate_data(model, X, reset=reset, skip_check_array=True)
     return matrix

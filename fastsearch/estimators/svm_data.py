@@ -137,9 +137,9 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
         if getattr(X, "ndim", None) == 2:
             validate_data(model, X, reset=reset, skip_check_array=True)
         return X.tocsr() if sparse.issparse(X) else X
-    if sparse.issparse(X) and model.kernel == "precomputed":
-        raise TypeError("Sparse precomputed kernels are not supported.")
     matrix = read_matrix(model, X, context, reset)
+    if sparse.issparse(matrix.array) and model.kernel == "precomputed":
+        raise TypeError("Sparse precomputed kernels are not supported.")
     matrix.check_finite()
     if sparse.issparse(matrix.array):
         return sparse.csr_matrix(matrix.array, dtype=np.float64)

@@ -4,6 +4,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -90,6 +91,15 @@ def test_every_storage_gives_the_same_model_and_stays_untouched(backend, name, s
     model = tight(name, backend=backend).fit(A, y)
     agree(name, scores(model, A), scores(tight(name).fit(X, y), X))
     assert pickle.dumps((A, y)) == before
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_frame_of_sparse_columns_is_a_sparse_matrix(name):
+    X, y = data(name)
+    frame = pd.DataFrame(X, columns=list("abcd")).astype(pd.SparseDtype(float, 0))
+    model = tight(name).fit(frame, y)
+    assert list(model.feature_names_in_) == list("abcd")
+    agree(name, scores(model, frame), scores(tight(name).fit(sparse.coo_array(X), y), X))
 
 
 @pytest.mark.parametrize("name", ALL)
