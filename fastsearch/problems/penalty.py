@@ -19,6 +19,8 @@ def soft_threshold(x: Any, t: Any) -> Any:
     x, t = np.asarray(x), np.asarray(t)
     if not np.all(t >= 0):
         raise ValueError(f"The threshold t must be a number >= 0; got {t}.")
+    if x.dtype.kind in "biu":  # Integers would wrap around.
+        x = x.astype(np.float64)
     return np.sign(x) * np.maximum(np.abs(x) - t, 0) + 0.0  # Adding 0 turns -0 into 0.
 
 

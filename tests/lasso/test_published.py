@@ -18,6 +18,8 @@ def published(shared_data):
 def test_soft_threshold():
     assert soft_threshold([-3, -1, 0, 0.5, 1, 2.5], 1).tolist() == [-2, 0, 0, 0, 0, 1.5]
     assert soft_threshold(3.0, np.inf) == 0
+    assert soft_threshold(np.uint8([1, 200]), np.uint8(2)).tolist() == [0, 198]
+    assert soft_threshold(np.int8(-128), 2) == -126
     with pytest.raises(ValueError, match="threshold"):
         soft_threshold(1.0, -1)
 
