@@ -61,7 +61,13 @@ class _Block:
     def __init__(self, constraint: Any, x0: Array, box: Box) -> None:
         self.fun, self.jac, lower, upper = _read(constraint, len(x0))
         self.linear, self.box = isinstance(constraint, LinearConstraint), box
-        self.size = real_array("The value of a constraint", self.fun(x0)).size
+        first = self.fun(x0)
+        if np.asarray(first).dtype == bool:  # False >= 0 too, so it would hold everywhere.
+            raise TypeError(
+                "A constraint's fun must return numbers, not True or False: for x[0] >= 2, return "
+                "x[0] - 2 and give the type '>='."
+            )
+        self.size = real_array("The value of a constraint", first).size
         if {np.size(lower), np.size(upper)} - {1, self.size}:
             raise ValueError(f"A constraint has {self.size} values, but its limits have not.")
         lower, upper = (np.broadcast_to(np.ravel(side), self.size) for side in (lower, upper))

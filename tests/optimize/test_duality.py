@@ -306,3 +306,9 @@ def test_the_hard_margin_agrees_with_svc(seed):
     assert_allclose(dual.primal.x, np.append(svc.coef_, svc.intercept_), rtol=1e-6)
     assert_allclose(dual.multipliers, multipliers, rtol=1e-6)
     assert dual.is_bound and abs(dual.gap) < 1e-8 * dual.fun
+
+
+@pytest.mark.parametrize("test", [lambda x: x[0] >= 2, lambda x: x >= 2])
+def test_a_comparison_is_refused_as_a_constraint(test):
+    with pytest.raises(TypeError, match="not True or False"):
+        minimize(norm, [3, 3], constraints=constraint("ineq", test))
