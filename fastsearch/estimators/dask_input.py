@@ -14,7 +14,12 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fastsearch.data.samples import Parts, Samples, is_dask, with_real_targets
-from fastsearch.estimators.base import classification_samples, regression_samples, require_target
+from fastsearch.estimators.base import (
+    classification_samples,
+    linear_scores,
+    regression_samples,
+    require_target,
+)
 from fastsearch.estimators.labels import encode_labels
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -67,6 +72,22 @@ class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
         return _score(accuracy_score, y, self.predict(X), sample_weight)
+
+
+class LinearClassifier(Classifier):
+    classes_: Array
+
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> Array:
+        """The scores X coef_' + intercept_; for two classes, only that of the second."""
+        scores = linear_scores(self, X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The class of highest score."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
 
 class Regressor(RegressorMixin):

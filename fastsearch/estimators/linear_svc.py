@@ -5,20 +5,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.linear_model._base import SparseCoefMixin
 
-from fastsearch.estimators.base import Estimator, classification_samples, linear_scores
-from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
+from fastsearch.estimators.base import Estimator, classification_samples
+from fastsearch.estimators.dask_input import LinearClassifier
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.linear_svc_machines import Machine, Machines
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
-from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 
 TOL = 1e-4
 MULTI_CLASS = rules.Rule("'ovr' ('crammer_singer' is not implemented)", rules.one_of("ovr").accepts)
 
 
-class LinearSVC(Classifier, SparseCoefMixin, Estimator):
+class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
     """A linear support vector machine whose intercept is not penalised.
 
     With y = -1 or 1, slacks u = 1 - y (X w + b) and costs c = C * class weight * sample weight::
@@ -97,8 +96,6 @@ class LinearSVC(Classifier, SparseCoefMixin, Estimator):
         "warm_start": rules.BOOLEAN,
     }
 
-    classes_: Array
-
     def __init__(
         self,
         penalty: str = "l2",
@@ -153,18 +150,6 @@ class LinearSVC(Classifier, SparseCoefMixin, Estimator):
             self.n_iter_ = max(fit.iterations for fit in fits)
         self._conclude(combine([fit.certificate for fit in fits]))
         return self
-
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Array:
-        """The scores X coef_' + intercept_; for two classes, only that of the second."""
-        scores = linear_scores(self, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The class of highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
     def _store(self, machines: list[Machine]) -> None:
         self.coef_ = np.array([machine.w for machine in machines])

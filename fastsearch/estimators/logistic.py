@@ -8,8 +8,8 @@ from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.linear_model._base import SparseCoefMixin
 
-from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import Classifier, classification_parts, lazy_on_dask
+from fastsearch.estimators.base import Estimator
+from fastsearch.estimators.dask_input import LinearClassifier, classification_parts, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.logistic_problem import OUR_SOLVERS, LogisticProblem, strength, weighted
 from fastsearch.problems.certificate import Certificate
@@ -24,7 +24,7 @@ THEIR_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "s
 STRENGTH = rules.number(0, inf, "(]")
 
 
-class LogisticClassifier(Classifier, SparseCoefMixin, Estimator):
+class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
     """The parameters and predictions that the two logistic estimators share."""
 
     _rules = {
@@ -43,20 +43,7 @@ class LogisticClassifier(Classifier, SparseCoefMixin, Estimator):
         "learning_rate": LEARNING_RATE,
     }
 
-    classes_: Array
     warm_start: bool
-
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Array:
-        """The scores: one for each class, or for two classes the log-odds of the second."""
-        scores = linear_scores(self, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:

@@ -14,7 +14,7 @@ from fastsearch.estimators.base import (
     read_matrix,
     regression_samples,
 )
-from fastsearch.estimators.dask_input import Classifier, Regressor, lazy_on_dask
+from fastsearch.estimators.dask_input import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
 from fastsearch.estimators.sgd_base import RULES, BaseSGD, stack
 from fastsearch.estimators.sgd_docs import document
@@ -141,7 +141,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 
 
 @document(power_t=0.5)
-class SGDClassifier(Classifier, BaseSGD):
+class SGDClassifier(LinearClassifier, BaseSGD):
     """Linear classification by stochastic descent that needs no tuning and no scaling.
 
     {objective}
@@ -260,18 +260,6 @@ class SGDClassifier(Classifier, BaseSGD):
             samples, _ = classification_samples(self, X, y, sample_weight, context, self.classes_)
             verdict = self._descend(risks_of(self, samples, self.classes_), samples.weights, True)
         return self._report(*verdict)
-
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Array:
-        """Each class's score; for two classes, only the second's."""
-        scores = linear_scores(self, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The class of the highest score."""
-        scores = self.decision_function(X)
-        return self.classes_[(scores > 0) * 1 if scores.ndim == 1 else scores.argmax(axis=1)]
 
     @available_if(_has_probabilities)
     @lazy_on_dask
