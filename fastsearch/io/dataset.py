@@ -65,8 +65,9 @@ class Dataset:
     weights: Array | None = None
 
 
-def listing(names: Sequence[Any], most: int = 12) -> str:
+def listing(names: Sequence[Any]) -> str:
     """The first few names, quoted so that spaces and control characters show."""
+    most = 12
     shown = ", ".join(repr(name[:60] if isinstance(name, str) else name) for name in names[:most])
     return shown + f" and {len(names) - most:,} more" * (len(names) > most)
 

@@ -62,15 +62,15 @@ class Program:
             raise ValueError("The objective, a constraint or a derivative is not finite at x0.")
         return at
 
-    def lagrangian(self, multipliers: Array, weight: float = 1.0) -> Functions:
-        """weight * f0 + multipliers . rows, as a function of x."""
+    def lagrangian(self, multipliers: Array) -> Functions:
+        """f0 + multipliers . rows, as a function of x."""
         f0 = self.objective
 
         def value(x: Array) -> float:
-            return weight * f0.value(x) + float(multipliers @ self.rows.values(x))
+            return f0.value(x) + float(multipliers @ self.rows.values(x))
 
         def gradient(x: Array) -> Array:
-            return weight * f0.gradient(Point(x, np.nan)) + multipliers @ self.rows.jacobian(x)
+            return f0.gradient(Point(x, np.nan)) + multipliers @ self.rows.jacobian(x)
 
         return Functions(value, gradient if self.has_derivatives else None)
 

@@ -44,7 +44,7 @@ def with_shortcuts(
         yield step
         if 0 <= due <= count:
             before, pair = pair, step.pair
-            if np.std((pair.slack - before.slack)[::NEAR_SHARE]) < 3 * _radius(problem, pair):
+            if np.std((pair.slack - before.slack)[::NEAR_SHARE]) < 3 * _radius(pair):
                 yield from _near_steps(problem, step, tol)
                 due = 2 * count + 2
 
@@ -58,14 +58,14 @@ def _near_steps(problem: Hinge, step: Judged, tol: float) -> Iterator[Judged]:
         yield step
 
 
-def _radius(problem: Hinge, pair: Pair) -> float:
+def _radius(pair: Pair) -> float:
     """The distance from the margin that takes in the share of near rows."""
     distances = np.abs(pair.slack[::7])
     return float(np.partition(distances, k := len(distances) // NEAR_SHARE)[k])
 
 
 def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
-    radius, center = _radius(problem, pair), 0.0 if problem.center is None else problem.center
+    radius, center = _radius(pair), 0.0 if problem.center is None else problem.center
     near = np.flatnonzero(np.abs(pair.slack) < radius)[: len(pair.slack) // (NEAR_SHARE - 4)]
     inside = problem.costs * (pair.slack > 0)
     inside[near] = 0
