@@ -136,10 +136,7 @@ def as_targets(y: Any, m: int) -> Array:
         raise ValueError(
             f"X has {m} rows, but y has shape {y.shape}: inconsistent numbers of samples."
         )
-    largest = _largest(y, "y")
-    if largest and not SMALLEST_SQUARE**0.5 < largest < LARGEST_SQUARE**0.5:
-        size = "large" if largest > 1 else "small"
-        raise ValueError(f"y is too {size} to square in float64; rescale it.")
+    _check_square(_largest(y, "y"), "y")
     return y
 
 
@@ -150,14 +147,24 @@ def as_weights(sample_weight: Any, m: int) -> Array:
         weights = np.full(m, weights)
     if weights.shape != (m,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {m} rows.")
-    if _largest(weights, "sample_weight") == 0:
+    largest = _largest(weights, "sample_weight")
+    if largest == 0:
         raise ValueError("Every sample_weight is zero; at least one must be positive.")
+    _check_square(largest, "sample_weight")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative at row {np.argmin(weights)}.")
     return weights.astype(np.float64)
 
 
+def refuse_masked(values: Any, name: str) -> None:
+    """Conversion would drop the mask, and use whatever lies under it."""
+    if "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
+        raise ValueError(f"Input {name} has a masked value at row {row}; drop or fill it.")
+
+
 def _numeric(values: Any, name: str) -> Array:
+    refuse_masked(values, name)
     array = np.asarray(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
@@ -167,6 +174,12 @@ def _numeric(values: Any, name: str) -> Array:
         return array.astype(np.float64)
     except ValueError as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
+
+
+def _check_square(largest: float, name: str) -> None:
+    if largest and not SMALLEST_SQUARE**0.5 < largest < LARGEST_SQUARE**0.5:
+        size = "large" if largest > 1 else "small"
+        raise ValueError(f"{name} is too {size} to square in float64; rescale it.")
 
 
 def _largest(values: Array, name: str) -> float:

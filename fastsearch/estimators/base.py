@@ -10,7 +10,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from fastsearch.data.matrix import Matrix
-from fastsearch.data.samples import Samples, as_matrix, as_targets, as_weights, is_dask
+from fastsearch.data.samples import (
+    Samples,
+    as_matrix,
+    as_targets,
+    as_weights,
+    is_dask,
+    refuse_masked,
+)
 from fastsearch.estimators.labels import encode_labels
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.runtime.arrays import Array
@@ -64,6 +71,7 @@ def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Ma
     The values are not checked yet: call `moments` or `check_finite` before anything else.
     """
     refuse_dask(model, X)
+    refuse_masked(X, "X")
     values = X
     if not (issparse(X) or (type(X) is np.ndarray and X.ndim == 2 and X.size)):
         values = check_array(
@@ -119,6 +127,7 @@ def require_target(model: Any, y: Any) -> None:
     if y is None:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    refuse_masked(y, "y")
 
 
 def linear_scores(model: Any, X: Any) -> Array:

@@ -31,7 +31,7 @@ class KernelMachine(Estimator):
     _rules = {
         "C": PENALTY,
         "kernel": rules.one_of(*NAMES) | rules.CALLABLE,
-        "degree": rules.integer(0),
+        "degree": rules.integer(0, bits=31),
         "gamma": GAMMA,
         "coef0": rules.number(ends="()"),
         "shrinking": rules.BOOLEAN,

@@ -47,8 +47,11 @@ def number(low: float = -inf, high: float = inf, ends: str = "[)") -> Rule:
     return Rule(f"a number in {ends[0]}{low:g}, {high:g}{ends[1]}", accepts)
 
 
-def integer(low: int) -> Rule:
-    return Rule(f"an integer >= {low}", lambda v: isinstance(v, Integral) and int(v) >= low)
+def integer(low: int, bits: int = 63) -> Rule:
+    return Rule(
+        f"an integer in [{low}, 2**{bits})",
+        lambda v: isinstance(v, Integral) and low <= int(v) < 2**bits,
+    )
 
 
 def one_of(*names: str) -> Rule:
@@ -66,7 +69,7 @@ ARRAY = Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, s
 POSITIVE = number(0, ends="()")
 NONNEGATIVE = number(0)
 FRACTION = number(0, 1, "[]")
-SEED = NONE | integer(0) | instance("a RandomState", np.random.RandomState)
+SEED = NONE | integer(0, bits=128) | instance("a RandomState", np.random.RandomState)
 
 COMMON = {
     "backend": one_of("auto", "compiled", "numpy"),

@@ -195,6 +195,9 @@ FAULTS = {
     "2D array": lambda X, y: (X[:, 0], y),
     "out of range": lambda X, y: (out_of_range(X), y),
     "string": lambda X, y: (np.full(X.shape, "a"), y),
+    "X has a masked value at row 1": lambda X, y: (np.ma.masked_equal(with_entry(X, 7), 7), y),
+    "y has a masked value at row 5": lambda X, y: (X, np.ma.masked_equal(with_entry(y, 7), 7)),
+    "sample_weight is too large": lambda X, y: (X, y, np.full(len(y), 1e300)),
     "negative": lambda X, y: (X, y, with_entry(np.ones(len(y)), -1)),
     "sample_weight contains NaN": lambda X, y: (X, y, with_entry(np.ones(len(y)), np.nan)),
 }
@@ -221,6 +224,9 @@ def test_every_parameter_is_checked(name):
     for parameter in make(name).get_params():
         with pytest.raises((ValueError, TypeError), match=parameter):
             make(name, **{parameter: "nonsense"}).fit(X, y)
+    for parameter in {"max_iter", "degree"} & make(name).get_params().keys():
+        with pytest.raises(ValueError, match=parameter):
+            make(name, **{parameter: 10**30}).fit(X, y)
 
 
 @pytest.mark.parametrize("name", SINGLE)
