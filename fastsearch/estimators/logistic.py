@@ -11,7 +11,15 @@ from sklearn.linear_model._base import SparseCoefMixin
 from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.dask_input import LinearClassifier, classification_parts, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.logistic_problem import OUR_SOLVERS, LogisticProblem, strength, weighted
+from fastsearch.estimators.logistic_problem import (
+    OUR_SOLVERS,
+    LogisticProblem,
+    our_solver,
+    reciprocal,
+    spelling,
+    strength,
+    weighted,
+)
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
@@ -20,8 +28,10 @@ from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.first_order import LEARNING_RATE
 
 TOL = 1e-6
-THEIR_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+THEIR_SOLVERS = ("lbfgs", "liblinear", "sag", "saga")
+THEIR_NEWTONS = ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
 STRENGTH = rules.number(0, inf, "(]")
+DEPRECATED = rules.one_of("deprecated")  # So that scikit-learn's `get_params` can be passed whole.
 
 
 class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
@@ -29,13 +39,13 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
 
     _rules = {
         "penalty": rules.NONE | rules.one_of("l1", "l2", "elasticnet", "deprecated"),
-        "dual": rules.BOOLEAN,
+        "dual": rules.BOOLEAN | DEPRECATED,
         "tol": rules.NONNEGATIVE,
         "fit_intercept": rules.BOOLEAN,
-        "intercept_scaling": rules.POSITIVE,
+        "intercept_scaling": rules.POSITIVE | DEPRECATED,
         "class_weight": CLASS_WEIGHT,
         "random_state": rules.SEED,
-        "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS),
+        "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS, *THEIR_NEWTONS),
         "max_iter": rules.integer(0),
         "warm_start": rules.BOOLEAN,
         "penalty_weights": rules.NONE | rules.ARRAY,
@@ -43,6 +53,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         "learning_rate": LEARNING_RATE,
     }
 
+    solver: str
     warm_start: bool
 
     @lazy_on_dask
@@ -68,7 +79,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
 
     def _keep(self, table: Array, classes: Array) -> None:
         self.coef_, self.intercept_ = table[:, :-1].copy(), table[:, -1].copy()
-        self.classes_ = classes
+        self.classes_, self.solver_ = classes, our_solver(self.solver)
 
 
 class LogisticRegression(LogisticClassifier):
@@ -90,6 +101,8 @@ class LogisticRegression(LogisticClassifier):
         scikit-learn's older spelling. If given, it overrides `l1_ratio` (None: `C`).
     C : float, default=1.0
         The weight of the loss. `np.inf` drops the penalty; the objective is then the loss alone.
+    alpha : float, default=1.0
+        1 / C, as scikit-learn spells it from 1.10 on. Set only one of the two.
     l1_ratio : float, default=0.0
         0 for an L2 penalty, 1 for L1, and between them for the elastic net.
     dual, intercept_scaling, random_state
@@ -132,6 +145,8 @@ class LogisticRegression(LogisticClassifier):
     certificate_ : Certificate
     history_ : dict
         The lists "objective", "gap" and "seconds", with an entry for each outer iteration.
+    solver_ : str
+        `solver`, by our name for it.
     backend_ : str
     n_features_in_ : int
     feature_names_in_ : ndarray, if X has column names
@@ -144,13 +159,18 @@ class LogisticRegression(LogisticClassifier):
     (array([0, 1]), True)
     """
 
-    _rules = LogisticClassifier._rules | {"C": STRENGTH, "l1_ratio": rules.NONE | rules.FRACTION}
+    _rules = LogisticClassifier._rules | {
+        "C": STRENGTH | DEPRECATED,
+        "alpha": rules.NONNEGATIVE,
+        "l1_ratio": rules.NONE | rules.FRACTION,
+    }
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = TOL,
@@ -171,6 +191,7 @@ class LogisticRegression(LogisticClassifier):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -195,7 +216,7 @@ class LogisticRegression(LogisticClassifier):
             samples, classes = classification_parts(self, X, y, sample_weight, context)
             samples, history = weighted(samples, self.class_weight, classes), History(context)
             problem = LogisticProblem(self, samples, len(classes))
-            C, l1_ratio = strength(self.penalty, self.C, self.l1_ratio)
+            C, l1_ratio = strength_of(self)
             start = self._earlier_table(classes, problem)
             table, certificate, steps = problem.solve(C, l1_ratio, start, history)
             self._keep(table, classes)
@@ -217,13 +238,20 @@ def coefficient_table(model: Any) -> Array:
     return table
 
 
+def strength_of(model: Any) -> tuple[float, float]:
+    """The C and l1_ratio that a model sets or has chosen, in any of scikit-learn's spellings."""
+    penalty = getattr(model, "penalty", "deprecated")
+    if hasattr(model, "l1_ratio_"):
+        C = reciprocal(model.alpha_) if hasattr(model, "alpha_") else model.C_
+        return strength(penalty, np.ravel(C)[0], np.ravel(model.l1_ratio_)[0])
+    C = model.C if spelling(model, "C", "alpha", 1) == "C" else reciprocal(model.alpha)
+    return strength(penalty, C, model.l1_ratio)
+
+
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted LogisticRegression or LogisticRegressionCV, ours or not."""
-    if hasattr(model, "C_"):
-        C, l1_ratio = strength(model.penalty, np.ravel(model.C_)[0], np.ravel(model.l1_ratio_)[0])
-    else:
-        C, l1_ratio = strength(model.penalty, model.C, model.l1_ratio)
-    with Context(getattr(model, "backend", "auto"), model.n_jobs) as context:
+    C, l1_ratio = strength_of(model)
+    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
         samples, classes = classification_parts(model, X, y, sample_weight, context, model.classes_)
         problem = LogisticProblem(
             model, weighted(samples, model.class_weight, classes), len(classes)

@@ -9,8 +9,15 @@ from sklearn.model_selection import StratifiedKFold, check_cv
 
 from fastsearch.data.samples import Parts, Samples, is_dask, weight
 from fastsearch.estimators.dask_input import classification_parts, split_input
-from fastsearch.estimators.logistic import STRENGTH, TOL, LogisticClassifier
-from fastsearch.estimators.logistic_problem import LogisticProblem, class_totals, strength, weighted
+from fastsearch.estimators.logistic import DEPRECATED, STRENGTH, TOL, LogisticClassifier
+from fastsearch.estimators.logistic_problem import (
+    LogisticProblem,
+    class_totals,
+    reciprocal,
+    spelling,
+    strength,
+    weighted,
+)
 from fastsearch.estimators.logistic_search import (
     SUMMED_SCORES,
     Scorer,
@@ -40,6 +47,8 @@ class LogisticRegressionCV(LogisticClassifier):
     ----------
     Cs : int or array, default=10
         The values of C, or how many to space geometrically from 1e-4 to 1e4.
+    alphas : int or array, default=10
+        1 / Cs, as scikit-learn spells them from 1.10 on. Set only one of the two.
     l1_ratios : array, optional
         The values of l1_ratio; by default only 0.
     cv : int, splitter or iterable of (train, test), optional
@@ -62,9 +71,9 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
+    C_, alpha_, l1_ratio_ : float
         The chosen values. Legacy layout: arrays with an entry for each row of `coef_`.
-    Cs_, l1_ratios_ : ndarray
+    Cs_, alphas_, l1_ratios_ : ndarray
         The values tried.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
         Legacy layout: (n_folds, n_Cs, n_l1_ratios), less the last axis if `l1_ratios` is None;
@@ -73,23 +82,25 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         The last entry is the intercept, if one is fitted. Legacy layout: a dict, like `scores_`.
     certificate_, history_
         Those of the last fit, to all the rows. It counts as converged only if the folds' fits did.
-    classes_, coef_, intercept_, backend_, n_features_in_, feature_names_in_
+    classes_, coef_, intercept_, solver_, backend_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
     """
 
     _rules = LogisticClassifier._rules | {
         "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
-        "Cs": rules.integer(1) | rules.ARRAY,
+        "Cs": rules.integer(1) | rules.ARRAY | DEPRECATED,
+        "alphas": rules.integer(1) | rules.ARRAY,
         "l1_ratios": rules.NONE | rules.ARRAY | THEIR_DEFAULT,
         "scoring": rules.NONE | rules.CALLABLE | SCORER_NAME | THEIR_DEFAULT,
         "refit": rules.BOOLEAN,
-        "use_legacy_attributes": rules.BOOLEAN | THEIR_DEFAULT,
+        "use_legacy_attributes": rules.BOOLEAN | THEIR_DEFAULT | DEPRECATED,
     }
 
     def __init__(
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = 10,
         l1_ratios: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -114,6 +125,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         n_jobs: int | None = None,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -184,15 +196,17 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         return not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
 
     def _grid(self) -> tuple[Array, Array]:
-        Cs = np.logspace(-4, 4, self.Cs) if isinstance(self.Cs, Integral) else self.Cs
-        ratios = self.l1_ratios if self._has_ratios else [0.0]
-        for name, values, rule in ("Cs", Cs, STRENGTH), ("l1_ratios", ratios, rules.FRACTION):
-            if not (np.ndim(values) and len(values)):
-                raise rules.ParameterError(f"{name} must list at least one value.")
-            for value in values:
-                rule.check(f"Each of {name}", value)
-        ratios = [strength(self.penalty, 1, r if self._has_ratios else None)[1] for r in ratios]
-        return np.array(Cs, np.float64), np.array(ratios)
+        name = spelling(self, "Cs", "alphas", 10)
+        if isinstance(given := getattr(self, name), Integral):
+            Cs = np.logspace(-4, 4, int(given))
+        elif name == "Cs":
+            Cs = _listed(name, given, STRENGTH)
+        else:
+            Cs = reciprocal(_listed(name, given, rules.NONNEGATIVE))
+        ratios: Any = [None]
+        if self._has_ratios:
+            ratios = _listed("l1_ratios", self.l1_ratios, rules.FRACTION)
+        return Cs, np.array([strength(self.penalty, 1, ratio)[1] for ratio in ratios])
 
     def _split(self, X: Any, samples: Parts, classes: Array, groups: Any) -> list[Any]:
         cv = self.cv
@@ -234,7 +248,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         self.scores_: Any = scores
         self.coefs_paths_: Any = paths
         self.n_iter_ = steps
-        if self.use_legacy_attributes:
+        if self.use_legacy_attributes in (True, "warn"):
 
             def legacy(a: Array) -> Array:
                 return a.swapaxes(1, 2) if self._has_ratios else a[:, 0]
@@ -244,6 +258,15 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             self.scores_ = {label: legacy(scores) for label in labels}
             self.coefs_paths_ = {label: legacy(paths[..., k, :]) for k, label in enumerate(labels)}
             self.n_iter_ = legacy(steps)[None]
+        self.alpha_, self.alphas_ = reciprocal(self.C_), reciprocal(self.Cs_)
+
+
+def _listed(name: str, values: Any, rule: rules.Rule) -> Array:
+    if not (np.ndim(values) and len(values)):
+        raise rules.ParameterError(f"{name} must list at least one value.")
+    for value in values:
+        rule.check(f"Each of {name}", value)
+    return np.array(values, np.float64)
 
 
 def _class_counts(part: Samples, K: int) -> Array:

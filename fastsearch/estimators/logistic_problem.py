@@ -51,7 +51,7 @@ class LogisticProblem:
     ) -> tuple[Array, Certificate, int]:
         """The coefficients, their certificate and the number of steps."""
         model, objective = self.model, self.loss.penalised(self.penalty(l1_ratio), C)
-        solver, rate = model.solver if model.solver in OUR_SOLVERS else "auto", model.learning_rate
+        solver, rate = our_solver(model.solver), model.learning_rate
         if solver in ("cg", "gradient") and objective.has_l1:
             raise ParameterError(f"solver={solver!r} needs l1_ratio=0; use 'auto' or 'newton'.")
         if rate is not None and solver != "gradient":
@@ -106,6 +106,28 @@ def strength(penalty: str | None, C: float, l1_ratio: float | None) -> tuple[flo
         raise ParameterError("penalty='elasticnet' needs an l1_ratio.")
     ratio = {"l1": 1.0, "l2": 0.0}.get(str(penalty), l1_ratio or 0.0)
     return inf if penalty is None else float(C), float(ratio)
+
+
+def our_solver(name: str) -> str:
+    return name if name in OUR_SOLVERS else "auto"
+
+
+def reciprocal(values: Any) -> Any:
+    """C from alpha, or the reverse."""
+    with np.errstate(divide="ignore"):
+        return 1 / np.asarray(values, np.float64)[()]
+
+
+def spelling(model: Any, old: str, new: str, default: float) -> str:
+    """Which of two names for the strength is in use. scikit-learn 1.10 turned C into alpha."""
+
+    def is_set(name: str) -> bool:
+        value = getattr(model, name, default)
+        return bool(np.ndim(value)) or value not in (default, "deprecated")
+
+    if is_set(old) and is_set(new):
+        raise ParameterError(f"Set {old} or {new}, which is its reciprocal, but not both.")
+    return old if is_set(old) or not hasattr(model, new) else new
 
 
 def class_totals(part: Samples, K: int) -> Array:

@@ -20,6 +20,7 @@ SETTINGS = {
     "Lasso": {"alpha": 0.1},
     "ElasticNet": {"alpha": 0.1},
     "LassoCV": {"cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)},
+    "LogisticRegressionCV": {"alphas": 10},  # The default, since Cs is set.
     "SGDRegressor": {"average": True},
 }
 SMALL = {"alphas": 5, "Cs": [0.1, 1.0], "gammas": [0.1, 1.0], "cv": 3, "random_state": 0}

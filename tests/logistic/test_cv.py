@@ -22,8 +22,8 @@ ATTRIBUTES = ["C_", "Cs_", "coef_", "scores_", "coefs_paths_"]
     "options",
     [
         {},
-        {"scoring": "neg_log_loss", "refit": False, "class_weight": "balanced"},
-        {"scoring": "balanced_accuracy", "fit_intercept": False},
+        {"scoring": "neg_log_loss", "refit": False},
+        {"scoring": "balanced_accuracy", "fit_intercept": False, "class_weight": "balanced"},
         {"scoring": "neg_log_loss", "l1_ratios": [0.2, 0.9], "solver": "saga", "random_state": 0},
     ],
     ids=str,
@@ -34,7 +34,7 @@ def test_attributes_match_scikit_learn(backend, K, legacy, options):
     common = {"Cs": [1, 0.1, 0.3], "cv": 3, "tol": 1e-12, "max_iter": 5000}
     options = common | {"solver": "newton-cholesky", "use_legacy_attributes": legacy} | options
     theirs = linear_model.LogisticRegressionCV(**options).fit(X, y, s)
-    ours = LogisticRegressionCV(**options, backend=backend).fit(X, y, s)
+    ours = LogisticRegressionCV(**theirs.get_params(), backend=backend).fit(X, y, s)
     for name in ATTRIBUTES:
         a, b = getattr(ours, name), getattr(theirs, name)
         if isinstance(b, dict):
@@ -44,6 +44,22 @@ def test_attributes_match_scikit_learn(backend, K, legacy, options):
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-5)
     assert certify(theirs, X, y, s).converged == ours.certificate_.converged == ours.refit
+
+
+def test_alpha_is_the_reciprocal_of_c():
+    X, y = classification(60, 3)
+    by_c, by_alpha = (
+        LogisticRegressionCV(**grid, scoring="neg_log_loss").fit(X, y)
+        for grid in ({"Cs": [0.25, 2, np.inf]}, {"alphas": [4, 0.5, 0]})
+    )
+    np.testing.assert_array_equal(by_alpha.coefs_paths_[1], by_c.coefs_paths_[1])
+    assert by_c.alphas_.tolist() == [4, 0.5, 0] and by_c.alpha_ == 1 / by_alpha.C_
+    single = LogisticRegression(alpha=4).fit(X, y)
+    np.testing.assert_array_equal(single.coef_, LogisticRegression(C=0.25).fit(X, y).coef_)
+    assert certify(single, X, y).converged
+    for both in LogisticRegression(C=2, alpha=2), LogisticRegressionCV(Cs=3, alphas=[1]):
+        with pytest.raises(ValueError, match="not both"):
+            both.fit(X, y)
 
 
 def test_the_refit_is_the_plain_fit(backend):
@@ -117,8 +133,9 @@ def test_scorers_know_the_classes(scoring, names):
     X, y = classification(60, 3)
     y[[0, 25]] = len(names) - 1
     options = {"Cs": [0.01, 1], "cv": KFold(3), "scoring": scoring, "tol": 1e-12}
+    options |= {"l1_ratios": [0], "use_legacy_attributes": False}
     ours, theirs = (
-        kind(**options, solver="newton-cholesky").fit(X, np.array(names)[y]).scores_[names[-1]]
+        kind(**options, solver="newton-cholesky").fit(X, np.array(names)[y]).scores_
         for kind in (LogisticRegressionCV, linear_model.LogisticRegressionCV)
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-5)

@@ -180,12 +180,13 @@ def test_a_time_limit_keeps_a_usable_model():
     assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean())
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("K", [2, 3])
 @pytest.mark.parametrize("options", [{"solver": "lbfgs"}, {"solver": "saga", "l1_ratio": 1}])
 def test_certify_measures_scikit_learns_shortfall(K, options):
     X, y = classes(200, 6, K)
     X = np.c_[X, np.full(200, 2.0)]
-    options = options | {"class_weight": "balanced"}
+    options = options | {"class_weight": "balanced", "C": 1.0}
     rough = linear_model.LogisticRegression(tol=0.03, random_state=0, **options).fit(X, y)
     best = LogisticRegression(tol=1e-12, **options).fit(X, y)
     proof, s = certify(rough, X, y), (len(y) / K / np.bincount(y))[y]

@@ -38,7 +38,8 @@ def test_takes_scikit_learns_parameters_and_has_its_attributes(name):
     ours, theirs = getattr(fastsearch, name)(), TWINS[name]()
     assert set(theirs.get_params()) <= set(ours.get_params())
     positional = lambda model: inspect.getfullargspec(type(model)).args  # noqa: E731
-    assert positional(ours) == positional(theirs)
+    assert positional(ours)[: len(positional(theirs))] == positional(theirs)
+    ours.set_params(**theirs.get_params())
     X, y = data(name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -24,6 +24,7 @@ SEPARABLE = (
 )
 FAR = 0.01  # After a step that lowered F by this share, the next point is seldom the last.
 FLAT = 1e-10  # A relative decrement this small, from a step that is not small, is an asymptote.
+VANISHED = 1e-200  # Below this the steps underflow, and then crawl.
 
 
 def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
@@ -31,7 +32,8 @@ def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
         far = progress.decrease > FAR and objective.has_l2
         proof = far_certificate(objective, point, tol) if far else None
         proof = proof or certificate(objective, point, tol)
-        if progress.decrease < FLAT and not proof.converged and _escapes(objective, point):
+        ended = progress.decrease < FLAT or point.value < VANISHED
+        if ended and not proof.converged and _escapes(objective, point):
             return Verdict(_separable(proof), True)
         return Verdict(proof, proof.converged)
 
@@ -68,7 +70,7 @@ def _escapes(objective: Objective, point: Point) -> bool:
     if not (objective.free < len(objective.norms) - 1).any():
         return False
     step = free_step(objective, point)[0]
-    return point.value < 1e-200 or not proves_an_optimum(objective, point, step)
+    return point.value < VANISHED or not proves_an_optimum(objective, point, step)
 
 
 def _count_errors(part: Expansion) -> int:
