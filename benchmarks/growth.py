@@ -72,7 +72,7 @@ def measure(problem, m: int, n: int) -> list[str]:
 
 def row(name: str) -> list[str]:
     (m, n), problem = CASES[name]
-    problem(100, 100)[1]()
+    problem(100, 200)[1]()  # The first fit loads modules.
     larger = (10 * m, n) if m > n else (m, 10 * n)
     return [name, *measure(problem, m, n), *measure(problem, *larger)]
 

@@ -125,8 +125,8 @@ def _best_time(call: Function) -> tuple[float, Array]:
 
 def _row(match: Match) -> list[str]:
     (ours, x), (theirs, y) = _best_time(match.ours), _best_time(match.peer)
-    sides = [f"{1e3 * ours:.3g}", f"{match.error(x):.0e}", match.peer_name]
-    sides += [f"{1e3 * theirs:.3g}", f"{match.error(y):.0e}"]
+    sides = [f"{1e3 * ours:.1f}", f"{match.error(x):.0e}", match.peer_name]
+    sides += [f"{1e3 * theirs:.1f}", f"{match.error(y):.0e}"]
     return [match.name, *sides, f"{theirs / ours:.2f}"]
 
 
