@@ -28,8 +28,16 @@ from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.first_order import LEARNING_RATE
 
 TOL = 1e-6
-THEIR_SOLVERS = ("lbfgs", "liblinear", "sag", "saga")
-THEIR_NEWTONS = ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
+THEIR_SOLVERS = (
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 STRENGTH = rules.number(0, inf, "(]")
 DEPRECATED = rules.one_of("deprecated")  # So that scikit-learn's `get_params` can be passed whole.
 
@@ -45,7 +53,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         "intercept_scaling": rules.POSITIVE | DEPRECATED,
         "class_weight": CLASS_WEIGHT,
         "random_state": rules.SEED,
-        "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS, *THEIR_NEWTONS),
+        "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS),
         "max_iter": rules.integer(0),
         "warm_start": rules.BOOLEAN,
         "penalty_weights": rules.NONE | rules.ARRAY,
