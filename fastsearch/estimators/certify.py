@@ -9,12 +9,12 @@ from fastsearch.runtime.rules import NONE, NONNEGATIVE
 # Our classes share scikit-learn's names and attributes, so one judge serves both. Each module has
 # a function judge(model, X, y, sample_weight, tol), where a tol of None means its default.
 _JUDGES = {
-    "lasso": ("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV"),
-    "ridge_problem": ("LinearRegression", "Ridge"),
-    "logistic": ("LogisticRegression", "LogisticRegressionCV"),
-    "svm": ("SVC", "SVCCV", "SVR"),
-    "linear_svc": ("LinearSVC",),
-    "sgd": ("SGDClassifier", "SGDRegressor"),
+    "lasso.elastic_net": ("ElasticNet", "ElasticNetCV", "Lasso", "LassoCV"),
+    "ridge.problem": ("LinearRegression", "Ridge"),
+    "logistic.regression": ("LogisticRegression", "LogisticRegressionCV"),
+    "kernel_svm.machines": ("SVC", "SVCCV", "SVR"),
+    "linear_svm.classifier": ("LinearSVC",),
+    "sgd.models": ("SGDClassifier", "SGDRegressor"),
 }
 
 

@@ -8,8 +8,8 @@ from sklearn.model_selection import check_cv
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts, split_input
-from fastsearch.estimators.lasso import earlier_coefficients, model_of, store
-from fastsearch.estimators.lasso_path import RULES, enet_path, lasso_path
+from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, model_of, store
+from fastsearch.estimators.lasso.path import RULES, enet_path, lasso_path
 from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array

@@ -11,7 +11,7 @@ from sklearn.linear_model._base import SparseCoefMixin
 from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.dask_input import LinearClassifier, classification_parts, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.logistic_problem import (
+from fastsearch.estimators.logistic.problem import (
     OUR_SOLVERS,
     LogisticProblem,
     our_solver,

@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
-from fastsearch.estimators.svm_base import KernelClassifier, KernelMachine
-from fastsearch.estimators.svm_data import read_training
-from fastsearch.estimators.svm_judge import judge
+from fastsearch.estimators.kernel_svm.base import KernelClassifier, KernelMachine
+from fastsearch.estimators.kernel_svm.data import read_training
+from fastsearch.estimators.kernel_svm.judge import judge
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 

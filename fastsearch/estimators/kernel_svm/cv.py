@@ -15,15 +15,15 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from fastsearch.estimators.svm import SVC
-from fastsearch.estimators.svm_base import (
+from fastsearch.estimators.kernel_svm.base import (
     GAMMA,
     PENALTY,
     KernelClassifier,
     finite_scores,
     pair_sums,
 )
-from fastsearch.estimators.svm_data import Machine, Training, read_training
+from fastsearch.estimators.kernel_svm.data import Machine, Training, read_training
+from fastsearch.estimators.kernel_svm.machines import SVC
 from fastsearch.problems.certificate import Certificate, after_search, combine
 from fastsearch.problems.svm.functions import Kernel, is_python
 from fastsearch.runtime import rules

@@ -8,7 +8,7 @@ from sklearn.linear_model._base import SparseCoefMixin
 from fastsearch.estimators.base import Estimator, classification_samples
 from fastsearch.estimators.dask_input import LinearClassifier
 from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.linear_svc_machines import Machine, Machines
+from fastsearch.estimators.linear_svm.machines import Machine, Machines
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import Context, History

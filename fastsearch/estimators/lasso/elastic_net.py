@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
-from fastsearch.estimators.lasso_path import RULES, enet_path, starting_point
+from fastsearch.estimators.lasso.path import RULES, enet_path, starting_point
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
+from fastsearch.estimators.kernel_svm.data import Machine, Training, dense, read_points
 from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.svm_data import Machine, Training, dense, read_points
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.svm.functions import NAMES, Kernel, take
 from fastsearch.runtime import rules

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastsearch.estimators.svm_base import origin_scores
-from fastsearch.estimators.svm_data import Training, dense, read_training
+from fastsearch.estimators.kernel_svm.base import origin_scores
+from fastsearch.estimators.kernel_svm.data import Training, dense, read_training
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.svm.dual import Dual
 from fastsearch.problems.svm.matrices import KernelMatrix

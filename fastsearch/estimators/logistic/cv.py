@@ -9,8 +9,7 @@ from sklearn.model_selection import StratifiedKFold, check_cv
 
 from fastsearch.data.samples import Parts, Samples, is_dask, weight
 from fastsearch.estimators.dask_input import classification_parts, split_input
-from fastsearch.estimators.logistic import DEPRECATED, STRENGTH, TOL, LogisticClassifier
-from fastsearch.estimators.logistic_problem import (
+from fastsearch.estimators.logistic.problem import (
     LogisticProblem,
     class_totals,
     reciprocal,
@@ -18,7 +17,8 @@ from fastsearch.estimators.logistic_problem import (
     strength,
     weighted,
 )
-from fastsearch.estimators.logistic_search import (
+from fastsearch.estimators.logistic.regression import DEPRECATED, STRENGTH, TOL, LogisticClassifier
+from fastsearch.estimators.logistic.search import (
     SUMMED_SCORES,
     Scorer,
     Search,

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.logistic import LogisticRegression, log_probabilities
-from fastsearch.estimators.logistic_problem import ABSENT, LogisticProblem
+from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem
+from fastsearch.estimators.logistic.regression import LogisticRegression, log_probabilities
 from fastsearch.problems.certificate import Certificate
 from fastsearch.runtime.arrays import Array
 

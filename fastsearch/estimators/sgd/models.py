@@ -16,9 +16,9 @@ from fastsearch.estimators.base import (
 )
 from fastsearch.estimators.dask_input import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
-from fastsearch.estimators.sgd_base import RULES, BaseSGD, stack
-from fastsearch.estimators.sgd_docs import document
-from fastsearch.estimators.sgd_judge import certificate, risks_of
+from fastsearch.estimators.sgd.base import RULES, BaseSGD, stack
+from fastsearch.estimators.sgd.docs import document
+from fastsearch.estimators.sgd.judge import certificate, risks_of
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
 from fastsearch.problems.schedule import InverseTime

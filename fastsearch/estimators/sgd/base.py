@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.base import Estimator
-from fastsearch.estimators.sgd_judge import verdict
+from fastsearch.estimators.sgd.judge import verdict
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.problems.risk import Risk
 from fastsearch.problems.row_loss import RowLoss
