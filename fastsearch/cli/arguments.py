@@ -1,31 +1,25 @@
 """The command's grammar, and its exit codes."""
 
 import ast
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 from math import inf
 from pathlib import Path
 from typing import Any
 
 import fastsearch
+from fastsearch.estimators import ESTIMATORS
 
 SUCCESS, BAD_INPUT, STOPPED_SHORT, INTERRUPTED, BROKEN_PIPE = 0, 2, 3, 130, 141
 
-MODELS = {
-    "lasso": "Lasso",
-    "lasso-cv": "LassoCV",
-    "elastic-net": "ElasticNet",
-    "elastic-net-cv": "ElasticNetCV",
-    "linear-regression": "LinearRegression",
-    "ridge": "Ridge",
-    "logistic": "LogisticRegression",
-    "logistic-cv": "LogisticRegressionCV",
-    "svc": "SVC",
-    "svc-cv": "SVCCV",
-    "svr": "SVR",
-    "linear-svc": "LinearSVC",
-    "sgd-classifier": "SGDClassifier",
-    "sgd-regressor": "SGDRegressor",
-}
+
+def _short(name: str) -> str:
+    """LogisticRegressionCV is logistic-cv, and SGDRegressor is sgd-regressor."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]|CV$)", "-", name).lower()
+    return re.sub(r"(?<!linear)-regression", "", words)
+
+
+MODELS = {_short(name): name for name in ESTIMATORS}
 WORDS = {"true": True, "false": False, "none": None, "inf": inf}
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
 
 import fastsearch
 from fastsearch.cli import picture
@@ -38,7 +39,8 @@ def fit(options: Namespace) -> int:
         picture.check(options.plot)
     if is_classifier(model) and len(options.target or []) > 1:
         raise ValueError("A classifier takes one --target.")
-    data = _read(options, model, fitting=True, labels=is_classifier(model))
+    supervised = get_tags(model).target_tags.required
+    data = _read(options, model, fitting=True, supervised=supervised, labels=is_classifier(model))
     with _stopping_on_sigterm():
         seconds, short = _fit(model, data, settings)
         if options.out:
@@ -84,7 +86,7 @@ def _estimator(options: Namespace) -> tuple[Any, dict[str, Any]]:
     settings: dict[str, Any] = {} if "verbose" in chosen else {"verbose": sys.stderr.isatty()}
     if options.max_time is not None:
         settings["max_time"] = options.max_time
-    if options.warm_start:
+    if options.warm_start and "warm_start" in model.get_params():
         settings["warm_start"] = True
     model.set_params(**chosen)
     check_all(COMMON | model._rules, vars(model) | settings)  # Before a long read, not after it.

@@ -13,6 +13,7 @@ from fastsearch.io.atomic import replacing
 from fastsearch.io.dataset import Dataset
 
 FORMATS = (".png", ".svg", ".pdf")
+SEARCHES = ("mse_path_", "scores_", "best_params_")  # What holds a cross-validation's curve.
 NAMED = 40  # Features whose names fit under an axis.
 GROWTH, STEPS = 1.3, 60  # Of alpha along a path, which so spans up to seven powers of ten.
 
@@ -36,13 +37,14 @@ def save(model: Any, data: Dataset, path: Path) -> None:
 
 def _draw(model: Any, name: str, data: Dataset, ax: Any) -> Any:
     plot = fastsearch.plot
-    if name.endswith("CV"):
+    if any(hasattr(model, search) for search in SEARCHES):
         return plot.cross_validation(model, ax=ax)
     if name.endswith("SVC") and data.layout.count == 2:
-        return plot.boundary(model, data.X.toarray() if issparse(data.X) else data.X, data.y, ax=ax)
+        X = data.X.toarray() if issparse(data.X) else data.X
+        return plot.boundary(model, X, np.asarray(data.y), ax=ax)
     if name in ("Lasso", "ElasticNet") and _has_path(model):
         return plot.coefficient_path(*_path(model, data), names=data.layout.names, ax=ax)
-    if len(model.history_["objective"]) < 3:  # Too few steps to show.
+    if len(getattr(model, "history_", {}).get("objective", [])) < 3:  # Too few steps to show.
         return _coefficients(model, data, ax)
     return plot.convergence({name: model}, ax=ax)
 

@@ -6,6 +6,7 @@ are public, while its attributes may change from one release to the next.
 """
 
 from collections.abc import Mapping
+from importlib import import_module
 from inspect import signature
 from math import isfinite
 from typing import Any
@@ -14,12 +15,14 @@ import numpy as np
 from scipy import sparse
 
 import fastsearch
+from fastsearch.estimators import ESTIMATORS
 from fastsearch.runtime.arrays import Array
 
-ESTIMATORS = tuple(
-    name for name, home in fastsearch._HOMES.items() if "estimators" in home and name[0].isupper()
-)
-RECORDS = ("Certificate", "InverseTime")
+# Classes that only hold their constructor's arguments, each with its module.
+RECORDS = {
+    "Certificate": "problems.certificate",
+    "InverseTime": "problems.schedule",
+}
 SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "LeaveOneOut", "LeavePOut", "PredefinedSplit"),
@@ -29,8 +32,10 @@ SPLITTERS = (
 
 def known_class(name: str) -> Any:
     """The class of that name that a file may hold, or None."""
-    if name in ESTIMATORS + RECORDS:
+    if name in ESTIMATORS:
         return getattr(fastsearch, name)
+    if name in RECORDS:
+        return getattr(import_module(f"fastsearch.{RECORDS[name]}"), name)
     if name in SPLITTERS:
         from sklearn import model_selection
 

@@ -10,7 +10,7 @@ from fastsearch.io.sources import Source
 
 def choose_columns(source: Source, request: Request) -> tuple[list[int], list[int], list[int]]:
     """The positions of the features, of the targets, and of the weights if there are any."""
-    if request.fitting and not request.target:
+    if request.fitting and request.supervised and not request.target:
         raise source.error("--target must name the column to predict.")
     targets = _find(source, request.target)
     weight = _find(source, [request.weight] if request.weight else [])

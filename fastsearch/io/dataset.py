@@ -42,7 +42,8 @@ class Request:
     """A file and how to read it. Most fields are the command's flags of the same name."""
 
     path: Path
-    fitting: bool = False  # Whether targets are wanted,
+    fitting: bool = False
+    supervised: bool = True  # Whether a fit has targets,
     labels: bool = False  # and whether they are classes.
     layout: Layout | None = None
     format: str | None = None

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 import fastsearch
+from fastsearch.estimators import ESTIMATORS
 from fastsearch.io.atomic import replacing
-from fastsearch.io.codec import ESTIMATORS, decode, decode_all, encode, encode_all, known_class
+from fastsearch.io.codec import decode, decode_all, encode, encode_all, known_class
 from fastsearch.runtime.arrays import Array
 
-FORMAT = 1
+FORMAT = 2
 HEADER = "fastsearch"
 # The format's names for what a model holds privately, and the attributes that hold it today.
 EXTRAS = {
@@ -24,6 +25,8 @@ EXTRAS = {
     "sgd_progress": "_state",
     "first_index": "_first_index",
 }
+# What fits record today and format 1 did not, with its value in a model of that format.
+SINCE_FORMAT_1: dict[str, Any] = {}
 DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError),
@@ -94,6 +97,8 @@ def _model(archive: NpzFile) -> Any:
     model, fitted = decode(header["model"], archive), decode_all(header["fitted"], archive)
     if not (_is_estimator(model) and "n_features_in_" in fitted):
         raise _Unreadable("it holds no fitted estimator")
+    if header["format"] == 1:
+        fitted = SINCE_FORMAT_1 | fitted
     vars(model).update({EXTRAS.get(key, key): value for key, value in fitted.items()})
     return model
 

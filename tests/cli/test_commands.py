@@ -9,35 +9,47 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
-from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 import fastsearch
 from fastsearch.cli.arguments import MODELS, parser
-from fastsearch.io.codec import ESTIMATORS
+from tests.product import catalogue
 
 REGRESSION = "data.csv --target y --ignore kind"
 CLASSES = "data.csv --target kind --ignore y"
 LASSO = f"fit {REGRESSION} --model lasso --set alpha=0.1"
 
 
-def test_every_estimator_has_a_name():
-    assert sorted(MODELS.values()) == sorted(ESTIMATORS)
+def write_problem(name):
+    """The model's small problem as own.csv: its features, and the flags that fit the model."""
+    X, y = catalogue.data(MODELS[name], 60, 3)
+    X = pd.DataFrame(X, columns=["a", "b", "c"])
+    supervised = get_tags(catalogue.make(MODELS[name])).target_tags.required
+    targets = pd.DataFrame(y if supervised else None).add_prefix("y")
+    pd.concat([X, targets], axis=1).to_csv("own.csv", index=False)
+    return X, "own.csv" + "".join(f" --target {target}" for target in targets)
+
+
+def test_models_have_short_names():
+    names = "lasso-cv elastic-net linear-regression logistic-cv svc-cv linear-svc sgd-regressor"
+    classes = (
+        "LassoCV ElasticNet LinearRegression LogisticRegressionCV SVCCV LinearSVC SGDRegressor"
+    )
+    assert [MODELS[name] for name in names.split()] == classes.split()
+    assert sorted(MODELS.values()) == sorted(catalogue.ALL)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_fit_show_predict_and_plot(run, table, name):
-    classifier = is_classifier(getattr(fastsearch, MODELS[name])())
-    data = CLASSES if classifier else REGRESSION
+def test_fit_show_predict_and_plot(run, name):
+    X, data = write_problem(name)
     fit = run(f"fit {data} --model {name} --out m.npz --plot m.svg")
     assert (fit.code, fit.err) == (0, "")
     model = fastsearch.load("m.npz")
     assert model.certificate_.message in fit.out
     assert "<svg" in Path("m.svg").read_text()
     assert run("show m.npz --json").facts["certificate"]["primal"] == model.certificate_.primal
-    assert run("predict m.npz data.csv --out p.csv").code == 0
-    written = pd.read_csv("p.csv")["prediction"]
-    expected = model.predict(pd.DataFrame(table.X, columns=["a", "b"]))
-    (assert_array_equal if classifier else assert_allclose)(written, expected)
+    assert run("predict m.npz own.csv --out p.csv").code == 0
+    assert_allclose(pd.read_csv("p.csv").squeeze(), model.predict(X))
 
 
 def test_the_fit_is_scikit_learns(run, table):
@@ -83,12 +95,11 @@ def test_a_time_limit_saves_the_model_and_a_warm_start_goes_on(run, table):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_model_survives_having_no_time(run, table, name):
-    model = getattr(fastsearch, MODELS[name])()
-    data = CLASSES if is_classifier(model) else REGRESSION
+def test_every_model_survives_having_no_time(run, name):
+    _, data = write_problem(name)
     stopped = run(f"fit {data} --model {name} --max-time 0 --out m.npz --plot m.svg --json")
     assert stopped.code == (0 if stopped.facts["certificate"]["converged"] else 3), stopped.err
-    assert run("predict m.npz data.csv").out.count("\n") == 61
+    assert run("predict m.npz own.csv").out.count("\n") == 61
     resumed = run(f"fit {data} --warm-start m.npz")
     assert resumed.code == 0
 

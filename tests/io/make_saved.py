@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import RepeatedKFold
 
 import fastsearch
-from fastsearch.io.codec import ESTIMATORS
+from fastsearch.estimators import ESTIMATORS
 from fastsearch.io.models import FORMAT
 
 SAVED = Path(__file__).parent / "saved"

@@ -19,8 +19,9 @@ from sklearn.model_selection import KFold, RepeatedKFold
 
 import fastsearch
 from fastsearch import load, save
-from fastsearch.io.codec import ESTIMATORS, SPLITTERS, decode, encode, known_class
+from fastsearch.io.codec import SPLITTERS, decode, encode, known_class
 from fastsearch.io.models import FORMAT
+from tests.product.catalogue import ALL, data, make
 
 SAVED = Path(__file__).parent / "saved"
 DATA = pd.read_csv(SAVED / "data.csv")
@@ -33,8 +34,10 @@ def target(model):
     return DATA["kind" if is_classifier(model) else "y"]
 
 
-def fresh(name):
-    return clone(load(SAVED / f"format-{FORMAT}" / f"{name}.npz"))
+def fitted(name, storage=lambda rows: pd.DataFrame(rows).add_prefix("x")):
+    """The model, and the rows that it was fitted to."""
+    rows, y = data(name, 30, 3)
+    return make(name).fit(storage(rows), y), storage(rows)
 
 
 def assert_same(a, b):
@@ -67,22 +70,22 @@ def saved(path):
     return path
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
-@pytest.mark.parametrize("data", [X, sparse.csr_array(X)], ids=["frame", "sparse"])
-def test_a_loaded_model_is_the_saved_one(name, data, path):
-    model = fresh(name)
-    save(model.fit(data, target(model)), path)
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("storage", [(), (sparse.csr_array,)], ids=["frame", "sparse"])
+def test_a_loaded_model_is_the_saved_one(name, storage, path):
+    model, rows = fitted(name, *storage)
+    save(model, path)
     loaded = load(path)
     assert_same(loaded, model)
-    assert_array_equal(loaded.predict(data), model.predict(data), strict=True)
+    assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", ALL)
 def test_pickle_and_joblib(name, path):
-    model = fresh(name)
-    joblib.dump(model.fit(X, target(model)), path)
+    model, rows = fitted(name)
+    joblib.dump(model, path)
     for copy in joblib.load(path), pickle.loads(pickle.dumps(model)):
-        assert_array_equal(copy.predict(X), model.predict(X))
+        assert_array_equal(copy.predict(rows), model.predict(rows))
 
 
 @pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.npz")), ids=lambda f: f.stem)
@@ -129,10 +132,9 @@ def test_splitters_split_as_they_did(name):
     assert_same(list(copy.split(*data)), list(splitter.split(*data)))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", ALL)
 def test_a_file_names_no_private_attribute_and_no_module(name, path):
-    model = fresh(name)
-    save(model.fit(X, target(model)), path)
+    save(fitted(name)[0], path)
     with np.load(path) as archive:
         header = archive["fastsearch"].tobytes().decode()
     assert not re.search(r'[".]_|fastsearch\.|sklearn|cvargs', header)

@@ -23,6 +23,7 @@ from fastsearch.estimators.kernel_svm.base import (
     pair_sums,
 )
 from fastsearch.estimators.kernel_svm.data import Machine, Training, read_training
+from fastsearch.estimators.kernel_svm.judge import judge as judge
 from fastsearch.estimators.kernel_svm.machines import SVC
 from fastsearch.problems.certificate import Certificate, after_search, combine
 from fastsearch.problems.svm.functions import Kernel, is_python

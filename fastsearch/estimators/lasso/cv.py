@@ -9,6 +9,7 @@ from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts, split_input
 from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, model_of, store
+from fastsearch.estimators.lasso.elastic_net import judge as judge
 from fastsearch.estimators.lasso.path import RULES, enet_path, lasso_path
 from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.summary import row_loss

@@ -9,6 +9,7 @@ from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.path import starting_point
 from fastsearch.estimators.ridge.problem import TOL, by_alpha, penalty_of
+from fastsearch.estimators.ridge.problem import judge as judge
 from fastsearch.problems.certificate import combine
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
