@@ -11,6 +11,12 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 TILE = 1 << 17  # Entries converted at a time, which stay in cache until they are used.
+SMALL = 1 << 20  # Up to this many entries, converting X once beats converting it in every pass.
+FEW_COLUMNS = 64  # So many can be read side by side at full speed.
+ROW_COST = 16  # Entries that take as long to read as a row's loss does to evaluate.
+TEMPORARY_COST = 32  # It keeps a block that will be copied small enough for the cache.
+GATHER_COST = 8  # Entries read in order in the time that one is gathered.
+CACHE_LINE = 16  # In float32 entries.
 
 
 def is_native(A: Array) -> bool:
@@ -26,7 +32,8 @@ class DenseMatrix(Matrix):
     """
 
     def __init__(self, array: Array, context: Context) -> None:
-        super().__init__(array, context)
+        super().__init__((len(array), array.shape[1]), array.size, context)
+        self.array: Array = array
         # The stride of an axis of length 1 means nothing, and longer lines vectorise.
         m, n = array.shape
         self.by_rows = m == 1 or (n > 1 and abs(array.strides[1]) <= abs(array.strides[0]))
@@ -65,6 +72,49 @@ class DenseMatrix(Matrix):
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
         return streamed_gram(self, weights, columns, center, scale, dtype)
+
+    def bordered_gram(
+        self,
+        weights: Array,
+        columns: Array,
+        center: Array,
+        scale: Array,
+        constant: float,
+        dtype: DTypeLike = float,
+    ) -> Array:
+        return streamed_gram(self, weights, columns, center, scale, dtype, constant)
+
+    def gather(self, columns: Array, center: Array, scale: Array, out: Array) -> None:
+        if not self.native:
+            return (
+                self.take_columns(columns)
+                ._converted()
+                .gather(np.arange(len(columns)), center[columns], scale[columns], out)
+            )
+        team, gather = self.context.team, self.context.kernels.columns.gather
+        terms = columns, center[columns], scale[columns]
+        pieces = team.split(self.shape[0], GATHER_COST * out.size, CACHE_LINE)
+        team.map(lambda at: gather(self.array[at], *terms, out[:, at]), pieces)
+
+    def _converted(self) -> "DenseMatrix":
+        return DenseMatrix(np.array(self.array, np.float64), self.context)
+
+    def dense_rows(self, rows: Array | slice) -> Array:
+        A = self.array[rows]
+        return A if is_native(A) else np.array(A, np.float64, order="C")
+
+    def row_blocks(self, width: int = 1) -> list[slice] | None:
+        m, n = self.shape
+        # With several vectors it pays to gather rows from columns.
+        if not (self.by_rows or (width > 1 and (n <= FEW_COLUMNS or self.size <= SMALL))):
+            return None
+        in_place = self.native and self.by_rows and self.context.kernels.backend == "compiled"
+        work = m * (n + ROW_COST) * (1 + width / 4)
+        return self.context.team.split(m, work if in_place else TEMPORARY_COST * work)
+
+    def every(self, stride: int) -> Matrix:
+        in_place = self.array.flags.c_contiguous
+        return self.take_rows(slice(None, None, stride)) if in_place else super().every(stride)
 
     def take_rows(self, rows: Array | slice) -> "DenseMatrix":
         return DenseMatrix(self.array[rows], self.context)

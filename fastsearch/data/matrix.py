@@ -16,6 +16,7 @@ from fastsearch.runtime.context import Context
 # Squares beyond these leave no room for the sums and products that the solvers form from them.
 LARGEST_SQUARE = 1e290
 SMALLEST_SQUARE = 1e-290
+GATHERED = 32  # Columns at a time, where a storage has no quicker way than a product.
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,19 @@ class Moments:
 
 
 class Matrix(ABC):
-    """X with m rows and n columns. `array` is the NumPy or SciPy object, which is never written."""
+    """X with m rows and n columns, which is never written.
 
-    by_rows: bool  # Whether it is stored a row at a time.
+    A new storage needs only the abstract methods. It may override the others for speed.
+    """
 
-    def __init__(self, array: Any, context: Context) -> None:
-        self.array = array
+    array: Any  # The NumPy or SciPy object, if there is one. Solvers do not read it.
+    by_rows = False  # Whether it is stored a row at a time.
+    is_sparse = False  # Whether a pass skips the zeros, so that gathered columns should too.
+
+    def __init__(self, shape: tuple[int, int], size: int, context: Context) -> None:
+        self.shape = shape
+        self.size = size  # Entries stored, which is the work of one pass.
         self.context = context
-        self.shape: tuple[int, int] = array.shape
-        self.size: int = array.size  # Entries stored, which is the work of one pass.
 
     @abstractmethod
     def matvec(self, w: Array, center: Array | None = None) -> Array:
@@ -77,6 +82,72 @@ class Matrix(ABC):
 
         Rows of weight 0 cost nothing. float32 needs a scale that brings the columns near norm 1.
         """
+
+    def bordered_gram(
+        self,
+        weights: Array,
+        columns: Array,
+        center: Array,
+        scale: Array,
+        constant: float,
+        dtype: DTypeLike = float,
+    ) -> Array:
+        """`gram`, where Z has one more column, all `constant`, which stands for the intercept."""
+        k = len(columns)
+        G = np.empty((k + 1, k + 1), dtype)
+        if k:
+            G[:k, :k] = self.gram(weights, columns, center, scale, dtype)
+            G[k, :k] = G[:k, k] = (self.rmatvec(weights, center) * scale)[columns] * constant
+        G[k, k] = weights.sum() * constant**2
+        return G
+
+    def product_cost(self, width: int = 1) -> float:
+        """Rough nanoseconds for a `matvec` and an `rmatvec` of that many vectors."""
+        if self.is_sparse:
+            return 4e4 + self.size * (1 + width / 4)
+        return 3e4 + self.size * (0.25 + width / 32) + 2 * self.shape[0] * width
+
+    def gram_cost(self, k: int, rows: int) -> float:
+        """Rough nanoseconds for a `gram` of k columns, where that many rows have weight."""
+        m = self.shape[0]
+        if self.is_sparse:
+            return 1e6 + self.size * (15 + self.size * rows / m**2 / 2)
+        return 6e4 + 12 * m + rows * (20 + k * (0.7 + k / 200))
+
+    def gather(self, columns: Array, center: Array, scale: Array, out: Array) -> None:
+        """Write ((X - center) * scale)[:, columns] to the rows of `out`."""
+        for start in range(0, len(columns), GATHERED):
+            some = columns[start : start + GATHERED]
+            Z = self.take_columns(some).matvec(np.eye(len(some)))
+            out[start : start + GATHERED] = ((Z - center[some]) * scale[some]).T
+
+    def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
+        """The values, rows and starts of those columns as CSC. They must not be written."""
+        n = self.shape[1]
+        Z = np.empty((len(columns), self.shape[0]))
+        self.gather(columns, np.zeros(n), np.ones(n), Z)
+        starts = np.append(0, np.count_nonzero(Z, axis=1).cumsum())
+        return Z[Z != 0], np.ascontiguousarray(Z.nonzero()[1]), starts
+
+    def sparse_rows(self) -> tuple[Array, Array, Array] | None:
+        """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
+        return None
+
+    def dense_rows(self, rows: Array | slice) -> Array:
+        """Those rows as float32 or float64, each contiguous. They must not be written."""
+        taken, n = self.take_rows(rows), self.shape[1]
+        out = np.empty((n, taken.shape[0]))
+        taken.gather(np.arange(n), np.zeros(n), np.ones(n), out)
+        return np.ascontiguousarray(out.T)
+
+    def row_blocks(self, width: int = 1) -> list[slice] | None:
+        """Ranges for the team's threads, if a pass that multiplies X by `width` vectors does well
+        to read it by `dense_rows`."""
+        return None
+
+    def every(self, stride: int) -> "Matrix":
+        """The rows 0, stride, 2 stride, ..."""
+        return self.take_rows(np.arange(0, self.shape[0], stride))
 
     @abstractmethod
     def take_rows(self, rows: Array | slice) -> "Matrix":

@@ -7,14 +7,12 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix, is_native
+from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.matrix import LARGEST_SQUARE, SMALLEST_SQUARE, Matrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 R = TypeVar("R")
-
-SMALL = 1 << 20  # Up to this many entries, converting X once beats converting it in every pass.
 
 
 class Parts(Protocol):

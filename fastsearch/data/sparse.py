@@ -17,8 +17,11 @@ SPARSE_COST = 4  # A stored entry takes about as long as this many dense ones.
 class SparseMatrix(Matrix):
     """Its lines are the rows of CSR or the columns of CSC. Make one with `canonical`."""
 
+    is_sparse = True
+
     def __init__(self, array: Any, context: Context) -> None:
-        super().__init__(array, context)
+        super().__init__(array.shape, array.size, context)
+        self.array = array
         self.by_rows = array.format == "csr"
         self._kernels = context.kernels.sparse
 
@@ -52,6 +55,16 @@ class SparseMatrix(Matrix):
             self._kernels.subtract_outer(H, c, Z.rmatvec(weights) - c * weights.sum() / 2)
         self.context.kernels.gram.mirror(H, 0, k)
         return H.astype(dtype, copy=False)
+
+    def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
+        A = self.take_columns(columns).array
+        return A.data, A.indices, A.indptr
+
+    def sparse_rows(self) -> tuple[Array, Array, Array]:
+        return self.as_format("csr").lines(slice(0, self.shape[0]))
+
+    def dense_rows(self, rows: Array | slice) -> Array:
+        return self.array[rows].toarray(order="C")
 
     def take_rows(self, rows: Array | slice) -> "SparseMatrix":
         return canonical(self.array[rows], self.context)

@@ -3,7 +3,7 @@
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int64_t
 
-from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, splat32, sum32
+from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, splat32, sum32, target
 
 cdef enum:
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
@@ -13,7 +13,7 @@ cdef enum:
 
 def gather(
     const real[:, :] X, const int64_t[::1] columns, const double[::1] center,
-    const double[::1] scale, float[:, :] out,
+    const double[::1] scale, target[:, :] out,
 ):
     cdef Py_ssize_t m = X.shape[0], k = columns.shape[0], start, i, j, later
     with nogil:
@@ -22,7 +22,7 @@ def gather(
                 later = columns[min(j + AHEAD, k - 1)]
                 for i in range(start, min(start + BLOCK, m)):
                     prefetch(&X[i, later])
-                    out[j, i] = <float>((X[i, columns[j]] - center[j]) * scale[j])
+                    out[j, i] = <target>((X[i, columns[j]] - center[j]) * scale[j])
 
 
 cdef inline f32v load(const float* p) noexcept nogil:
