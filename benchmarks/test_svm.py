@@ -7,9 +7,9 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.datasets import made, rings
 from fastsearch import SVC, SVCCV, SVR
-from fastsearch.problems.svm.cache import CachedMatrix
-from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.functions import Kernel
+from fastsearch.problems.kernel.cache import CachedMatrix
+from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.functions import Kernel
 from fastsearch.runtime.context import Context
 
 X, y = rings(4000, 50)

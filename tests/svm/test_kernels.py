@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
 from fastsearch.kernels import select
-from fastsearch.problems.svm.cache import CachedMatrix
-from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.functions import Kernel
+from fastsearch.problems.kernel.cache import CachedMatrix
+from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.functions import Kernel
 from fastsearch.runtime.context import Context
 
 

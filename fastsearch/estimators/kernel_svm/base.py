@@ -14,7 +14,7 @@ from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.kernel_svm.data import Machine, Training, dense, read_points
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.svm.functions import NAMES, Kernel, take
+from fastsearch.problems.kernel.functions import NAMES, Kernel, take
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History

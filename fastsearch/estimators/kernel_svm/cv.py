@@ -26,7 +26,7 @@ from fastsearch.estimators.kernel_svm.data import Machine, Training, read_traini
 from fastsearch.estimators.kernel_svm.judge import judge as judge
 from fastsearch.estimators.kernel_svm.machines import SVC
 from fastsearch.problems.certificate import Certificate, after_search, combine
-from fastsearch.problems.svm.functions import Kernel, is_python
+from fastsearch.problems.kernel.functions import Kernel, is_python
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History

@@ -17,8 +17,8 @@ from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import as_matrix, as_targets, as_weights
 from fastsearch.estimators.base import read_matrix, refuse_dask, require_target
 from fastsearch.estimators.labels import class_factors, encode_labels, require_two_classes
-from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.functions import Kernel, far_centre, is_python, scale_gamma, take
+from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.functions import Kernel, far_centre, is_python, scale_gamma, take
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from fastsearch.estimators.kernel_svm.base import origin_scores
 from fastsearch.estimators.kernel_svm.data import Training, dense, read_training
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.matrices import KernelMatrix
+from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 

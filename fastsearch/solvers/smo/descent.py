@@ -6,8 +6,8 @@ is solved by recursion, so the others are always brought up to date and checked 
 
 import numpy as np
 
-from fastsearch.problems.svm.dual import Dual, Survey
-from fastsearch.problems.svm.matrices import KernelMatrix
+from fastsearch.problems.kernel.dual import Dual, Survey
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.smo.newton import newton_steps
 from fastsearch.solvers.smo.progress import Progress

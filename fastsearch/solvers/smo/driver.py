@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate, explain
-from fastsearch.problems.svm.cache import cached
-from fastsearch.problems.svm.dual import Dual
-from fastsearch.problems.svm.matrices import KernelMatrix
+from fastsearch.problems.kernel.cache import cached
+from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.smo.descent import STEPS, descend

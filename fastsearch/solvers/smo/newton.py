@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from fastsearch.problems.svm.dual import Dual
+from fastsearch.problems.kernel.dual import Dual
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 

@@ -5,8 +5,8 @@ from math import inf, isfinite
 
 import numpy as np
 
-from fastsearch.problems.svm.dual import Dual, Survey
-from fastsearch.problems.svm.matrices import KernelMatrix
+from fastsearch.problems.kernel.dual import Dual, Survey
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 

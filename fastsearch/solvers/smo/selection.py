@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsearch.problems.svm.dual import Dual, Survey
+from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.runtime.arrays import Array
 
 BLOCK = 512  # Variables whose kernel values fit in a core's own cache.

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fastsearch.data.matrix import Moments
-from fastsearch.problems.svm.matrices import (
+from fastsearch.problems.kernel.matrices import (
     DotMatrix,
     Form,
     FunctionMatrix,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate, without_bound
-from fastsearch.problems.svm.matrices import KernelMatrix
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 
 

@@ -6,7 +6,7 @@ needed. So the first columns stay, and once memory is full the others are comput
 
 import numpy as np
 
-from fastsearch.problems.svm.matrices import (
+from fastsearch.problems.kernel.matrices import (
     TILE,
     KernelMatrix,
     LinearMatrix,
