@@ -1,14 +1,16 @@
 """The data of the benchmarks: made problems, and public data sets that are kept elsewhere.
 
-The variable FASTSEARCH_DATA names the folder of public data. Every function returns `(X, y)`
-with X in float64, C-ordered or CSR. Two classes are -1 and 1.
+The variable FASTSEARCH_DATA names the folder of public data. A data set is `(X, y)`, with X
+C-ordered or CSR. Unless it says otherwise, X is float64 and two classes are -1 and 1.
 """
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 CORRELATION = 0.6
 
@@ -19,12 +21,21 @@ def signs(positive: np.ndarray) -> np.ndarray:
     return np.where(positive, 1.0, -1.0)
 
 
-def correlated_columns(m: int, n: int, rng: np.random.Generator) -> np.ndarray:
-    """Standard normal columns, of which i and j have the correlation 0.6^|i-j|."""
+def correlated_columns(
+    m: int, n: int, rng: np.random.Generator, correlation: float = CORRELATION
+) -> np.ndarray:
+    """Standard normal columns, of which i and j have `correlation` to the power |i - j|."""
     columns = rng.standard_normal((n, m))
     for j in range(1, n):
-        columns[j] = CORRELATION * columns[j - 1] + np.sqrt(1 - CORRELATION**2) * columns[j]
+        columns[j] = correlation * columns[j - 1] + np.sqrt(1 - correlation**2) * columns[j]
     return np.ascontiguousarray(columns.T)
+
+
+def sparse_signal(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """A combination of k random columns, with normal coefficients."""
+    w = np.zeros(X.shape[1])
+    w[rng.choice(len(w), k, replace=False)] = rng.standard_normal(k)
+    return X @ w
 
 
 def made(m: int, n: int, k: int, *, classes: bool = False, seed: int = 0) -> Data:
@@ -34,10 +45,7 @@ def made(m: int, n: int, k: int, *, classes: bool = False, seed: int = 0) -> Dat
     """
     rng = np.random.default_rng(seed)
     X = correlated_columns(m, n, rng)
-    w = np.zeros(n)
-    w[rng.choice(n, k, replace=False)] = rng.standard_normal(k)
-    signal = X @ w
-    y = signal + signal.std() / 3 * rng.standard_normal(m)
+    y = noisy_signal(X, k, rng)
     return X, signs(y > np.quantile(y, 0.6)) if classes else y
 
 
@@ -49,11 +57,81 @@ def rings(m: int, n: int, *, seed: int = 0) -> Data:
     return X, signs(radius > np.median(radius))
 
 
+def embeddings(m: int, n: int, classes: int, *, seed: int = 0) -> Data:
+    """Float32 vectors around their class's mean, with variances 1/j, rotated and not centred."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=m)
+    means = 0.25 * rng.standard_normal((classes, n)) + rng.standard_normal(n)
+    X = (means[y] + rng.standard_normal((m, n))) / np.sqrt(np.arange(1, n + 1))
+    rotation, _ = np.linalg.qr(rng.standard_normal((n, n)))
+    return (X @ rotation).astype(np.float32), y
+
+
+def noisy_signal(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    signal = sparse_signal(X, k, rng)
+    return signal + signal.std() / 3 * rng.standard_normal(len(signal))
+
+
+def genotypes(m: int, n: int, k: int, *, seed: int = 0) -> Data:
+    """Standardised counts of 0, 1 or 2 alleles, cut from normal columns of correlation 0.95."""
+    rng = np.random.default_rng(seed)
+    latent = correlated_columns(m, n, rng, correlation=0.95)
+    frequency = rng.uniform(0.1, 0.5, n)
+    counts = (latent > ndtri((1 - frequency) ** 2)) * 1.0 + (latent > ndtri(1 - frequency**2))
+    X = standardised(counts)
+    return X, noisy_signal(X, k, rng)
+
+
+def common_factors(m: int, n: int, k: int, *, seed: int = 0) -> Data:
+    """Standardised columns that owe half of their variance to five common factors."""
+    rng = np.random.default_rng(seed)
+    shared = rng.standard_normal((m, 5)) @ rng.standard_normal((5, n)) / np.sqrt(5)
+    X = standardised(shared + rng.standard_normal((m, n)))
+    return X, noisy_signal(X, k, rng)
+
+
+def counts(m: int, n: int, k: int, *, seed: int = 0) -> Data:
+    """Poisson counts whose log mean is 0.8 of `made`'s standardised signal."""
+    rng = np.random.default_rng(seed)
+    X = correlated_columns(m, n, rng)
+    return X, rng.poisson(np.exp(0.8 * standardised(sparse_signal(X, k, rng)))).astype(float)
+
+
+def survival(m: int, n: int, k: int, *, seed: int = 0) -> Data:
+    """Times and events: the log hazard is `made`'s standardised signal, and 35% are censored."""
+    rng = np.random.default_rng(seed)
+    X = correlated_columns(m, n, rng)
+    death = rng.exponential(np.exp(-standardised(sparse_signal(X, k, rng))))
+    leaving = rng.exponential(size=m)
+    leaving *= np.quantile(death / leaving, 0.65)
+    return X, np.column_stack([np.minimum(death, leaving), death <= leaving])
+
+
+def public_file(name: str) -> Path:
+    if "FASTSEARCH_DATA" not in os.environ:
+        raise FileNotFoundError(f"set FASTSEARCH_DATA to the folder that holds {name}")
+    return Path(os.environ["FASTSEARCH_DATA"], name)
+
+
+def public_table(name: str) -> Any:
+    import pandas as pd
+
+    return pd.read_parquet(public_file(f"{name}.parquet"))
+
+
+def grants() -> Data:
+    """Whether a grant was won (1) or not (0), on standardised counts and dummies."""
+    import pandas as pd
+
+    table = public_table("grants")
+    won = table.pop("class") == "successful"
+    X = np.ascontiguousarray(pd.get_dummies(table).to_numpy(float))
+    return standardised(X), won.to_numpy(float)
+
+
 def public(name: str, *, train: bool = False) -> Data:
     """A public data set with its own labels; `train` keeps only its usual training rows."""
-    if "FASTSEARCH_DATA" not in os.environ:
-        raise FileNotFoundError(f"set FASTSEARCH_DATA to the folder that holds {name}.npz")
-    with np.load(Path(os.environ["FASTSEARCH_DATA"], f"{name}.npz")) as file:
+    with np.load(public_file(f"{name}.npz")) as file:
         if "X" in file:
             X = np.ascontiguousarray(file["X"], dtype=float)
         else:

@@ -37,7 +37,7 @@ def cell(name: str, m: int, n: int) -> str:
     sleep(0.1)  # BLAS threads spin for a while after the last fit.
     a, b = best_seconds(ours, X, y), best_seconds(theirs, X, y)
     text = f"{a * 1e3:.1f} / {b * 1e3:.1f}"
-    return f"**{text}**" if a - b > report.TIE else text
+    return text
 
 
 def main(names: list[str]) -> None:

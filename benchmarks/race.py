@@ -1,6 +1,7 @@
 """Race fastsearch against its peers, and rewrite the tables and the chart of the manual.
 
-Only a full-size race against the peers with seed 0 is recorded; it replaces its own rows.
+Only a full-size race against the peers with seed 0 is recorded. Each workload replaces its own row
+as it ends, so a run that is cut short is still of use.
 """
 
 import argparse
@@ -9,44 +10,85 @@ import tempfile
 from fnmatch import fnmatch
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import report
 from benchmarks.families import workloads
-from benchmarks.referee import Referee
-from benchmarks.worker import Failed, Worker
+from benchmarks.referee import Referee, Result
+from benchmarks.worker import Failed, Missing, Worker
 from benchmarks.workload import Workload
 
+CLOSE = 1.25  # times the fastest peer's recorded seconds: such a peer may win the next race
 
-def parse(names: list[str]) -> argparse.Namespace:
+
+def parse(known: dict[str, tuple[str, Workload]]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        "python -m benchmarks.race", description=__doc__, epilog=f"Workloads: {', '.join(names)}."
+        "python -m benchmarks.race", description=__doc__, epilog=f"Workloads: {', '.join(known)}."
     )
-    parser.add_argument("names", nargs="*", default=["*"], help="workloads, or patterns: 'svc-*'")
-    parser.add_argument("--only-ours", action="store_true", help="leave the peers out")
-    parser.add_argument("--seed", type=int, default=0, help="of the made data and the shuffles")
-    parser.add_argument("--small", action="store_true", help="check the calls on shrunken data")
-    parser.add_argument("--report", action="store_true", help="only rewrite tables and chart")
+    add = parser.add_argument
+    add("names", nargs="*", default=["*"], help="workloads, patterns ('svc-*'), core, field, extra")
+    add("--only-ours", action="store_true", help="time no peer: compare with the recorded times")
+    add("--quick", action="store_true", help="only the recorded leaders, at their tolerances")
+    add("--seed", type=int, default=0, help="of the made data and the shuffles")
+    add("--small", action="store_true", help="check the calls on shrunken data")
+    add("--report", action="store_true", help="only rewrite tables and chart")
     options = parser.parse_args()
+    chosen = []
     for pattern in options.names:
-        if not any(fnmatch(name, pattern) for name in names):
+        found = [
+            name for name, (_, w) in known.items() if fnmatch(name, pattern) or w.race == pattern
+        ]
+        if not found:
             parser.error(f"no workload matches {pattern!r}")
-    options.names = [name for name in names if any(fnmatch(name, p) for p in options.names)]
+        chosen += found
+    options.names = list(dict.fromkeys(chosen))
     return options
+
+
+def race_leaders(referee: Referee, kept: report.Row, same_data: bool) -> list[Result]:
+    """Time again the peers that were fastest or close, and keep the others' results as skipped."""
+    fastest = report.fastest(kept)
+    leaders = {
+        peer["name"]: peer["tol"]
+        for peer in kept["peers"]
+        if peer is fastest
+        or (peer["status"] == "timed" and peer["seconds"] < CLOSE * fastest["seconds"])
+    }
+    slack = 1 if same_data else 100  # on other data, a looser tolerance may be enough
+    results = referee.race(
+        (peer, leaders[peer.name] and leaders[peer.name] * slack)
+        for peer in referee.workload.peers
+        if peer.name in leaders
+    )
+    return results + [p | {"skipped": True} for p in kept["peers"] if p["name"] not in leaders]
 
 
 def run(module: str, workload: Workload, workers: dict, options: argparse.Namespace) -> report.Row:
     problem = workload.problem(options.seed)
     if options.small:
         problem = problem.shrunken()
+    kept = report.recorded().get(workload.name, {"peers": [], "optimum": None})
+    same_data = not (options.seed or options.small)
     with tempfile.TemporaryDirectory() as scratch:
         referee = Referee(module, workload, problem, workers, Path(scratch))
-        return report.row(workload, *referee.race(options.only_ours))
+        if (options.quick or options.only_ours) and same_data and kept["optimum"] is not None:
+            referee.optimum = np.array(kept["optimum"])
+        else:
+            referee.find_optimum()
+        if options.only_ours:
+            peers = kept["peers"]
+        elif options.quick and report.fastest(kept):
+            peers = race_leaders(referee, kept, same_data)
+        else:
+            peers = referee.race((peer, None) for peer in workload.peers)
+        ours = referee.enter(workload.ours, workload.patience)  # last: held to the best objective
+        return report.row(workload, ours, peers, referee.optimum)
 
 
 def main() -> int:
     known = workloads()
-    options = parse(list(known))
+    options = parse(known)
     recorded = not (options.only_ours or options.small or options.seed)
     workers: dict[str, Worker] = {}
     failures = 0
@@ -55,7 +97,7 @@ def main() -> int:
         for name in [] if options.report else options.names:
             try:
                 row = run(*known[name], workers, options)
-            except FileNotFoundError as error:
+            except (FileNotFoundError, Missing) as error:
                 print(f"{name}: skipped: {error}")
                 continue
             except (Failed, TimeoutError) as error:
@@ -66,11 +108,13 @@ def main() -> int:
             failures += row["ours"]["status"] != "timed"
             if recorded:
                 report.record(name, row)
+                report.publish(list(known))
     finally:
         for worker in workers.values():
             worker.kill()
     if recorded:
         print(report.publish(list(known)))
+        report.publish_chart(list(known))
     return 1 if failures else 0
 
 

@@ -7,6 +7,7 @@ objective of our tightest run and of every run since.
 
 import pickle
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ import numpy as np
 from benchmarks.worker import PROTOCOL, Failed, Missing, Worker
 from benchmarks.workload import Contender, Problem, Workload
 
-MAX_RUNS, REPEAT_SECONDS = 10, 2.0  # a timing is the best of the runs that fit in both
+MAX_RUNS = 10  # a timing is the best of this many runs,
+REPEAT_SECONDS = 1.5  # or of those that start within this time
 HOPELESS = 1.5  # times the fastest peer's seconds: a run this slow ends a peer's race
 GRACE = 1.0  # seconds more before it is killed, since a restart costs more than that
 
@@ -35,25 +37,35 @@ class Referee:
         self.path.write_bytes(pickle.dumps(problem, PROTOCOL))
         self.optimum: Any = np.inf
 
-    def race(self, only_ours: bool) -> tuple[Result, list[Result]]:
-        """Our result and the peers'. We go last, to be held to the best objective of all."""
-        workload, limit, peers = self.workload, self.workload.patience, []
-        self.find_optimum()
-        for peer in [] if only_ours else workload.peers:
-            peers.append(self.enter(peer, limit))
-            if peers[-1]["status"] == "timed":
-                limit = min(limit, HOPELESS * peers[-1]["seconds"])
-        return self.enter(workload.ours, workload.patience), peers
-
     def find_optimum(self) -> None:
+        """Start from the objective of our tightest run, or else of the first peer's."""
         workload = self.workload
-        if workload.judge:
-            best = workload.peers[0] if workload.peer_sets_optimum else workload.ours
-            worker, _ = self.load(best)
-            _, answer = worker.call("solve", best.tolerances[-1], timeout=4 * workload.patience)
-            self.optimum = workload.judge(self.problem, answer)
-            if not np.isfinite(self.optimum).all():
-                raise Failed(f"the judge rejects the tightest answer of {best.name}")
+        if workload.judge is None:
+            return
+        setter = workload.peers[0] if workload.peer_sets_optimum else workload.ours
+        try:
+            self.optimum = self.tightest(setter)
+        except Failed:
+            self.optimum = self.tightest(workload.peers[0])
+
+    def tightest(self, contender: Contender) -> Any:
+        worker, _ = self.load(contender)
+        patience = 4 * self.workload.patience
+        _, answer = worker.call("solve", contender.tolerances[-1], timeout=patience)
+        objective = self.workload.judge(self.problem, answer)
+        if not np.isfinite(objective).all():
+            raise Failed(f"the judge rejects the tightest answer of {contender.name}")
+        return objective
+
+    def race(self, peers: Iterable[tuple[Contender, float | None]]) -> list[Result]:
+        """The results of these peers, each starting its walk at the given tolerance, if any."""
+        limit = self.workload.patience
+        results = []
+        for peer, first in peers:
+            results.append(self.enter(peer, limit, first))
+            if results[-1]["status"] == "timed":
+                limit = min(limit, HOPELESS * results[-1]["seconds"])
+        return results
 
     def load(self, contender: Contender) -> tuple[Worker, str]:
         """The contender's process, ready to solve, and its library's version."""
@@ -68,10 +80,11 @@ class Referee:
         worker.call("load", self.module, self.workload.name, position, self.path)
         return worker, version
 
-    def enter(self, contender: Contender, limit: float) -> Result:
+    def enter(self, contender: Contender, limit: float, first: float | None = None) -> Result:
         try:
             worker, version = self.load(contender)
-            result = {"version": version} | self.walk(worker, contender, limit)
+            tolerances = [tol for tol in contender.tolerances if not first or tol <= first]
+            result = {"version": version} | self.walk(worker, tolerances, limit)
         except Missing:
             result = {"status": "missing"}
         except Failed as error:
@@ -79,8 +92,8 @@ class Referee:
             result = {"status": "failed"}
         return {"name": contender.name, "library": contender.library} | result
 
-    def walk(self, worker: Worker, contender: Contender, limit: float) -> Result:
-        for tol in contender.tolerances:
+    def walk(self, worker: Worker, tolerances: list[float | None], limit: float) -> Result:
+        for tol in tolerances:
             try:
                 seconds, answer = worker.call("solve", tol, timeout=limit + GRACE)
             except TimeoutError:

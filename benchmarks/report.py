@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page or the README, where NAME is summary, core, extra, peers, machine, defaults or growth.
+manual's page or the README, where NAME is summary, core, field, extra, machine, sweep or growth.
 """
 
 import json
@@ -9,29 +9,33 @@ import os
 import platform
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib.metadata import version
 from statistics import geometric_mean
 from typing import Any
 
+import numpy as np
 from cpuinfo import get_cpu_info
 
 from benchmarks.referee import Result
 from benchmarks.worker import ROOT
-from benchmarks.workload import Workload
+from benchmarks.workload import RACES, Workload
 
 RESULTS = ROOT / "benchmarks/results.json"
 PAGES = [ROOT / "docs/performance.md", ROOT / "README.md"]
 CHART = ROOT / "docs/race.svg"
-TIE = 1e-3  # seconds: where the target is only to be no slower, a smaller difference is a tie
+HEADLINE = ("core", "field")  # the races that have a geometric mean and a place in the chart
 
 Row = dict[str, Any]
 
 
-def row(workload: Workload, ours: Result, peers: list[Result]) -> Row:
-    facts = {key: getattr(workload, key) for key in ("description", "target", "core")}
-    return facts | {"ours": ours, "peers": peers}
+def row(workload: Workload, ours: Result, peers: list[Result], optimum: Any) -> Row:
+    facts = {"description": workload.description, "race": workload.race}
+    known = np.asarray(optimum).tolist() if np.isfinite(optimum).all() else None
+    return facts | {"ours": ours, "peers": peers, "optimum": known}
 
 
+@cache
 def machine() -> str:
     libraries = f"NumPy {version('numpy')}, SciPy {version('scipy')}"
     system = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
@@ -46,12 +50,13 @@ def recorded() -> dict[str, Row]:
 
 def record(name: str, row: Row) -> None:
     rows = recorded() | {name: row | {"machine": machine()}}
-    RESULTS.write_text(json.dumps(rows, indent=1) + "\n")
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items())
+    RESULTS.write_text(f"{{\n{lines}\n}}\n")
 
 
 def fastest(row: Row) -> Result | None:
     """The fastest peer that was accurate, or else the first to be abandoned."""
-    peers = [peer for peer in row["peers"] if "seconds" in peer]
+    peers = [peer for peer in row["peers"] if "seconds" in peer and not peer.get("skipped")]
     return min(peers, key=lambda p: (p["status"] != "timed", p["seconds"]), default=None)
 
 
@@ -67,14 +72,13 @@ def seconds(result: Result) -> str:
 
 
 def verdict(row: Row) -> list[str]:
-    """The fastest peer, its seconds, ours, the ratio, the target, and whether it is met."""
-    peer, speedup, ours, target = fastest(row), ratio(row), row["ours"], row["target"]
+    """The fastest peer, its seconds, ours, and the ratio."""
+    peer = fastest(row)
+    speedup = ratio(row)
     if peer is None or speedup is None:
-        return ["", "", seconds(ours), "", f"{target:g}", ""]
-    tie = target <= 1 and ours["seconds"] - peer["seconds"] < TIE
-    met = "yes" if speedup >= target else "tie" if tie else "no"
+        return ["", "", seconds(row["ours"]), ""]
     bound = "over " * (peer["status"] == "abandoned")
-    return [peer["name"], seconds(peer), seconds(ours), f"{bound}{speedup:.1f}", f"{target:g}", met]
+    return [peer["name"], seconds(peer), seconds(row["ours"]), f"{bound}{speedup:.1f}"]
 
 
 def times(results: Iterable[Result]) -> str:
@@ -86,8 +90,8 @@ def times(results: Iterable[Result]) -> str:
 
 def line(name: str, row: Row) -> str:
     """A workload's result for the terminal."""
-    *_, speedup, target, _ = verdict(row)
-    return f"{name}: ratio {speedup or '-'}, target {target}: {times([row['ours'], *row['peers']])}"
+    raced = [peer for peer in row["peers"] if not peer.get("skipped")]
+    return f"{name}: ratio {verdict(row)[-1] or '-'}: {times([row['ours'], *raced])}"
 
 
 def table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
@@ -95,27 +99,29 @@ def table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
 
 
 def standings(rows: dict[str, Row]) -> str:
-    header = [
-        "workload",
-        "problem",
-        "fastest peer",
-        "its seconds",
-        "ours",
-        "ratio",
-        "target",
-        "met",
-    ]
+    header = ["workload", "problem", "fastest peer", "its seconds", "ours", "ratio"]
     return table(header, ([name, r["description"], *verdict(r)] for name, r in rows.items()))
 
 
-def summary(ratios: dict[str, float]) -> str:
+def ratios_of(rows: dict[str, Row]) -> dict[str, float]:
+    return {name: speedup for name, row in rows.items() if (speedup := ratio(row))}
+
+
+def summary(race: str, rows: dict[str, Row]) -> str:
+    ratios = ratios_of(rows)
     if not ratios:
-        return "No core workload has been timed beside a peer."
-    low, high = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
+        return f"- No workload of the {race} race has been timed beside a peer."
+    low = min(ratios, key=ratios.__getitem__)
+    high = max(ratios, key=ratios.__getitem__)
+    losses = [name for name, speedup in ratios.items() if speedup < 1]
+    untimed = [name for name in rows if name not in ratios]
     return (
-        f"Over {len(ratios)} workloads, fastsearch is {geometric_mean(ratios.values()):.1f} times "
-        f"as fast as the fastest peer of each (geometric mean), from {ratios[low]:.1f} on {low} "
-        f"to {ratios[high]:.1f} on {high}."
+        f"- On the {len(ratios)} workloads of the {race} race, fastsearch is "
+        f"{geometric_mean(ratios.values()):.1f} times as fast as the fastest peer of each "
+        f"(geometric mean), from {ratios[low]:.1f} on {low} to {ratios[high]:.1f} on {high}. "
+        f"It is slower on {', '.join(losses) or 'none'}."
+        + f" No ratio was measured on {', '.join(untimed)}."
+        * bool(untimed)
     )
 
 
@@ -126,22 +132,27 @@ def setting(rows: dict[str, Row]) -> str:
     return f"Machine: {'; '.join(sorted(machines))}.\n\nVersions: {', '.join(sorted(libraries))}."
 
 
-def draw(rows: dict[str, Row], ratios: dict[str, float]) -> None:
+def draw(races: dict[str, dict[str, Row]]) -> None:
+    """A bar for each workload, with the races side by side."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1.2 + 0.27 * len(ratios)), layout="constrained")
-    ax = figure.subplots()
-    colours = ["#2a6fb0" if speedup >= 1 else "#c8553d" for speedup in ratios.values()]
-    bars = ax.barh(list(ratios), list(ratios.values()), color=colours)
-    labels = [f"{speedup:.1f} x {verdict(rows[name])[0]}" for name, speedup in ratios.items()]
-    ax.bar_label(bars, labels, padding=4, fontsize=9)
-    ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xlabel="the fastest peer's time / ours", xlim=(0, 1.45 * max(ratios.values())))
-    ax.set_title(f"Speed at equal accuracy: geometric mean {geometric_mean(ratios.values()):.1f}")
-    ax.margins(y=0.01)
-    ax.invert_yaxis()
-    ax.spines[["top", "right"]].set_visible(False)
+    longest = max(len(rows) for rows in races.values())
+    figure = Figure(figsize=(6 * len(races), 1.2 + 0.27 * longest), layout="constrained")
+    for ax, (race, rows) in zip(
+        np.ravel(figure.subplots(1, len(races))), races.items(), strict=True
+    ):
+        ratios = ratios_of(rows)
+        colours = ["#2a6fb0" if speedup >= 1 else "#c8553d" for speedup in ratios.values()]
+        bars = ax.barh(list(ratios), list(ratios.values()), color=colours)
+        labels = [f"{ratios[name]:.1f} x {fastest(rows[name])['library']}" for name in ratios]
+        ax.bar_label(bars, labels, padding=4, fontsize=9)
+        ax.axvline(1, color="black", linewidth=0.8)
+        ax.set(xlabel="the fastest peer's time / ours", xlim=(0, 1.6 * max(ratios.values())))
+        ax.set_title(f"The {race} race: geometric mean {geometric_mean(ratios.values()):.1f}")
+        ax.margins(y=0.01)
+        ax.invert_yaxis()
+        ax.spines[["top", "right"]].set_visible(False)
     with rc_context({"svg.hashsalt": "race", "svg.fonttype": "none"}):  # small and reproducible
         figure.savefig(CHART, metadata={"Date": None})
 
@@ -153,20 +164,24 @@ def rewrite(blocks: dict[str, str]) -> None:
         page.write_text(text)
 
 
-def publish(names: Sequence[str]) -> str:
-    """Rewrite the tables and the chart from the recorded rows of these names; the summary."""
+def by_race(names: Sequence[str]) -> dict[str, dict[str, Row]]:
+    """The recorded rows of these names, for each race."""
     results = recorded()
     rows = {name: results[name] for name in names if name in results}
-    core = {name: r for name, r in rows.items() if r["core"]}
-    ratios = {name: speedup for name, r in core.items() if (speedup := ratio(r))}
-    blocks = {
-        "summary": summary(ratios),
-        "core": standings(core),
-        "extra": standings({name: r for name, r in rows.items() if not r["core"]}),
-        "peers": table(["workload", "seconds"], ([n, times(r["peers"])] for n, r in core.items())),
-        "machine": setting(rows),
-    }
+    return {race: {name: r for name, r in rows.items() if r["race"] == race} for race in RACES}
+
+
+def publish(names: Sequence[str]) -> str:
+    """Rewrite the tables from the recorded rows of these names; the summary."""
+    races = by_race(names)
+    blocks = {race: standings(rows) for race, rows in races.items()}
+    blocks["summary"] = "\n".join(summary(race, races[race]) for race in HEADLINE)
+    blocks["machine"] = setting({name: r for race in HEADLINE for name, r in races[race].items()})
     rewrite(blocks)
-    if ratios:
-        draw(rows, ratios)
     return blocks["summary"]
+
+
+def publish_chart(names: Sequence[str]) -> None:
+    races = by_race(names)
+    if timed := {race: races[race] for race in HEADLINE if ratios_of(races[race])}:
+        draw(timed)

@@ -21,6 +21,7 @@ from benchmarks.workload import OURS
 
 ROOT = Path(__file__).parent.parent
 PROTOCOL = 4  # the newest in which NumPy 1 reads the arrays of NumPy 2
+PEERS = Path(os.environ.get("FASTSEARCH_PEERS", ROOT))  # the folder of their environments
 BLAS_OVERRIDES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
@@ -36,7 +37,7 @@ def interpreter(library: str) -> Path:
     """The Python of the environment whose requirements name the library, or else this one."""
     for requirements in (ROOT / "benchmarks/peers").glob("*.txt"):
         if library in (line.split(";")[0] for line in requirements.read_text().splitlines()):
-            return ROOT / f".venv-peers-{requirements.stem}/bin/python"
+            return PEERS / f".venv-peers-{requirements.stem}/bin/python"
     return Path(sys.executable)
 
 
@@ -102,6 +103,9 @@ class Server:
         start = time.perf_counter()
         answer = self.contender.solve(self.prepared, tol)
         return time.perf_counter() - start, answer
+
+    def apply(self, module: str, function: str, *arguments: Any) -> Any:
+        return getattr(import_module(module), function)(*arguments)
 
     def serve(self, pipe: Connection) -> None:
         warnings.simplefilter("ignore")  # the judge decides what has converged

@@ -9,7 +9,6 @@ of ours against a rival's, with no tolerance to choose:
         lambda seed: Problem(*made(200_000, 300, 60, seed=seed)),
         ours=Contender(OURS, lambda p, _: fastsearch.Ridge().fit(p.X, p.y).coef_),
         peers=[Contender("scikit-learn", sklearn_ridge)],
-        target=2,
     )
 
 A `judge` and `tolerances` make it a race to equal accuracy. The peers' environments import these
@@ -25,6 +24,8 @@ import numpy as np
 from scipy import sparse
 
 OURS = "fastsearch"
+BY_ROW = ("y", "offset", "table")  # the settings with an entry for each row of X
+RACES = ("core", "field", "extra")  # the first two each have a geometric mean
 
 
 class Problem:
@@ -38,12 +39,14 @@ class Problem:
         return Problem(**vars(self) | changes)
 
     def shrunken(self) -> "Problem":
-        """The same problem on at most 400 rows and 1,000 columns, to warm up on."""
+        """The same problem on at most 400 rows and 1,000 dense columns, to warm up on."""
         if self.X is None:
             return self
         m, n = self.X.shape
-        rows, columns = slice(None, None, 1 + m // 400), slice(None, None, 1 + n // 1000)
-        return self.replace(X=self.X[rows, columns].copy(), y=self.y[rows].copy())
+        rows = slice(None, None, 1 + m // 400)
+        columns = slice(None, None, 1 if sparse.issparse(self.X) else 1 + n // 1000)
+        by_row = {key: vars(self)[key][rows].copy() for key in BY_ROW if key in vars(self)}
+        return self.replace(X=self.X[rows, columns].copy(), **by_row)
 
 
 def by_columns(p: Problem) -> Problem:
@@ -53,7 +56,7 @@ def by_columns(p: Problem) -> Problem:
 
 def decades(first: int, last: int) -> list[float]:
     """The tolerances from 10^-first down to 10^-last."""
-    return [float(f"1e-{power}") for power in range(first, last + 1)]
+    return [float(f"1e{-power}") for power in range(first, last + 1)]
 
 
 @dataclass(frozen=True)
@@ -73,19 +76,18 @@ class Contender:
 
 @dataclass(frozen=True)
 class Workload:
-    """A problem, the contenders, and the ratio of the fastest peer's time to ours that we want."""
+    """A problem, the contenders, and what counts as solving it."""
 
     name: str
     description: str
     problem: Callable[[int], Problem]  # of a seed
     ours: Contender
     peers: Sequence[Contender]  # the likely fastest first, so that the others are cut short
-    target: float
     judge: Callable[[Problem, Any], Any] | None = None  # an answer's objective(s); lower is better
     accuracy: float = 1e-6  # how far an objective may exceed the optimum, relatively
     peer_sets_optimum: bool = False  # the first peer's tightest run sets it, and not ours
     patience: float = 30  # seconds for one run; a peer that needs more gives a bound on the ratio
-    core: bool = False  # counts in the geometric mean
+    race: str = "extra"  # one of RACES
 
     @property
     def contenders(self) -> list[Contender]:

@@ -38,7 +38,7 @@ TOLERANCES = decades(1, 6)
 SKLEARN = Contender("scikit-learn", sklearn, TOLERANCES)
 LIBLINEAR = [liblinear(3, intercept=False, threads=threads) for threads in (2, 1)]
 workload = partial(
-    Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, accuracy=1e-4, core=True
+    Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, accuracy=1e-4, race="core"
 )
 
 WORKLOADS = [
@@ -47,13 +47,11 @@ WORKLOADS = [
         "made(100000, 100, 30), C = 0.1",
         lambda seed: Problem(*made(100_000, 100, 30, classes=True, seed=seed), C=0.1),
         peers=[Contender("rehline", rehline, TOLERANCES), *LIBLINEAR, SKLEARN],
-        target=7,
     ),
     workload(
         "hinge-news",
         "news, C = 1",
         lambda seed: Problem(*news(seed=seed), C=1),
         peers=[*LIBLINEAR, SKLEARN],
-        target=1.5,
     ),
 ]

@@ -133,12 +133,14 @@ GLMNET_PATH = peer("python-glmnet", glmnet_path, 7)
 OTHER_PATHS = [peer("celer", celer_path, 3), peer("scikit-learn", sklearn_path, 3)]
 
 TOLERANCES = decades(1, 9)
-at_one_alpha = partial(Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, core=True)
+at_one_alpha = partial(
+    Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, race="core"
+)
 along_a_path = partial(
     Workload,
     ours=Contender(OURS, our_path, TOLERANCES, by_columns),
     judge=path_objectives,
-    core=True,
+    race="core",
 )
 
 WORKLOADS = [
@@ -147,21 +149,18 @@ WORKLOADS = [
         "made(1000, 20000, 200), alpha / 100",
         lambda seed: single(made(1000, 20_000, 200, seed=seed), 100),
         peers=[SKGLM, ADELIE, CELER, GLMNET, SKLEARN],
-        target=5,
     ),
     at_one_alpha(
         "lasso-wide-easy",
         "made(1000, 20000, 50), alpha / 10",
         lambda seed: single(made(1000, 20_000, 50, seed=seed), 10),
         peers=[ADELIE, SKGLM, CELER, GLMNET, SKLEARN],
-        target=5,
     ),
     at_one_alpha(
         "lasso-tall",
         "made(200000, 300, 60), alpha / 1000",
         lambda seed: single(made(200_000, 300, 60, seed=seed), 1000),
         peers=[SKLEARN_GRAM, ADELIE, SKGLM, GLMNET],
-        target=2.5,
     ),
     at_one_alpha(
         "lasso-news",
@@ -169,21 +168,18 @@ WORKLOADS = [
         lambda seed: single(news(seed=seed), 200),
         ours=Contender(OURS, ours, TOLERANCES, by_columns),
         peers=[SKGLM, ADELIE, CELER, SKLEARN],
-        target=4,
     ),
     along_a_path(
         "path-wide",
         "made(500, 10000, 100), 100 alphas to alpha / 100",
         lambda seed: path(made(500, 10_000, 100, seed=seed), 100),
         peers=[ADELIE_PATH, GLMNET_PATH, *OTHER_PATHS],
-        target=6,
     ),
     along_a_path(
         "path-leukemia",
         "leukemia, 100 alphas to alpha / 100",
         lambda seed: path(leukemia(), 100),
         peers=[GLMNET_PATH, ADELIE_PATH, *OTHER_PATHS],
-        target=6,
     ),
     Workload(
         "lasso-cv",
@@ -197,7 +193,6 @@ WORKLOADS = [
         ),
         peers=[peer("scikit-learn", sklearn_cv, 4)],
         judge=chosen_objective,
-        target=10,
         patience=60,
     ),
 ]

@@ -70,7 +70,7 @@ L1_PEERS = [
     liblinear(6, intercept=True),
     Contender("adelie", adelie, decades(4, 14), by_columns),
 ]
-workload = partial(Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, core=True)
+workload = partial(Workload, ours=Contender(OURS, ours, TOLERANCES), judge=objective, race="core")
 
 WORKLOADS = [
     workload(
@@ -78,21 +78,18 @@ WORKLOADS = [
         "made(200000, 200, 50), C = 1",
         lambda seed: l2(made(200_000, 200, 50, classes=True, seed=seed), 1),
         peers=[sklearn("lbfgs"), sklearn("newton-cholesky"), LIBLINEAR],
-        target=7,
     ),
     workload(
         "logistic-news",
         "news, C = 10",
         lambda seed: l2(news(seed=seed), 10),
         peers=[LIBLINEAR, sklearn("newton-cg"), sklearn("lbfgs")],
-        target=2,
     ),
     workload(
         "logistic-l1-wide",
         "made(2000, 10000, 100), alpha / 50",
         lambda seed: l1(made(2000, 10_000, 100, classes=True, seed=seed), 50),
         peers=L1_PEERS,
-        target=3,
     ),
     workload(
         "logistic-l1-news",
@@ -100,6 +97,5 @@ WORKLOADS = [
         lambda seed: l1(news(seed=seed), 100),
         ours=Contender(OURS, ours, TOLERANCES, by_columns),
         peers=L1_PEERS,
-        target=2.5,
     ),
 ]

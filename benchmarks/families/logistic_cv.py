@@ -53,7 +53,6 @@ WORKLOADS = [
         lambda seed: Problem(*leukemia()),
         ours=Contender(OURS, ours, decades(1, 9)),
         peers=[Contender("scikit-learn", saga, decades(2, 10), variant="saga")],
-        target=20,
         judge=objectives,
     )
 ]

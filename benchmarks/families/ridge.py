@@ -37,7 +37,6 @@ WORKLOADS = [
         lambda seed, alpha=alpha: flights(alpha),
         ours=Contender(OURS, lambda p, _: fit(fastsearch, p)),
         peers=[Contender("scikit-learn", sklearn, [1e-6] if alpha else [*decades(6, 15), 0])],
-        target=1,
         judge=objective,
     )
     for name, description, alpha in [

@@ -41,7 +41,7 @@ workload = partial(
     judge=objective,
     accuracy=0.01,
     peer_sets_optimum=True,
-    core=True,
+    race="core",
 )
 
 WORKLOADS = [
@@ -49,12 +49,10 @@ WORKLOADS = [
         "sgd-dense",
         "made(500000, 100, 30), alpha 1e-4",
         lambda seed: Problem(*made(500_000, 100, 30, classes=True, seed=seed), alpha=1e-4),
-        target=7,
     ),
     workload(
         "sgd-news",
         "news, alpha 1e-5",
         lambda seed: Problem(*news(seed=seed), alpha=1e-5),
-        target=2,
     ),
 ]

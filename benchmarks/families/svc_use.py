@@ -45,7 +45,6 @@ WORKLOADS = [
         lambda seed: Problem(*rings(20_000, 50, seed=seed), C=10),
         ours=Contender(OURS, predict, prepare=our_model),
         peers=[Contender("scikit-learn", predict, prepare=their_model)],
-        target=20,
         patience=90,
     ),
     Workload(
@@ -54,6 +53,5 @@ WORKLOADS = [
         lambda seed: Problem(*rings(4000, 50, seed=seed)),
         ours=Contender(OURS, svccv),
         peers=[Contender(OURS, partial(grid_search, n_jobs=1), variant="SVC in GridSearchCV")],
-        target=2,
     ),
 ]

@@ -61,7 +61,6 @@ WORKLOADS = [
         lambda seed: lasso.single(made(*SHAPE, seed=seed), 100),
         ours=Contender(OURS, our_lasso, decades(1, 9), on_workers),
         peers=[peer("proximal_grad", decades(6, 12)), peer("admm", decades(1, 7))],
-        target=5,
         judge=lasso.objective,
     ),
     Workload(
@@ -74,7 +73,6 @@ WORKLOADS = [
             peer("newton", decades(0, 6)),
             peer("admm", decades(1, 7)),
         ],
-        target=5,
         judge=logistic.objective,
     ),
 ]
