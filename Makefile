@@ -54,5 +54,6 @@ bench-compare: $(READY)
 
 race: $(READY) peers
 	$(BIN)/python -m benchmarks.race $(RACES)
+	$(if $(RACES),,$(BIN)/python -m benchmarks.sweep)
 
 include benchmarks/peers.mk

@@ -56,7 +56,7 @@ class Worker:
                 env={key: value for key, value in os.environ.items() if key not in BLAS_OVERRIDES},
                 pass_fds=[theirs.fileno()],
                 stdout=subprocess.DEVNULL,
-                start_new_session=True,  # so that its own children die with it
+                process_group=0,  # so that its own children die with it
             )
 
     def call(self, method: str, *arguments: Any, timeout: float | None = None) -> Any:
