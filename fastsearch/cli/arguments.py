@@ -69,12 +69,14 @@ def _data(command: ArgumentParser) -> None:
     add = command.add_argument_group("reading the data").add_argument
     add("path", type=Path, metavar="DATA", help=".csv, .tsv, .parquet, .npy, or else svmlight")
     add("--format", choices=["csv", "parquet", "npy", "svmlight"], help="overrides the file's name")
+    add("--offset", metavar="COLUMN", help="a known part of each score, such as log exposure")
+    add("--strata", metavar="COLUMN", help="groups of rows, each with its own baseline hazard")
     add("--ignore", action="append", metavar="COLUMN", help="a column that is not a feature")
     add("--sep", type=_character, metavar="CHARACTER", help=r"the separator; \t is a tab")
     add("--skip", type=_count, metavar="LINES", help="how many lines stand above the header")
     add("--no-header", action="store_true", help="the columns are named 1, 2, ...")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
-    add("--encoding", choices=["utf-8", "utf-16", "latin-1"], help="default: utf-8")
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1252 (default: utf-8)")
     add("--first-index", type=int, choices=[0, 1], help="of an svmlight file's features")
 
 
@@ -85,9 +87,17 @@ def _count(text: str) -> int:
 
 
 def _character(text: str) -> str:
-    if len(character := text.replace(r"\t", "\t")) != 1:
-        raise ArgumentTypeError(f"{text!r} is not one character")
+    if len(character := text.replace(r"\t", "\t")) != 1 or character in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} is not one character that can separate cells")
     return character
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ArgumentTypeError(f"{name!r} is not an encoding that Python knows") from None
+    return name
 
 
 def _model(text: str) -> str:

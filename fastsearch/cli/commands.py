@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
+from inspect import signature
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -22,17 +23,21 @@ from fastsearch.cli import picture
 from fastsearch.cli.arguments import STOPPED_SHORT, SUCCESS
 from fastsearch.cli.summary import report
 from fastsearch.io.atomic import replacing
-from fastsearch.io.dataset import Dataset, Layout, Request
+from fastsearch.io.dataset import NUMBERS, TEXTS, Dataset, Layout, Request
 from fastsearch.io.models import load, save
 from fastsearch.io.predictions import write_predictions
 from fastsearch.io.reading import read
 from fastsearch.runtime.context import stop_requested
 from fastsearch.runtime.rules import COMMON, check_all
 
+ROLES = NUMBERS | TEXTS
+RECALLED = ("target", "weight", "offset", "strata")  # Flags that a saved model remembers.
+
 
 def fit(options: Namespace) -> int:
     model, settings = _estimator(options)
-    inputs = [options.path, *(options.target or []), options.weight]
+    _recall_columns(options, model, model.fit)
+    inputs = [options.path, *(options.target or []), *(vars(options).get(flag) for flag in ROLES)]
     _check_output(options.out, inputs)
     _check_output(options.plot, [*inputs, options.out, options.warm_start])
     if options.plot:
@@ -40,9 +45,12 @@ def fit(options: Namespace) -> int:
     if is_classifier(model) and len(options.target or []) > 1:
         raise ValueError("A classifier takes one --target.")
     supervised = get_tags(model).target_tags.required
+    if options.target and not supervised:
+        raise ValueError(f"{type(model).__name__} takes no --target; leave it out with --ignore.")
     data = _read(options, model, fitting=True, supervised=supervised, labels=is_classifier(model))
     with _stopping_on_sigterm():
         seconds, short = _fit(model, data, settings)
+        model._column_flags = {flag: vars(options)[flag] for flag in RECALLED}
         if options.out:
             save(model, options.out)
         terminated = stop_requested.is_set()
@@ -54,14 +62,15 @@ def fit(options: Namespace) -> int:
 
 def predict(options: Namespace) -> int:
     model = load(options.model)
-    _check_output(options.out, [options.path, options.model])
+    _recall_columns(options, model, model.predict)
+    _check_output(options.out, [options.path, options.model, options.offset, options.strata])
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"This {type(model).__name__} gives no probabilities.")
-    X = _read(options, model).X
+    data = _read(options, model)
     vars(model).pop("feature_names_in_", None)  # X is matched by name already, and has none.
-    columns = _named("prediction", model.predict(X))
+    columns = _named("prediction", model.predict(data.X, **data.extras))
     if options.probabilities:
-        columns |= _named("probability", model.predict_proba(X), model.classes_)
+        columns |= _named("probability", model.predict_proba(data.X), model.classes_)
     if options.out:
         with replacing(options.out, "w", encoding="utf-8", newline="") as file:
             write_predictions(file, columns)
@@ -91,6 +100,17 @@ def _estimator(options: Namespace) -> tuple[Any, dict[str, Any]]:
     model.set_params(**chosen)
     check_all(COMMON | model._rules, vars(model) | settings)  # Before a long read, not after it.
     return model, settings
+
+
+def _recall_columns(options: Namespace, model: Any, method: Any) -> None:
+    """Give the flags that are not set their values in the model's fit, so that the same problem
+    goes on. Refuse those for which `method` has no argument."""
+    takes = {"target", *(flag for flag in ROLES if ROLES[flag] in signature(method).parameters)}
+    for flag in vars(options).keys() & RECALLED:
+        if flag not in takes and getattr(options, flag):
+            raise ValueError(f"{type(model).__name__}.{method.__name__} takes no --{flag}.")
+        if flag in takes and not getattr(options, flag):
+            setattr(options, flag, getattr(model, "_column_flags", {}).get(flag))
 
 
 def _check_output(path: Path | None, inputs: list[Any]) -> None:
@@ -129,7 +149,7 @@ def _fit(model: Any, data: Dataset, settings: dict[str, Any]) -> tuple[float, bo
     start = perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
-        model.set_params(**settings).fit(data.X, data.y, sample_weight=data.weights)
+        model.set_params(**settings).fit(data.X, data.y, **data.extras)
     seconds = perf_counter() - start
     layout.record(model.set_params(**own))
     notes = [warning.message for warning in caught if warning.category is not ConvergenceWarning]

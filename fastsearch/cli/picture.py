@@ -73,6 +73,6 @@ def _path(model: Any, data: Dataset) -> tuple[Any, Any]:
     alphas, coefs = [model.alpha], [model.coef_]
     while coefs[-1].any() and len(alphas) < STEPS:
         alphas.append(alphas[-1] * GROWTH)
-        walker.set_params(alpha=alphas[-1]).fit(data.X, data.y, sample_weight=data.weights)
+        walker.set_params(alpha=alphas[-1]).fit(data.X, data.y, **data.extras)
         coefs.append(walker.coef_.copy())
     return alphas, np.transpose(coefs)

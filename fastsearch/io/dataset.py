@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import isfinite
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -12,6 +13,9 @@ import numpy as np
 from fastsearch.runtime.arrays import Array
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "?")
+# Flags that name a column which is no feature, and the arguments that take it.
+NUMBERS = {"weight": "sample_weight", "offset": "offset"}
+TEXTS = {"strata": "strata", "clusters": "clusters"}
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,13 @@ class Request:
     format: str | None = None
     target: Sequence[str] = ()
     weight: str | None = None
+    offset: str | None = None
+    strata: str | None = None
+    clusters: str | None = None
     ignore: Sequence[str] = ()
     sep: str | None = None
     skip: int | None = None
-    decimal: str = "."
+    decimal: str | None = None
     encoding: str = "utf-8"
     no_header: bool = False
     first_index: int | None = None
@@ -63,7 +70,7 @@ class Dataset:
     X: Any
     layout: Layout
     y: Array | None = None
-    weights: Array | None = None
+    extras: dict[str, Array] = field(default_factory=dict)  # Such as `sample_weight`.
 
 
 def listing(names: Sequence[Any]) -> str:
@@ -80,7 +87,7 @@ def folded(text: str) -> str:
 
 def is_number(text: str) -> bool:
     try:
-        return bool(np.isfinite(float(text)))
+        return text.isascii() and "_" not in text and isfinite(float(text))
     except ValueError:
         return False
 

@@ -6,28 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
-from fastsearch.io import sources
-from fastsearch.io.dataset import Dataset, Layout, Request, as_labels
+from fastsearch.io.dataset import NUMBERS, TEXTS, Dataset, Layout, Request, as_labels
+from fastsearch.io.delimited import delimited
+from fastsearch.io.sources import parquet
 from fastsearch.io.svmlight import read_svmlight
 from fastsearch.io.tables import read_table
 from fastsearch.runtime.arrays import Array
 
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet", ".npy": "npy"}
-COLUMNS = {"target", "weight", "ignore"}
+ROLES = {"target", *NUMBERS, *TEXTS}
+COLUMNS = ROLES | {"ignore"}
 DIALECT = {"sep", "skip", "decimal", "encoding", "no_header"}
 
 
 def read_npy(request: Request) -> Dataset:
-    """X as a memory map. The target and the weights are .npy files too."""
+    """X as a memory map. The target, the weights and the like are .npy files too."""
     X = _mapped(request.path)
     if X.ndim != 2:
         raise ValueError(f"X must be 2-D, but its shape is {X.shape}.")
-    if not request.fitting:
-        return Dataset(X, Layout(X.shape[1]))
+    files = {argument: getattr(request, flag) for flag, argument in (NUMBERS | TEXTS).items()}
+    extras = {argument: _mapped(path) for argument, path in files.items() if path}
+    if not (request.fitting and request.supervised):
+        return Dataset(X, Layout(X.shape[1]), None, extras)
     if len(request.target) != 1:
         raise ValueError("--target must name one .npy file, which holds y.")
-    weights = _mapped(request.weight) if request.weight else None
-    return Dataset(X, Layout(X.shape[1]), np.array(_mapped(request.target[0])), weights)
+    return Dataset(X, Layout(X.shape[1]), np.array(_mapped(request.target[0])), extras)
 
 
 def _mapped(path: str | Path) -> Array:
@@ -39,9 +42,9 @@ def _mapped(path: str | Path) -> Array:
 
 # Each format's reader, and the flags that apply to it.
 READERS = {
-    "csv": (partial(read_table, opener=sources.delimited), COLUMNS | DIALECT),
-    "parquet": (partial(read_table, opener=sources.parquet), COLUMNS),
-    "npy": (read_npy, {"target", "weight"}),
+    "csv": (partial(read_table, opener=delimited), COLUMNS | DIALECT),
+    "parquet": (partial(read_table, opener=parquet), COLUMNS),
+    "npy": (read_npy, ROLES),
     "svmlight": (read_svmlight, {"first_index"}),
 }
 

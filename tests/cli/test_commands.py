@@ -104,6 +104,15 @@ def test_every_model_survives_having_no_time(run, name):
     assert resumed.code == 0
 
 
+def test_a_warm_start_goes_on_with_the_same_columns(run, table):
+    pd.read_csv("data.csv").assign(w=np.arange(60) ** 2).to_csv("data.csv", index=False)
+    first = run(f"{LASSO} --weight w --out m.npz --json").facts
+    again = run("fit data.csv --warm-start m.npz --json").facts
+    assert again["certificate"]["primal"] == pytest.approx(first["certificate"]["primal"])
+    for column in "aw":
+        assert "the model uses" in run(f"fit data.csv --warm-start m.npz --ignore {column}").err
+
+
 def test_a_set_number_of_epochs_is_short_only_if_the_time_runs_out(run, table):
     epochs = f"fit {REGRESSION} --model sgd-regressor --set tol=none --set max_iter=1"
     assert (run(epochs).code, run(f"{epochs} --max-time 0").code) == (0, 3)
@@ -165,6 +174,8 @@ def test_values(text, value):
         (f"{LASSO} --max-time -1", "max_time must be"),
         (f"{LASSO} --out data.csv", "Will not write"),
         (f"{LASSO} --out new.svg --plot ./new.svg", "Will not write"),
+        (f"{LASSO} --encoding hex", "not an encoding"),
+        (f"{LASSO} --strata a", "takes no --strata"),
         (f"{LASSO} --sep ;;", "one character"),
         (f"{LASSO} --out absent/m.npz", "Cannot write"),
         (f"{LASSO} --out .", "folder"),

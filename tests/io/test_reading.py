@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastsearch.io import tables
+from fastsearch.io import delimited, tables
 from fastsearch.io.dataset import Layout, Request
 from fastsearch.io.predictions import write_predictions
 from fastsearch.io.reading import read
@@ -49,6 +49,18 @@ def table(tmp_path):
         (PLAIN.replace("\n", ",\n").replace("y,", "y"), {}),
         (PLAIN.replace(",", ";").replace(".", ","), {"decimal": ","}),
         (gzip.compress(PLAIN.encode()), {"name": "data.csv.GZ"}),
+        (PLAIN.replace("3\n", "3\r\n").replace("6\n", "6\r"), {}),
+        (PLAIN.replace(",", ";").replace(".", ","), {}),
+        (PLAIN.replace(",", "\t").replace(".", ","), {}),
+        (PLAIN.replace(",", ";").replace("1.5", "1.500"), {}),
+        (PLAIN.replace(",", "§"), {"sep": "§"}),
+        (PLAIN.replace("1.5", '"1,5"').replace("-5.25", '"-5,25"'), {"decimal": ","}),
+        (PLAIN.replace("-", "\N{MINUS SIGN}"), {}),
+        (PLAIN.replace("6", "6,,"), {}),
+        ('"a", "b" , y\n1.5, "2",3\n4,-5.25,6\n7,8,9\n', {}),
+        ("Title\n  a       b   y\n1.5       2   3\n  4   -5.25\t6 \n  7       8   9\n", {}),
+        (("\ufeff" + PLAIN).encode("utf-16-be"), {"encoding": "utf-16"}),
+        (("Prix en €\n" + PLAIN).encode("cp1252"), {"encoding": "cp1252"}),
     ],
     ids=lambda value: str(value)[:20] if isinstance(value, dict) else "",
 )
@@ -70,7 +82,17 @@ def test_dialects_give_the_same_numbers(table, content, flags):
         (PLAIN.replace("9", "cat"), {}, "'y', row 3 .*classifier"),
         (PLAIN.replace("9", ""), {"labels": True}, "'y', row 3 .* missing"),
         ("Export;of;today\n" + PLAIN.replace(",", ";"), {}, "found: 'Export'.*--skip"),
-        (PLAIN.replace(",", ";").replace(".", ","), {}, "'1,5'.*found: 'a', 'b', 'y'.*--decimal"),
+        (PLAIN.replace("1.5", '"1,5"'), {}, "'1,5'.*found: 'a', 'b', 'y'.*--decimal"),
+        (PLAIN.replace("7", "2020_01"), {}, "'a', row 3 .*'2020_01'"),
+        (PLAIN.replace("7", "TRUE"), {}, "'a', row 3 .*'TRUE'"),
+        ("a;y\n950;1\n1.200;2\n", {}, "'a', row 2 .*'1.200' a fraction.*thousands"),
+        ("a\ty\n1,200\t1\n950\t2\n", {}, "'1,200' a fraction.*--decimal ,"),
+        ("a;y\n1,5;1.200\n2,5;950\n", {}, "'y', row 1 .*'1.200'"),
+        ('a,y,note\n1,2,"x\n3,4,y\n', {"ignore": ["note"]}, "Line: 2. A quote"),
+        ('a,y,note\n1,2,"x\n3,4,"y"\n', {"ignore": ["note"]}, "Line: 2. A quote"),
+        ('y\n1\n""\n2\n', {"fitting": False, "target": ()}, "row 2 .*missing"),
+        (gzip.compress(PLAIN.encode(), 0).replace(b"1.5", b"1.6"), {"name": "a.csv.gz"}, "CRC"),
+        (gzip.compress(PLAIN.encode())[:-4], {"name": "a.csv.gz"}, "ended before"),
         (PLAIN.replace(",", ";"), {"decimal": ","}, "'1.5' is not"),
         (PLAIN + "Total 3\n", {}, "Line: 5.*footer"),
         (PLAIN + "  \nTotal 3\n", {}, "Line: 6.*footer"),
@@ -111,6 +133,47 @@ def test_names_match_in_another_letter_case_with_a_note(table):
         table(PLAIN, layout=Layout(2, ["a", "A"]))
 
 
+def test_truth_values_are_numbers(table):
+    assert table("a,y\nTRUE,1\nfalse,2\nTrue,3\n").X.tolist() == [[1], [0], [1]]
+
+
+@pytest.mark.parametrize("first", ["", "so"])
+def test_a_mostly_filled_last_column_with_no_name_is_left_out(table, first):
+    with pytest.warns(UserWarning, match="no name"):
+        assert table(f"a,b,y,\n1.5,2,3,{first}\n4,-5.25,6,ok\n7,8,9,ok\n").X.tolist() == X
+
+
+def test_blank_lines_in_one_column_are_skipped(table):
+    assert table("a\n1\n\n  \n2\n", fitting=False, target=()).X.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize("block", [20, 1 << 20])
+def test_long_cells_and_quoted_line_ends_cross_blocks(table, monkeypatch, block):
+    monkeypatch.setattr(delimited, "BLOCK", block)
+    notes = ["so", "x" * 140_000, '"' + 'one, ""two""\n' * 20 + '"', "5'6\" tall"]
+    rows = "".join(f"{i},{note},{-i}\n" for i, note in enumerate(notes))
+    assert table("a,note,y\n" + rows, ignore=["note"]).y.tolist() == [0, -1, -2, -3]
+
+
+def test_a_row_past_the_limit_is_refused(table, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 20)
+    monkeypatch.setattr(delimited, "LONGEST_ROW", 100)
+    with pytest.raises(ValueError, match="limit of 100"):
+        table(PLAIN + "1" * 200)
+
+
+def test_a_wide_table(table):
+    wide = pd.DataFrame(np.arange(6000.0).reshape(2, -1)).add_prefix("x")
+    assert_array_equal(table(wide.to_csv(index=False), target=["x0"]).X, wide.iloc[:, 1:])
+
+
+def test_parquet_names_keep_their_case_and_an_index_is_no_feature(table):
+    frame = pd.DataFrame({"Y": [1, 2], "b": [3, 4], "y": [5, 6], "id": [9, 7]}).set_index("id")
+    for index in "id", None, "__null_dask_index__":
+        data = table(frame.rename_axis(index).to_parquet(), name="data.parquet")
+        assert (data.layout.names, data.y.tolist()) == (["Y", "b"], [5, 6])
+
+
 def test_a_late_line_of_spaces_is_skipped(table):
     assert len(table("a,y\n" + "1,2\n" * 50_000 + "  \n3,4\n").X) == 50_001
 
@@ -120,7 +183,7 @@ def test_a_late_fraction_is_not_rounded(table):
 
 
 def test_a_late_fault_is_found_at_its_row(table, monkeypatch):
-    monkeypatch.setattr(tables, "BATCH_CELLS", 5000)
+    monkeypatch.setattr(delimited, "BLOCK", 5000)
     with pytest.raises(ValueError, match=r"'a', row 50001 .*'x'"):
         table("a,y\n" + "1,2\n" * 50_000 + "x,2\n")
     with pytest.raises(ValueError, match="Line: 50002"):
@@ -129,7 +192,7 @@ def test_a_late_fault_is_found_at_its_row(table, monkeypatch):
 
 def test_a_large_table_becomes_a_memory_map_in_order(table, monkeypatch):
     monkeypatch.setattr(tables, "IN_MEMORY", 1000)
-    monkeypatch.setattr(tables, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(delimited, "BLOCK", 1000)
     data = table("a,y,b\n" + "".join(f"{i},{2 * i},{-i}\n" for i in range(5000)))
     assert isinstance(data.X, np.memmap)
     assert_array_equal(np.column_stack([data.X, data.y]), np.arange(5000)[:, None] * [1, -1, 2])
@@ -187,7 +250,7 @@ def test_no_header(table):
 def test_parquet(table):
     frame = pd.DataFrame({"a": [1, 2], "b": [True, False], "w": [0.5, 2], "y": ["u", "v"]})
     data = table(frame.to_parquet(), name="data.parquet", labels=True, weight="w")
-    assert (data.X.tolist(), list(data.y), list(data.weights)) == (
+    assert (data.X.tolist(), list(data.y), list(data.extras["sample_weight"])) == (
         [[1, 1], [2, 0]],
         ["u", "v"],
         [0.5, 2],
