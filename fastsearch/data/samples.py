@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 
+from fastsearch.data.coded import Coded
 from fastsearch.data.dense import SMALL, DenseMatrix, is_native
+from fastsearch.data.frames import TIME_TYPES, is_missing
+from fastsearch.data.levels import time_error
 from fastsearch.data.matrix import LARGEST_SQUARE, SMALLEST_SQUARE, Matrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -33,6 +36,13 @@ class Parts(Protocol):
     def target_shape(self) -> tuple[int, ...]:
         """The shape of one row's y."""
 
+    @property
+    def has_offset(self) -> bool: ...
+
+    @property
+    def groups(self) -> Array | None:
+        """The user's groups for a splitter: all of them, in this process."""
+
     def total(self, task: Callable[..., R], *args: Any) -> R:
         """The sum of task(part, *args) over the parts."""
 
@@ -51,6 +61,9 @@ class Parts(Protocol):
     def on_targets(self, which: list[int] | int) -> "Parts":
         """Those columns of y."""
 
+    def without_levels(self, columns: Array) -> "Parts":
+        """With zeros in those columns, which are factors' levels. For rows just read."""
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -61,6 +74,8 @@ class Samples:
     X: Matrix
     y: Array
     weights: Array
+    offset: Array | None = field(default=None, kw_only=True)  # Added to each row's score.
+    groups: Array | None = field(default=None, kw_only=True)
 
     @property
     def context(self) -> Context:
@@ -74,6 +89,10 @@ class Samples:
     def target_shape(self) -> tuple[int, ...]:
         return self.y.shape[1:]
 
+    @property
+    def has_offset(self) -> bool:
+        return self.offset is not None
+
     def total(self, task: Callable[..., R], *args: Any) -> R:
         return task(self, *args)
 
@@ -84,13 +103,23 @@ class Samples:
         return task(self, *args)
 
     def on_rows(self, rows: Array) -> "Samples":
-        return Samples(self.X, self.y, self.weights * row_counts(rows, len(self.y)))
+        return self.repeated(row_counts(rows, len(self.y)))
+
+    def repeated(self, counts: Array) -> "Samples":
+        """With each row's weight multiplied by its count."""
+        return Samples(self.X, self.y, self.weights * counts, offset=self.offset)
 
     def on_columns(self, columns: Array) -> "Samples":
-        return Samples(self.X.take_columns(columns), self.y, self.weights)
+        return Samples(self.X.take_columns(columns), self.y, self.weights, offset=self.offset)
 
     def on_targets(self, which: list[int] | int) -> "Samples":
         return replace(self, y=np.ascontiguousarray(self.y[:, which]))
+
+    def without_levels(self, columns: Array) -> "Samples":
+        return replace(
+            self,
+            X=as_matrix(self.X.array * ~np.isin(np.arange(self.shape[1]), columns), self.context),
+        )
 
 
 def row_counts(rows: Array, m: int) -> Array:
@@ -113,14 +142,16 @@ def is_dask(values: Any) -> bool:
 
 def as_matrix(X: Any, context: Context) -> Matrix:
     """Wrap X. Its values are checked by the first pass over it: `moments` or `check_finite`."""
+    if isinstance(X, Coded):
+        return as_matrix(X.one_hot(), context)
     is_sparse = "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
-    X = X if is_sparse else _numeric(X, "X")
+    X = X if is_sparse else as_numbers(X, "X")
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"X must be 2-D with at least one row and column; its shape is {X.shape}.")
     if is_sparse:
         from fastsearch.data.sparse import canonical
 
-        _numeric(np.empty(0, X.dtype), "X")
+        as_numbers(np.empty(0, X.dtype), "X")
         return canonical(X, context)
     if X.size <= SMALL and not (is_native(X) or is_native(X.T)):
         X = np.array(X, np.float64)
@@ -129,7 +160,7 @@ def as_matrix(X: Any, context: Context) -> Matrix:
 
 def as_targets(y: Any, m: int) -> Array:
     """Real targets of shape (m,) or (m, k)."""
-    y = np.require(_numeric(y, "y"), np.float64, ["C", "A"])
+    y = np.require(as_numbers(y, "y"), np.float64, ["C", "A"])
     if y.ndim not in (1, 2) or len(y) != m or y.size == 0:
         raise ValueError(
             f"X has {m} rows, but y has shape {y.shape}: inconsistent numbers of samples."
@@ -140,7 +171,9 @@ def as_targets(y: Any, m: int) -> Array:
 
 def as_weights(sample_weight: Any, m: int) -> Array:
     """A new array of m weights: finite, nonnegative and not all zero."""
-    weights = _numeric(1.0 if sample_weight is None else sample_weight, "sample_weight")
+    if sample_weight is None:
+        return np.ones(m)
+    weights = as_numbers(sample_weight, "sample_weight")
     if weights.ndim == 0:
         weights = np.full(m, weights)
     if weights.shape != (m,):
@@ -154,6 +187,26 @@ def as_weights(sample_weight: Any, m: int) -> Array:
     return weights.astype(np.float64)
 
 
+def as_offset(offset: Any, m: int) -> Array | None:
+    """A finite number for each of m rows, or None."""
+    if offset is None:
+        return None
+    values = np.asarray(as_numbers(offset, "offset"), np.float64)
+    if values.shape not in ((), (m,), (m, 1)):
+        raise ValueError(f"offset has shape {values.shape}, but X has {m} rows.")
+    values = np.require(np.broadcast_to(values.ravel(), m), np.float64, ["C", "A", "W"])
+    _largest(values, "offset")
+    return values
+
+
+def in_memory(values: Any, name: str) -> Any:
+    """A vector of the user's, computed if it is Dask's, and with no value masked."""
+    if type(values) is not np.ndarray:
+        values = values.compute() if is_dask(values) else values
+        refuse_masked(values, name)
+    return values
+
+
 def refuse_masked(values: Any, name: str) -> None:
     """Conversion would drop the mask, and use whatever lies under it."""
     if "numpy.ma" in sys.modules and isinstance(values, np.ma.MaskedArray) and values.mask.any():
@@ -161,13 +214,18 @@ def refuse_masked(values: Any, name: str) -> None:
         raise ValueError(f"Input {name} has a masked value at row {row}; drop or fill it.")
 
 
-def _numeric(values: Any, name: str) -> Array:
-    refuse_masked(values, name)
-    array = np.asarray(values)
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must be real.")
+def as_numbers(values: Any, name: str) -> Array:
+    array = np.asarray(in_memory(values, name))
     if array.dtype.kind in "biuf":
         return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    types = set(map(type, array.flat)) if array.dtype.hasobject else {array.dtype.type}
+    if any(issubclass(kind, TIME_TYPES) for kind in types):
+        first = next(k for k, value in enumerate(array.flat) if isinstance(value, TIME_TYPES))
+        raise time_error(first % array.shape[-1] if name == "X" and array.ndim else None, name)
+    if any(kind.__name__ == "NAType" for kind in types):
+        array = np.where(np.frompyfunc(is_missing, 1, 1)(array), np.nan, array)
     try:
         return array.astype(np.float64)
     except ValueError as error:

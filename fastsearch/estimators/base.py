@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from fastsearch.data.features import Reading, column_names
+from fastsearch.data.frames import column_labels
+from fastsearch.data.layout import Layout
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import (
     Samples,
     as_matrix,
+    as_numbers,
+    as_offset,
     as_targets,
     as_weights,
+    in_memory,
     is_dask,
-    refuse_masked,
 )
 from fastsearch.estimators.labels import encode_labels
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
@@ -24,9 +30,30 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.runtime.rules import COMMON, Rule, check_all
 
+# A product of fewer terms is over before the kernels could be set up for it.
+TINY_PRODUCT = 1 << 14
+
 
 class Estimator(BaseEstimator):
-    """A subclass lists its parameters' `_rules`, and fits inside `with self._fitting()`."""
+    """A subclass lists its parameters' `_rules`, and fits inside `with self._fitting()`.
+
+    Parameters
+    ----------
+    categorical : list of column names or positions, optional
+        Columns that are factors although they hold numbers, dates or mostly unique text. A data
+        frame's category and text columns are factors without it.
+    unseen : "error" or "ignore"
+        Whether a level that the fit did not see is an error, or has no effect.
+
+    Attributes
+    ----------
+    categories_ : list, if X has factors
+        For each column, its levels, or None if it holds numbers. The missing level is None.
+    references_ : array of int, if X has factors
+        The coefficients of the reference levels, which an unpenalised fit holds at 0.
+    coef_names_ : array of str
+        A linear model's name for each coefficient: `column`, or `column[level]`.
+    """
 
     _rules: ClassVar[dict[str, Rule]] = {}
 
@@ -56,8 +83,21 @@ class Estimator(BaseEstimator):
         warn_unless_converged(certificate, type(self).__name__)
 
     def _predicting(self) -> Context:
-        check_is_fitted(self)
+        require_fitted(self)
         return Context(self.backend, self.n_jobs)
+
+    def _is_unpenalised(self) -> bool:
+        """Whether nothing but reference levels would make the factors' coefficients unique."""
+        bounds = getattr(self, "lower_bounds", None), getattr(self, "upper_bounds", None)
+        bounded = getattr(self, "positive", False) or any(b is not None for b in bounds)
+        penalised = getattr(self, "penalty", "") is not None and np.any(getattr(self, "alpha", 1))
+        return not (bounded or penalised)
+
+    @property
+    def coef_names_(self) -> Array:
+        if not hasattr(self, "coef_"):
+            raise AttributeError("Only a fitted linear model has coef_names_.")
+        return layout_of(self).coef_names()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,34 +105,139 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Matrix:
-    """Wrap X, and record its columns in the model (`reset`) or check them against it.
+def require_fitted(model: Any) -> None:
+    if "n_features_in_" not in vars(model):  # scikit-learn's check takes as long as a prediction.
+        check_is_fitted(model)
 
-    The values are not checked yet: call `moments` or `check_finite` before anything else.
-    """
-    refuse_dask(model, X)
-    refuse_masked(X, "X")
-    values = X
-    if not (issparse(X) or (type(X) is np.ndarray and X.ndim == 2 and X.size)):
-        values = check_array(
-            X, accept_sparse=True, ensure_all_finite=False, estimator=model, input_name="X"
+
+def layout_of(model: Any) -> Layout:
+    """The columns that a model, ours or scikit-learn's, was fitted to."""
+    fitted = vars(model)
+    levels = {j: c.tolist() for j, c in enumerate(fitted.get("categories_", ())) if c is not None}
+    names, references = fitted.get("feature_names_in_"), fitted.get("references_", ())
+    return Layout(model.n_features_in_, names, levels, references)
+
+
+def record_layout(model: Any, layout: Layout) -> None:
+    for stale in ("feature_names_in_", "categories_", "references_"):
+        vars(model).pop(stale, None)
+    model.n_features_in_ = layout.width
+    if layout.names is not None:
+        model.feature_names_in_ = layout.names
+    if layout.levels:
+        found = map(layout.levels.get, range(layout.width))
+        model.categories_ = [None if own is None else np.array(own, object) for own in found]
+        model.references_ = np.array(layout.references, np.intp)
+
+
+def reading_of(model: Any, X: Any, reset: bool, streaming: bool = False) -> Reading:
+    """How a model reads X: afresh (`reset`), or as it did in the fit, whose columns X must have."""
+    unseen = getattr(model, "unseen", "error")
+    if reset:
+        categorical, intercept = (
+            getattr(model, "categorical", None),
+            getattr(model, "fit_intercept", False),
         )
-    matrix = as_matrix(values, context)
-    validate_data(model, X, reset=reset, skip_check_array=True)
-    return matrix
+        may_have_factors = categorical is not None or column_labels(X) is not None
+        unpenalised = may_have_factors and model._is_unpenalised()
+        return Reading(None, categorical, unseen, streaming, unpenalised, intercept)
+    if not hasattr(model, "n_features_in_"):  # Its user has set the coefficients by hand.
+        return Reading()
+    _check_columns(model, X)
+    return Reading(layout_of(model), unseen=unseen)
+
+
+def _check_columns(model: Any, X: Any) -> None:
+    """Where they differ from the fit's, scikit-learn gives the warning or error that users know."""
+    labels, fitted = column_labels(X), vars(model).get("feature_names_in_")
+    if labels is None:
+        shape = X.shape if hasattr(X, "shape") else np.shape(np.array(X, object))
+        if len(shape) != 2 or (fitted is None and shape[1] == model.n_features_in_):
+            return
+        X = np.empty((1, shape[1]))
+    elif fitted is None:
+        if len(labels) == model.n_features_in_ and column_names(labels) is None:
+            return
+    elif labels == fitted.tolist():
+        return
+    validate_data(
+        model, X._meta.reindex([0]) if is_dask(X) else X, reset=False, skip_check_array=True
+    )
+
+
+def per_column(model: Any, name: str, default: float = 1.0) -> Array | None:
+    """The parameter of that name with an entry for each coefficient, or None if it is not set.
+
+    `Layout.spread` says what it may be. Call this after X has been read.
+    """
+    value = getattr(model, name, None)
+    return None if value is None else layout_of(model).spread(value, name, default)
+
+
+def column_groups(model: Any) -> Array | None:
+    """Each coefficient's group by `feature_groups`, numbered from 0, or None if it is not set."""
+    labels = getattr(model, "feature_groups", None)
+    return None if labels is None else layout_of(model).groups(labels)
+
+
+def read_features(model: Any, X: Any, reset: bool = False) -> Any:
+    """X as an array, a sparse matrix or `Coded`, with its columns recorded in the model (`reset`)
+    or checked against it. The numbers are not checked yet."""
+    refuse_dask(model, X)
+    values, layout = reading_of(model, X, reset).read(X)
+    if reset:
+        record_layout(model, layout)
+    return values
+
+
+def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Matrix:
+    """`read_features`, wrapped. Call `moments` or `check_finite` before anything else."""
+    return as_matrix(read_features(model, X, reset), context)
+
+
+def read_samples(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    reset: bool = False,
+    *,
+    offset: Any = None,
+    groups: Any = None,
+    streaming: bool = False,
+) -> Samples:
+    """A linear model's rows, with y as it is given. A stream's first rows (`streaming`) fix its
+    levels, so a category is one even if they lack it."""
+    refuse_dask(model, X)
+    reading = reading_of(model, X, reset, streaming)
+    values, layout = reading.read(X)
+    matrix, m = as_matrix(values, context), values.shape[0]
+    weights, groups = as_weights(sample_weight, m), in_memory(groups, "groups")
+    samples = Samples(matrix, y, weights, offset=as_offset(offset, m), groups=groups)
+    samples, layout = reading.with_references(samples, layout)
+    if reset:
+        record_layout(model, layout)
+    return samples
 
 
 def regression_samples(
-    model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool = False
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    reset: bool = False,
+    **options: Any,
 ) -> Samples:
-    """y keeps a second axis only if the model's tags allow several targets."""
+    """y keeps a second axis only if the model's tags allow several targets. The options are those
+    of `read_samples`."""
     require_target(model, y)
-    matrix = read_matrix(model, X, context, reset)
-    y = y.toarray() if issparse(y) else y
-    if np.asarray(y).ndim != 1 and not model.__sklearn_tags__().target_tags.multi_output:
+    samples = read_samples(model, X, y, sample_weight, context, reset, **options)
+    y = as_numbers(y.toarray() if issparse(y) else y, "y")
+    if y.ndim != 1 and not model.__sklearn_tags__().target_tags.multi_output:
         y = column_or_1d(y, warn=True)
-    m = matrix.shape[0]
-    return Samples(matrix, as_targets(y, m), as_weights(sample_weight, m))
+    return replace(samples, y=as_targets(y, samples.shape[0]))
 
 
 def classification_samples(
@@ -102,16 +247,16 @@ def classification_samples(
     sample_weight: Any,
     context: Context,
     classes: Array | None = None,
+    **options: Any,
 ) -> tuple[Samples, Array]:
     """Samples whose y indexes the classes, and those classes. Class weights are not applied.
 
     Without `classes` this starts a fit: it finds them, and records X's columns in the model.
     """
     require_target(model, y)
-    matrix = read_matrix(model, X, context, reset=classes is None)
-    m = matrix.shape[0]
-    labels, classes = encode_labels(y, m, classes)
-    return Samples(matrix, labels, as_weights(sample_weight, m)), classes
+    samples = read_samples(model, X, y, sample_weight, context, classes is None, **options)
+    labels, classes = encode_labels(y, samples.shape[0], classes)
+    return replace(samples, y=labels), classes
 
 
 def refuse_dask(model: Any, X: Any) -> None:
@@ -127,18 +272,42 @@ def require_target(model: Any, y: Any) -> None:
     if y is None:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-    refuse_masked(y, "y")
 
 
 def linear_scores(model: Any, X: Any) -> Array:
     """X coef_' + intercept_, with one column per row of a 2-D coef_."""
+    require_fitted(model)
+    values = read_features(model, X)
+    coef = model.coef_ if issparse(model.coef_) else np.asarray(model.coef_)
+    dense = type(values) is np.ndarray and type(coef) is np.ndarray
+    if dense and len(values) * coef.size <= TINY_PRODUCT and np.isfinite(values).all():
+        scores = np.einsum("ij,...j->i...", values, coef, dtype=np.float64, casting="same_kind")
+        return scores + model.intercept_
     with model._predicting() as context:
-        matrix = read_matrix(model, X, context)
-        coef = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
-        single = coef.ndim == 2 and len(coef) == 1
-        with np.errstate(invalid="ignore"):
-            scores = matrix.matvec(coef[0])[:, None] if single else matrix.matvec(coef.T)
-        # A NaN or infinity shows in its row's score, unless the product skipped its column.
-        if not ((matrix.by_rows or coef.all()) and np.isfinite(scores).all()):
-            matrix.check_finite()
-    return scores + model.intercept_
+        return _product(as_matrix(values, context), coef) + model.intercept_
+
+
+def _product(X: Matrix, coef: Any) -> Array:
+    if X.by_rows and issparse(X.array) and X.size < X.shape[1]:
+        return _few_entries_product(X, coef)
+    coef = coef.toarray() if issparse(coef) else coef
+    single = coef.ndim == 2 and len(coef) == 1
+    with np.errstate(invalid="ignore"):
+        scores = X.matvec(coef[0])[:, None] if single else X.matvec(coef.T)
+    # A NaN or infinity shows in its row's score, unless the product skipped its column.
+    if not ((X.by_rows or coef.all()) and np.isfinite(scores).all()):
+        X.check_finite()
+    return scores
+
+
+def _few_entries_product(X: Matrix, coef: Any) -> Array:
+    """For CSR with fewer entries than columns, in a time that follows the entries."""
+    X.check_finite()
+    A = X.array
+    met = coef[:, A.indices].toarray() if issparse(coef) else coef[..., A.indices]
+    filled = np.flatnonzero(np.diff(A.indptr))
+    scores = np.zeros((A.shape[0], *coef.shape[:-1]))
+    if len(filled):
+        terms = np.multiply(met, A.data, dtype=np.float64)
+        scores[filled] = np.add.reduceat(terms, A.indptr[filled], axis=-1).T
+    return scores

@@ -11,13 +11,25 @@ from uuid import uuid4
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
-from fastsearch.data.samples import Parts, Samples, is_dask, with_real_targets
+from fastsearch.data.features import column_names
+from fastsearch.data.samples import (
+    Parts,
+    Samples,
+    as_numbers,
+    in_memory,
+    is_dask,
+    with_real_targets,
+)
 from fastsearch.estimators.base import (
     classification_samples,
+    layout_of,
     linear_scores,
+    reading_of,
+    record_layout,
     regression_samples,
+    require_fitted,
     require_target,
 )
 from fastsearch.estimators.labels import encode_labels
@@ -31,21 +43,33 @@ Model = TypeVar("Model")
 
 
 def regression_parts(
-    model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool = False
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    reset: bool = False,
+    **vectors: Any,
 ) -> Parts:
-    """`regression_samples`, for a model that can fit on Dask."""
+    """`regression_samples`, for a model that can fit on Dask. The vectors: `offset`, `groups`."""
     if not is_dask(X):
-        return regression_samples(model, X, y, sample_weight, context, reset)
-    return _read(model, X, y, sample_weight, context, reset).transform(with_real_targets)
+        return regression_samples(model, X, y, sample_weight, context, reset, **vectors)
+    return _read(model, X, y, sample_weight, context, reset, vectors).transform(with_real_targets)
 
 
 def classification_parts(
-    model: Any, X: Any, y: Any, sample_weight: Any, context: Context, classes: Array | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    classes: Array | None = None,
+    **vectors: Any,
 ) -> tuple[Parts, Array]:
     """`classification_samples`, for a model that can fit on Dask."""
     if not is_dask(X):
-        return classification_samples(model, X, y, sample_weight, context, classes)
-    parts = _read(model, X, y, sample_weight, context, reset=classes is None)
+        return classification_samples(model, X, y, sample_weight, context, classes, **vectors)
+    parts = _read(model, X, y, sample_weight, context, classes is None, vectors)
     classes = np.unique(np.concatenate(parts.total(_classes))) if classes is None else classes
     return parts.transform(_encoded, classes), classes
 
@@ -68,10 +92,23 @@ def lazy_on_dask(method: Callable[[Model, Any], Array]) -> Callable[[Model, Any]
     return dispatch
 
 
+def predicted_with(model: Any, method: str, X: Any, **vectors: Any) -> list[Any]:
+    """[model.method(X), *vectors], in memory. From Dask they come by one computation, so that
+    their rows stay together. This is what a score needs."""
+    if not is_dask(X):
+        return [getattr(model, method)(X), *(in_memory(v, name) for name, v in vectors.items())]
+    from fastsearch.data.distributed import gather
+
+    frozen, empty = _frozen(model, method, X)
+    predicted, *rest = gather(partial(_predict, method, empty, model=frozen), X, vectors)
+    return [predicted, *map(in_memory, rest, vectors)]
+
+
 class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
-        return _score(accuracy_score, y, self.predict(X), sample_weight)
+        predicted, y, weights = predicted_with(self, "predict", X, y=y, sample_weight=sample_weight)
+        return accuracy_score(y, predicted, sample_weight=weights)
 
 
 class LinearClassifier(Classifier):
@@ -93,30 +130,44 @@ class LinearClassifier(Classifier):
 class Regressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R^2."""
-        return _score(r2_score, y, self.predict(X), sample_weight)
+        predicted, y, weights = predicted_with(self, "predict", X, y=y, sample_weight=sample_weight)
+        y = y if y is None else as_numbers(y, "y")
+        return r2_score(y, predicted, sample_weight=weights)
 
 
-def _score(metric: Callable[..., float], *vectors: Any) -> float:
-    """scikit-learn's metrics want lengths, which Dask may not know until it computes."""
-    y, predicted, sample_weight = (v.compute() if is_dask(v) else v for v in vectors)
-    return metric(y, predicted, sample_weight=sample_weight)
+def _frozen(model: Any, method: str, X: Any) -> tuple[Any, Array]:
+    """A copy of the model for the workers, and its answer for no rows. X's columns are checked."""
+    from fastsearch.data.chunks import by_rows, is_frame
+
+    require_fitted(model)
+    reading_of(model, X if is_frame(X) else by_rows(X, "X"), reset=False)
+    frozen = copy(model)  # A later fit must not change an answer that is still to be computed.
+    frozen.n_jobs = 1  # The threads are Dask's.
+    vars(frozen).pop("feature_names_in_", None)
+    row = np.ones((1, X.shape[1]))
+    if "categories_" in vars(model):
+        row = row.astype(object)
+        for j, levels in layout_of(model).levels.items():
+            row[0, j] = levels[0]
+    empty = getattr(frozen, method)(row)[:0]
+    if is_frame(X) and (names := column_names(X.columns.tolist())) is not None:
+        frozen.feature_names_in_ = names
+    return frozen, empty
 
 
 def _by_chunks(model: Any, method: str, X: Any) -> Any:
     from dask import delayed
 
-    from fastsearch.data.chunks import features
+    from fastsearch.data.chunks import by_rows, is_frame
 
-    check_is_fitted(model)
-    array = features(X)
-    validate_data(model, _one_row(X), reset=False, skip_check_array=True)
-    frozen = copy(model)  # A later fit must not change an answer that is still to be computed.
-    frozen.n_jobs = 1  # The threads are Dask's.
-    vars(frozen).pop("feature_names_in_", None)
-    empty = getattr(frozen, method)(np.ones((1, array.shape[1])))[:0]
+    frozen, empty = _frozen(model, method, X)
+    task, held = partial(_predict, method, empty), delayed(frozen, traverse=False)
+    if is_frame(X):
+        return X.map_partitions(task, held, meta=empty)
+    array = by_rows(X, "X")
     return array.map_blocks(
-        partial(_predict, method, empty),
-        delayed(frozen, traverse=False),
+        task,
+        held,
         name=f"fastsearch-{method}-{uuid4().hex}",
         chunks=(array.chunks[0], *empty.shape[1:]),
         drop_axis=[1] if empty.ndim == 1 else [],
@@ -124,21 +175,27 @@ def _by_chunks(model: Any, method: str, X: Any) -> Any:
     )
 
 
-def _read(model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool) -> Parts:
+def _read(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    reset: bool,
+    vectors: dict[str, Any],
+) -> Parts:
+    from fastsearch.data.chunks import by_rows, is_frame
     from fastsearch.data.distributed import read
 
     require_target(model, y)
-    parts = read(X, y, sample_weight, context)
-    validate_data(model, _one_row(X), reset=reset, skip_check_array=True)
+    reading = reading_of(model, X if is_frame(X) else by_rows(X, "X"), reset)
+    parts, layout = read(X, y, sample_weight, context, reading, **vectors)
+    if reset:
+        record_layout(model, layout)
     if parts.target_shape and not model.__sklearn_tags__().target_tags.multi_output:
         column_or_1d(np.ones((1, *parts.target_shape)), warn=True)
         return parts.on_targets(0)
     return parts
-
-
-def _one_row(X: Any) -> Any:
-    """Something in memory that has X's columns."""
-    return X._meta.reindex([0]) if hasattr(X, "columns") else np.ones((1, X.shape[1]))
 
 
 def _predict(method: str, empty: Array, chunk: Any, model: Any) -> Array:

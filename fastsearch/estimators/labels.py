@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from fastsearch.data.frames import is_missing
+from fastsearch.data.samples import in_memory
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import NONE, NONNEGATIVE, instance, one_of
 
@@ -16,7 +18,7 @@ CLASS_WEIGHT = NONE | one_of("balanced") | instance("a dict", dict)
 def encode_labels(y: Any, m: int, classes: Array | None = None) -> tuple[Array, Array]:
     """Each label's index among the sorted classes, which come from y unless they are given."""
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
-        y = column_or_1d(y, warn=True)
+        y = column_or_1d(in_memory(y, "y"), warn=True)
     if len(y) != m:
         raise ValueError(f"X has {m} rows, but y has {len(y)}: inconsistent numbers of samples.")
     found, labels = _unique(y)
@@ -38,6 +40,9 @@ def _unique(y: Array) -> tuple[Array, Array]:
         found, labels = np.unique(y, return_inverse=True)
         if 2 * len(found) <= len(y) and _whole(found):  # scikit-learn's slow check would pass.
             return found, labels
+    if y.dtype.hasobject and (missing := [v for v in set(y.tolist()) if is_missing(v)]):
+        row = next(k for k, label in enumerate(y) if is_missing(label))
+        raise ValueError(f"Input y contains NaN at row {row}: the label {missing[0]} is missing.")
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     return np.unique(y, return_inverse=True)

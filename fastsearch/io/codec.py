@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 import fastsearch
+from fastsearch.data.frames import is_instance
 from fastsearch.estimators import ESTIMATORS
 from fastsearch.runtime.arrays import Array
 
@@ -81,7 +82,9 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return {"random_state": each(value.get_state())}
         case _ if type(value) is known_class(type(value).__name__):
             return {"object": [type(value).__name__, encode_all(_arguments(value), arrays, where)]}
-        case _ if hasattr(value, "__array__"):  # Such as a pandas Series of penalty weights.
+        case _ if is_instance(value, "pandas", "Series") and value.index.inferred_type == "string":
+            return encode(value.to_dict(), arrays, where)  # Its names say which column is meant.
+        case _ if hasattr(value, "__array__"):
             return encode(np.asarray(value), arrays, where)
     raise _refusal(value, where)
 

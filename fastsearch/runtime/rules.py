@@ -66,6 +66,7 @@ NONE = Rule("None", lambda value: value is None)
 BOOLEAN = instance("True or False", bool, np.bool_)
 CALLABLE = Rule("a function", callable)
 ARRAY = Rule("an array", lambda v: hasattr(v, "__len__") and not isinstance(v, str | Mapping))
+PER_COLUMN = NONE | ARRAY | instance("a dict", Mapping)
 POSITIVE = number(0, ends="()")
 NONNEGATIVE = number(0)
 FRACTION = number(0, 1, "[]")
@@ -75,5 +76,7 @@ COMMON = {
     "backend": one_of("auto", "compiled", "numpy"),
     "max_time": NONE | number(0, ends="[]"),
     "verbose": BOOLEAN | integer(0),
+    "categorical": NONE | ARRAY | instance("a column's name", str),
+    "unseen": one_of("error", "ignore"),
     "n_jobs": NONE | Rule("a nonzero integer", lambda v: isinstance(v, Integral) and v != 0),
 }

@@ -215,8 +215,12 @@ LAZY = da.from_array(X, 100)
         ((LAZY[:0], y[:0]), "at least one row"),
         ((LAZY[:, 0], y), "must be 2-D"),
         ((LAZY[:, LAZY[0] > 0], y), "rows of a known length"),
+        ((LAZY, da.ma.masked_equal(spoiled(y, 105, -9999), -9999)), "y has a masked value"),
+        ((LAZY, y, da.ma.masked_equal(spoiled(y * y, 5, 7), 7)), "weight has a masked value"),
+        ((LAZY, np.ma.masked_equal(spoiled(y, 5, 7).compute(), 7)), "y has a masked value"),
+        ((X, da.ma.masked_equal(spoiled(y, 5, 7), 7)), "y has a masked value at row 5"),
         ((LAZY * 1j, y), "Complex"),
-        ((dd.from_pandas(frame(X).assign(x3="a"), npartitions=2), y), "column 'x3'"),
+        ((dd.from_pandas(frame(X).assign(x3="2020-01-31"), npartitions=2), y), "Column 'x3'"),
         ((LAZY.to_delayed()[0, 0], y), "pass an array, a data frame or a series"),
     ],
 )

@@ -13,9 +13,10 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import column_or_1d, validate_data
 
+from fastsearch.data.coded import Coded
 from fastsearch.data.matrix import Moments
-from fastsearch.data.samples import as_matrix, as_targets, as_weights
-from fastsearch.estimators.base import read_matrix, refuse_dask, require_target
+from fastsearch.data.samples import as_matrix, as_numbers, as_targets, as_weights
+from fastsearch.estimators.base import read_features, refuse_dask, require_target
 from fastsearch.estimators.labels import class_factors, encode_labels, require_two_classes
 from fastsearch.problems.kernel.dual import Dual
 from fastsearch.problems.kernel.functions import Kernel, far_centre, is_python, scale_gamma, take
@@ -125,7 +126,8 @@ def read_training(
     if is_classifier(model):
         y, classes = encode_labels(y, m, None if reset else model.classes_)
     else:
-        y = y if np.asarray(y).ndim == 1 else column_or_1d(y, warn=True)
+        y = as_numbers(y, "y")
+        y = y if y.ndim == 1 else column_or_1d(y, warn=True)
         y, classes = as_targets(y, m), None
     return Training(X, y, as_weights(sample_weight, m), classes)
 
@@ -137,7 +139,12 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
         if getattr(X, "ndim", None) == 2:
             validate_data(model, X, reset=reset, skip_check_array=True)
         return X.tocsr() if sparse.issparse(X) else X
-    matrix = read_matrix(model, X, context, reset)
+    values = read_features(model, X, reset)
+    if isinstance(values, Coded):
+        if model.kernel == "precomputed":
+            raise ValueError("A precomputed kernel must hold numbers, but X has factors.")
+        values = values.expanded()
+    matrix = as_matrix(values, context)
     if sparse.issparse(matrix.array) and model.kernel == "precomputed":
         raise TypeError("Sparse precomputed kernels are not supported.")
     matrix.check_finite()

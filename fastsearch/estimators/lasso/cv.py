@@ -45,6 +45,8 @@ class _CrossValidated(Regressor, Estimator):
         standardize: bool = False,
         rule: str = "min",
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -65,6 +67,8 @@ class _CrossValidated(Regressor, Estimator):
         self.standardize = standardize
         self.rule = rule
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
@@ -73,10 +77,12 @@ class _CrossValidated(Regressor, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha and fit. `groups` goes to a splitter that needs it."""
         with self._fitting() as context:
-            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
+            samples = regression_parts(
+                self, X, y, sample_weight, context, reset=True, groups=groups
+            )
             (start,) = earlier_coefficients(self, 1, samples.shape[1])
             models = [model_of(self, ratio) for ratio in self._l1_ratios()]
-            folds = Folds(samples, self._split(X, samples, groups), self.fit_intercept)
+            folds = Folds(samples, self._split(X, samples, samples.groups), self.fit_intercept)
             grids = [model.alphas(folds.whole, self.alphas, self.eps) for model in models]
             results = folds.score(models, grids, self.tol, self.max_iter)
             r, a = self._choose(grids, results)
@@ -187,6 +193,8 @@ class ElasticNetCV(_CrossValidated):
         standardize: bool = False,
         rule: str = "min",
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -208,6 +216,8 @@ class ElasticNetCV(_CrossValidated):
             standardize=standardize,
             rule=rule,
             warm_start=warm_start,
+            categorical=categorical,
+            unseen=unseen,
             backend=backend,
             max_time=max_time,
             verbose=verbose,

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.base import Estimator, linear_scores, per_column
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.path import RULES, enet_path, starting_point
 from fastsearch.problems.certificate import Certificate, combine
@@ -110,6 +110,8 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         standardize: bool = False,
         solver: str = "auto",
         learning_rate: float | InverseTime | None = None,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -130,6 +132,8 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         self.standardize = standardize
         self.solver = solver
         self.learning_rate = learning_rate
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
@@ -207,6 +211,8 @@ class Lasso(ElasticNet):
         standardize: bool = False,
         solver: str = "auto",
         learning_rate: float | InverseTime | None = None,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = False,
@@ -228,6 +234,8 @@ class Lasso(ElasticNet):
             standardize=standardize,
             solver=solver,
             learning_rate=learning_rate,
+            categorical=categorical,
+            unseen=unseen,
             backend=backend,
             max_time=max_time,
             verbose=verbose,
@@ -237,7 +245,7 @@ class Lasso(ElasticNet):
 
 def model_of(estimator: Any, l1_ratio: float) -> Model:
     """The penalty that an estimator asks for. scikit-learn's have no weights and no scaling."""
-    extras = getattr(estimator, "penalty_weights", None), getattr(estimator, "standardize", False)
+    extras = per_column(estimator, "penalty_weights"), getattr(estimator, "standardize", False)
     return Model(l1_ratio, estimator.positive, *extras)
 
 

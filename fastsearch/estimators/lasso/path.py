@@ -4,21 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import (
-    Parts,
-    Samples,
-    as_matrix,
-    as_targets,
-    as_weights,
-    is_dask,
-    with_real_targets,
-)
+from fastsearch.data.features import Reading, read_parts
+from fastsearch.data.samples import Parts
 from fastsearch.problems.certificate import combine, warn_unless_converged
 from fastsearch.problems.summary import path_loss
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
-from fastsearch.runtime.rules import ARRAY, BOOLEAN, NONE, integer, one_of
+from fastsearch.runtime.rules import ARRAY, BOOLEAN, integer, one_of
 from fastsearch.solvers.lasso.model import Model
 from fastsearch.solvers.lasso.path import coefficient_matrix, solve_path
 
@@ -31,7 +24,7 @@ RULES = {
     "fit_intercept": BOOLEAN,
     "l1_ratio": rules.FRACTION,
     "max_iter": integer(1),
-    "penalty_weights": NONE | ARRAY,
+    "penalty_weights": rules.PER_COLUMN,
     "positive": BOOLEAN,
     "precompute": BOOLEAN | one_of("auto") | ARRAY,
     "random_state": rules.SEED,
@@ -66,6 +59,7 @@ def enet_path(
     do_screening: bool = True,
     penalty_weights: Any = None,
     standardize: bool = False,
+    categorical: Any = None,
     backend: str = "auto",
     max_time: float | None = None,
     n_jobs: int | None = None,
@@ -98,9 +92,12 @@ def enet_path(
     """
     alphas = n_alphas if alphas is None else alphas
     rules.check_all(rules.COMMON | RULES, locals())
-    model = Model(l1_ratio, positive, penalty_weights, standardize)
     with Context(backend, n_jobs, max_time, verbose, "enet_path") as context:
-        loss = path_loss(_samples(X, y, sample_weight, context), intercept=False)
+        samples, layout = read_parts(X, y, sample_weight, context, Reading(categorical=categorical))
+        if penalty_weights is not None:
+            penalty_weights = layout.spread(penalty_weights, "penalty_weights", 1.0)
+        model = Model(l1_ratio, positive, penalty_weights, standardize)
+        loss = path_loss(_with_one_target(samples), intercept=False)
         grid, n = model.alphas(loss, alphas, eps), len(loss.scale)
         context.expect(len(grid))
         path = solve_path(model.problem(loss), grid, tol, max_iter, starting_point(coef_init, (n,)))
@@ -127,16 +124,7 @@ def starting_point(coef: Any, shape: tuple[int, ...]) -> Array | None:
     return start
 
 
-def _samples(X: Any, y: Any, sample_weight: Any, context: Context) -> Parts:
-    samples: Parts
-    if is_dask(X):
-        from fastsearch.data.distributed import read
-
-        samples = read(X, y, sample_weight, context).transform(with_real_targets)
-    else:
-        matrix = as_matrix(X, context)
-        m = matrix.shape[0]
-        samples = Samples(matrix, as_targets(y, m), as_weights(sample_weight, m))
+def _with_one_target(samples: Parts) -> Parts:
     if samples.target_shape:
         shape = samples.shape[0], *samples.target_shape
         raise ValueError(

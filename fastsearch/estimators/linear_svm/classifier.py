@@ -112,6 +112,8 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
         random_state: Any = None,
         max_iter: int = 1000,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -129,6 +131,8 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
         self.random_state = random_state
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs

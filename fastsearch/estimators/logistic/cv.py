@@ -119,6 +119,8 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         penalty_weights: Any = None,
         standardize: bool = False,
         learning_rate: float | InverseTime | None = None,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = 0,
@@ -144,6 +146,8 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         self.penalty_weights = penalty_weights
         self.standardize = standardize
         self.learning_rate = learning_rate
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
@@ -155,10 +159,12 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
             self.Cs_, self.l1_ratios_ = self._grid()
             if is_dask(X) and self._scoring not in SUMMED_SCORES:
                 raise ValueError(f"On Dask input, scoring must be one of {SUMMED_SCORES}.")
-            samples, classes = classification_parts(self, X, y, sample_weight, context)
+            samples, classes = classification_parts(
+                self, X, y, sample_weight, context, groups=groups
+            )
             training = weighted(samples, self.class_weight, classes)
             whole, history = LogisticProblem(self, training, len(classes)), History(context)
-            folds = self._split(X, samples, classes, groups)
+            folds = self._split(X, samples, classes, samples.groups)
             search = Search(self.Cs_, self.l1_ratios_, self._earlier_table(classes, whole))
             context.expect(len(folds) * self.Cs_.size * self.l1_ratios_.size)
             for k, (train, test) in enumerate(folds):

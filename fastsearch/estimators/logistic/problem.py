@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
+from fastsearch.estimators.base import per_column
 from fastsearch.estimators.labels import class_factors, require_two_classes
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.logistic import Logistic, Softmax
@@ -43,7 +44,7 @@ class LogisticProblem:
         self.spread = np.where(spread > 0, spread, 1) if standardize else None
 
     def penalty(self, l1_ratio: float) -> Penalty:
-        n, weights = len(self.loss.norms) - 1, getattr(self.model, "penalty_weights", None)
+        n, weights = len(self.loss.norms) - 1, per_column(self.model, "penalty_weights")
         return elastic_net(n, l1_ratio, weights, self.spread)
 
     def solve(

@@ -56,7 +56,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS),
         "max_iter": rules.integer(0),
         "warm_start": rules.BOOLEAN,
-        "penalty_weights": rules.NONE | rules.ARRAY,
+        "penalty_weights": rules.PER_COLUMN,
         "standardize": rules.BOOLEAN,
         "learning_rate": LEARNING_RATE,
     }
@@ -192,6 +192,8 @@ class LogisticRegression(LogisticClassifier):
         penalty_weights: Any = None,
         standardize: bool = False,
         learning_rate: float | InverseTime | None = None,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = 0,
@@ -213,6 +215,8 @@ class LogisticRegression(LogisticClassifier):
         self.penalty_weights = penalty_weights
         self.standardize = standardize
         self.learning_rate = learning_rate
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
@@ -231,6 +235,9 @@ class LogisticRegression(LogisticClassifier):
             self.n_iter_, self.history_ = np.array([steps], np.int32), history.columns()
         self._conclude(certificate)
         return self
+
+    def _is_unpenalised(self) -> bool:
+        return strength_of(self)[0] == inf
 
 
 def log_probabilities(scores: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsearch.estimators.base import per_column
 from fastsearch.estimators.dask_input import regression_parts
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.penalty import Penalty, elastic_net
@@ -24,7 +25,7 @@ def penalty_of(model: Any, problem: RidgeProblem) -> Penalty:
     """scikit-learn's models have no weights and no scaling."""
     norms = problem.loss.norms
     spread = norms if getattr(model, "standardize", False) else None
-    return elastic_net(len(norms), 0.0, getattr(model, "penalty_weights", None), spread)
+    return elastic_net(len(norms), 0.0, per_column(model, "penalty_weights"), spread)
 
 
 def _alphas(model: Any, targets: int) -> Array:

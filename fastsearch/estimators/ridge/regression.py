@@ -160,6 +160,8 @@ class LinearRegression(_LeastSquaresRegressor):
         learning_rate: float | InverseTime | None = None,
         max_iter: int | None = None,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = 0,
@@ -173,9 +175,14 @@ class LinearRegression(_LeastSquaresRegressor):
         self.learning_rate = learning_rate
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
+
+    def _is_unpenalised(self) -> bool:
+        return not self.positive
 
     def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
         super()._store(problem, fits, solver, several)
@@ -253,7 +260,7 @@ class Ridge(_LeastSquaresRegressor):
         "alpha": rules.NONNEGATIVE | rules.ARRAY,
         "solver": rules.one_of(*METHODS, *THEIR_METHODS),
         "random_state": rules.SEED,
-        "penalty_weights": rules.NONE | rules.ARRAY,
+        "penalty_weights": rules.PER_COLUMN,
         "standardize": rules.BOOLEAN,
     }
 
@@ -272,6 +279,8 @@ class Ridge(_LeastSquaresRegressor):
         standardize: bool = False,
         learning_rate: float | InverseTime | None = None,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         verbose: int = 0,
@@ -289,6 +298,8 @@ class Ridge(_LeastSquaresRegressor):
         self.standardize = standardize
         self.learning_rate = learning_rate
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.verbose = verbose
