@@ -60,6 +60,7 @@ def streamed_gram(
         H = aligned_zeros((panels * WIDTH, panels * WIDTH), dtype)
         P = aligned_zeros((panels, min(depth, block.stop - block.start), WIDTH), dtype)
         for start in range(block.start, block.stop, depth):
+            X.context.checkpoint()
             tile = rows[start : min(start + depth, block.stop)]
             roots = np.sqrt(weights[tile])
             pack(X, tile, columns, roots, center, scale, P[:, : len(tile)])

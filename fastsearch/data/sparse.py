@@ -45,6 +45,7 @@ class SparseMatrix(Matrix):
         Z = SparseMatrix(A, self.context)
 
         def partial(at: slice) -> Array:
+            self.context.checkpoint()
             H = np.zeros((k, k))
             self._kernels.row_gram(*Z.lines(at), weights[at], H)
             return H

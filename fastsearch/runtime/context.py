@@ -1,6 +1,8 @@
 """What one fit runs on: its kernels, its threads, its clock and its progress bar."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from math import inf
 from time import perf_counter
 from typing import Any, Self
@@ -10,6 +12,10 @@ from fastsearch.runtime.threads import Team
 
 # Once set, every running fit ends as it would at its time limit. The command sets it on SIGTERM.
 stop_requested = threading.Event()
+
+
+class OutOfTime(Exception):
+    """Ends a `Context.abandonable` block."""
 
 
 class Context:
@@ -27,6 +33,7 @@ class Context:
         self.team = Team(n_jobs)
         self._start = perf_counter()
         self._max_time = inf if max_time is None else max_time
+        self._abandonable = False
         self._bar = _progress_bar(label) if verbose else None
 
     def __enter__(self) -> Self:
@@ -45,6 +52,20 @@ class Context:
     def expired(self) -> bool:
         """Whether to stop now and keep the best point. Solvers ask between compiled calls."""
         return self.seconds >= self._max_time or self.team.cancelled or stop_requested.is_set()
+
+    @contextmanager
+    def abandonable(self) -> Iterator[None]:
+        """For long work that is of no use half done: a `checkpoint` past the limit ends the block."""
+        before, self._abandonable = self._abandonable, True
+        try:
+            with suppress(OutOfTime):
+                yield
+        finally:
+            self._abandonable = before
+
+    def checkpoint(self) -> None:
+        if self._abandonable and self.expired:
+            raise OutOfTime
 
     def expect(self, steps: int) -> None:
         """Give the bar its length, where that is known."""
