@@ -17,8 +17,10 @@ TILE = 1 << 15  # Entries. Both parts of a tile stay in cache.
 BITS = 50  # Of float64's 53. Rounding to a grid may double each factor.
 
 
-def residual_sums(samples: Parts, W: Array, b: Array, norms: Array, spread: Array) -> Array:
-    """[X, 1]' (s r) for r = y - X W - b, which has a column for each target.
+def residual_sums(
+    samples: Parts, W: Array, b: Array, norms: Array, spread: Array
+) -> tuple[Array, Array]:
+    """[X, 1]' (s r) and sum s r^2 for r = y - X W - b, which has a column for each target.
 
     `norms` are the root mean squares of X's raw columns, and `spread` those of r times sum s.
     Their products bound every partial sum, by Cauchy and Schwarz.
@@ -26,22 +28,23 @@ def residual_sums(samples: Parts, W: Array, b: Array, norms: Array, spread: Arra
     bits = (BITS - samples.shape[0].bit_length()) // 2  # The s r are m times below their bound.
     grid, u_grid = _grid(norms, bits), _grid(spread, BITS - bits)
     coarse = _rounded(W * grid[:, None], _grid(norms @ np.abs(W), BITS)) / grid[:, None]
-    exact, rest = samples.total(_sums, coarse, W - coarse, b, grid, u_grid)
-    return exact + rest
+    exact, rest, squares = samples.total(_sums, coarse, W - coarse, b, grid, u_grid)
+    return exact + rest, squares
 
 
 def _sums(
     part: Samples, W_high: Array, W_low: Array, b: Array, grid: Array, u_grid: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     (m, n), y, W = part.shape, part.y.reshape(len(part.y), -1), W_high + W_low
 
-    def share(at: slice) -> tuple[Array, Array]:
+    def share(at: slice) -> tuple[Array, Array, Array]:
         high, low = _cut(part.X.array[at], grid)
         r = (y[at] - high @ W_high - b) - (high @ W_low + low @ W)
         u = r * part.weights[at, None]
         u_high, u_low = _cut(u, u_grid)
         exact = np.vstack([high.T @ u_high, u_high.sum(axis=0)])
-        return exact, np.vstack([high.T @ u_low + low.T @ u, u_low.sum(axis=0)])
+        rest = np.vstack([high.T @ u_low + low.T @ u, u_low.sum(axis=0)])
+        return exact, rest, (u * r).sum(axis=0)
 
     height = max(TILE // n, 64) if isinstance(part.X, DenseMatrix) else m
     return part.context.team.total(share, [slice(i, i + height) for i in range(0, m, height)])

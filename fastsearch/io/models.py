@@ -50,7 +50,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"save takes one of fastsearch's own estimators, not a {kind}.")
     check_is_fitted(model)
     arrays: dict[str, Array] = {}
-    name, held = type(model).__name__, vars(model)
+    name, held = type(model).__name__, model.__getstate__()
     fitted = {key: value for key, value in held.items() if key[-1] == "_" and key[0] != "_"}
     fitted |= {key: held[attribute] for key, attribute in EXTRAS.items() if attribute in held}
     header = {

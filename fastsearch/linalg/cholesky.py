@@ -28,11 +28,16 @@ class Cholesky:
         self.factor = factor  # In Fortran order. Its lower triangle means nothing.
         self.scale = scale
         self.jitter = jitter
+        self.rank = len(scale)
 
     def solve(self, B: Array) -> Array:
         """H^-1 B, for a vector or for each column of a matrix."""
         scale = self.scale if B.ndim == 1 else self.scale[:, None]
         return scale * lapack.dpotrs(self.factor, scale * B, overwrite_b=True)[0]
+
+    def root(self) -> Array:
+        """The upper triangular B with B'B = H."""
+        return np.triu(self.factor) / self.scale
 
     def inverse_root(self) -> Array:
         """The upper triangular U with U U' = H^-1."""

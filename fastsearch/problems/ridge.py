@@ -16,7 +16,7 @@ import numpy as np
 
 from fastsearch.data.precise import residual_sums
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.problems.certificate import Certificate, from_gap, without_bound
+from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.summary import row_loss
@@ -24,6 +24,8 @@ from fastsearch.runtime.arrays import Array
 
 EPS = float(np.finfo(float).eps)
 LEAST_L2 = 1e-20  # A weaker penalty drowns in the gradient's rounding error, and bounds nothing.
+ROUNDED_GRADIENT = 1e-13  # Of |y|. Behind it, a singular value of 1e-10 hides 1e-6 of |y|^2.
+MOST_CANCELLATION = 100
 
 
 class Point(NamedTuple):
@@ -82,11 +84,6 @@ class RidgeProblem:
         """Those whose coefficients can move."""
         return np.flatnonzero(self.scale)
 
-    @cached_property
-    def is_bounded(self) -> bool:
-        """Whether the residual is a dual point."""
-        return bool((self.l2[self.columns] >= LEAST_L2).all())
-
     def intercept(self, w: Array) -> Array:
         return self.y_center - w @ self.loss.center
 
@@ -98,46 +95,61 @@ class RidgeProblem:
             g = self.samples.total(_correlations, self.loss.center)
             return Point(z, self.null_loss, g.reshape(z.shape) * self.scale)
         squares, g = self.samples.total(_residuals, z * self.scale, self.loss.center)
-        pull = self.l2 * z
-        return Point(z, (squares + (pull * z).sum(axis=1)) / 2, g * self.scale - pull)
+        shrinkage = self.l2 * z
+        return Point(z, (squares + (shrinkage * z).sum(axis=1)) / 2, g * self.scale - shrinkage)
 
     def precisely_at(self, point: Point) -> tuple[Point, Array]:
-        """The point with a more precise G, and what its intercept lacks. A slow pass over X."""
-        w, loss = point.z * self.scale, self.loss
+        """The point with more digits, and what its intercept lacks. A slow pass over X."""
+        loss = self.loss
+        w = point.z * self.scale
         spread = loss.weight * np.sqrt(2 * point.value + EPS**2 * self.null_loss)
         norms = np.hypot(loss.norms, loss.center)
-        sums = residual_sums(self.raw, w.T, self.intercept(w), norms, spread) / loss.weight
-        G = (sums[:-1].T - np.outer(sums[-1], loss.center)) * self.scale - self.l2 * point.z
-        return point._replace(G=G), sums[-1] * self.has_intercept
+        sums, squares = residual_sums(self.raw, w.T, self.intercept(w), norms, spread)
+        sums /= loss.weight
+        lack = sums[-1] * self.has_intercept
+        shrinkage = self.l2 * point.z
+        G = (sums[:-1].T - np.outer(lack, loss.center)) * self.scale - shrinkage
+        value = np.maximum(squares / loss.weight - lack**2, 0) + (shrinkage * point.z).sum(axis=1)
+        return Point(point.z, value / 2, G), lack
 
     def hessian_product(self, z: Array) -> Array:
         return self.loss.hessian_product(z) * (self.scale > 0) + self.l2 * z
 
-    def gaps(self, point: Point) -> Array:
-        """With the residual as the dual point, or NaN. No optimum is below 0."""
-        if not self.is_bounded:
-            return np.where(point.value <= EPS**1.5 * self.null_loss, point.value, np.nan)
-        gaps = np.einsum("kj,kj,j->k", point.G, point.G, self._inverse_l2) / 2
-        return np.minimum(gaps, point.value)
-
     def certificates(self, point: Point, gaps: Array, tol: float) -> list[Certificate]:
-        factor, proofs = self.factor, []
-        violations = np.abs(point.G * self.loss.norms).max(axis=1)
+        """`gaps` are NaN where no dual point is known. No optimum is below 0, in any case."""
+        factor = self.factor
+        violations = factor * np.abs(point.G * self.loss.norms).max(axis=1)
+        proofs = []
         for value, gap, G, null, kkt in zip(
-            point.value, gaps, point.G, self.null_loss, factor * violations, strict=True
+            point.value, gaps, point.G, self.null_loss, violations, strict=True
         ):
-            if np.isnan(gap):
-                relative = np.abs(G).max() / (np.sqrt(2 * null) or 1)
-                proofs.append(
-                    without_bound(factor * value, kkt, "relative gradient", relative, tol)
-                )
+            rounding = EPS * null
+            if np.isnan(gap) and value > rounding:
+                relative = np.abs(G / self._cancellation).max() / (np.sqrt(2 * null) or 1)
+                proofs.append(_by_gradient(factor * value, kkt, relative))
             else:
-                proofs.append(from_gap(factor * value, factor * gap, kkt, tol, factor * EPS * null))
+                gap = np.fmin(gap, value)
+                proofs.append(from_gap(factor * value, factor * gap, kkt, tol, factor * rounding))
         return proofs
 
     @cached_property
-    def _inverse_l2(self) -> Array:
-        return 1 / np.maximum(self.l2, LEAST_L2)
+    def _cancellation(self) -> Array:
+        """How much centring magnifies the rounding error in each entry of the gradient."""
+        return np.minimum(1 + np.abs(self.loss.center * self.scale), MOST_CANCELLATION)
+
+
+def _by_gradient(primal: float, kkt_violation: float, relative: float) -> Certificate:
+    """With no dual point, a gradient that is merely small may hide any loss along a weak direction.
+
+    One at its rounding error cannot: it is all that a QR factorisation would leave.
+    """
+    converged = bool(relative <= ROUNDED_GRADIENT)
+    verdict, side = ("Converged", "down to") if converged else ("Not converged", "above")
+    message = (
+        f"{verdict}: too many columns lack a penalty for a dual bound, and the relative gradient "
+        f"{relative:.2g} is {side} its rounding error."
+    )
+    return Certificate(float(primal), np.nan, np.nan, float(kkt_violation), converged, message)
 
 
 def _correlations(part: Samples, center: Array) -> Array:

@@ -55,7 +55,7 @@ class Context:
 
     @contextmanager
     def abandonable(self) -> Iterator[None]:
-        """For long work that is of no use half done: a `checkpoint` past the limit ends the block."""
+        """For work that is of no use half done: a `checkpoint` past the limit ends the block."""
         before, self._abandonable = self._abandonable, True
         try:
             with suppress(OutOfTime):

@@ -36,7 +36,7 @@ def dual_optimum(X, y, costs, loss, intercept):
         jac=True,
         method="SLSQP",
         bounds=[(0, c if loss == "hinge" else None) for c in costs],
-        constraints=[{"type": "eq", "fun": lambda a: a @ signs}] * intercept,
+        constraints=[{"type": "eq", "fun": signs.dot, "jac": lambda a: signs}] * intercept,
         options={"ftol": 1e-13, "maxiter": 1000},
     )
     return -found.fun

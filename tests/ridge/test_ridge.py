@@ -1,7 +1,10 @@
 """Ridge and least squares against closed forms, scikit-learn and NIST's certified values."""
 
+import pickle
 import tracemalloc
+import warnings
 from fractions import Fraction
+from itertools import count
 
 import numpy as np
 import pytest
@@ -15,6 +18,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks import nist
 from fastsearch import InverseTime, LinearRegression, Ridge, certify
+from fastsearch.runtime.context import Context
 from tests.cases import STORAGES, regression
 
 SOLVERS = ["newton", "cg", "gradient"]
@@ -260,6 +264,64 @@ def test_large_sparse_goes_by_conjugate_gradient():
     assert_allclose(model.coef_, linear_model.Ridge(tol=1e-12).fit(X, y).coef_, atol=1e-5)
     with pytest.raises(ValueError, match="use solver='cg'"):
         Ridge(solver="newton").fit(sparse.eye_array(10**5), np.arange(10**5))
+
+
+def timestamps_and_levels(m, levels):
+    """The target is the difference of two raw columns, plus an effect for each level."""
+    r = np.random.default_rng(0)
+    level = r.integers(levels, size=m)
+    start, duration = 1.7e12 + 3e10 * r.random(m), r.exponential(5000, m)
+    one_hot = sparse.csr_array((np.ones(m), (np.arange(m), level)), (m, levels))
+    X = sparse.hstack([one_hot, np.column_stack([start, start + duration])], format="csr")
+    return X, duration / 5000 + r.normal(size=levels)[level]
+
+
+@pytest.mark.parametrize("model", [Ridge, LinearRegression])
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_sparse_timestamps_give_the_dense_fit(model, solver):
+    X, y = timestamps_and_levels(2000, 100)
+    fit = model(solver=solver).fit(X, y)
+    assert fit.score(X, y) > 0.998
+    assert_allclose(fit.predict(X), model().fit(X.toarray(), y).predict(X), atol=1e-3)
+    lazy = linear_model.Ridge(solver="sparse_cg").fit(X, y)
+    assert lazy.score(X, y) < 0.9 and not certify(lazy, X, y).converged
+
+
+@pytest.mark.parametrize("model", [Ridge(0.01), LinearRegression()])
+def test_a_weak_direction_among_too_many_columns_to_factor(model):
+    X, y = timestamps_and_levels(30_000, 9000)
+    r = np.random.default_rng(1)
+    first, difference = r.normal(size=(2, len(y)))
+    twins = np.column_stack([first, first + 1e-7 * difference])
+    y = y + r.normal(size=len(y)) / 100
+    assert model.fit(X, y).score(X, y) > 0.999 and certify(model, X, y).converged
+    if isinstance(model, LinearRegression):
+        X, y = sparse.hstack([X[:, :-2], twins], format="csr"), y + 100 * difference
+        blind = linear_model.LinearRegression().fit(X, y)
+        assert blind.score(X, y) < 0.9 and not certify(blind, X, y).converged
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            assert model.fit(X, y).score(X, y) > 0.999
+
+
+@pytest.mark.parametrize("shape", [(1500, 1100), (1100, 1500)])
+@pytest.mark.parametrize("looks", [2, 5, 9])
+def test_the_factorisation_is_abandoned_when_the_time_runs_out(monkeypatch, shape, looks):
+    asked = count()
+    monkeypatch.setattr(Context, "expired", property(lambda _: next(asked) >= looks))
+    X, y = regression(*shape)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = LinearRegression(n_jobs=1).fit(X, y)
+    assert not model.coef_.any() and not hasattr(model, "singular_")
+    assert model.certificate_.primal == pytest.approx(len(y) * y.var())
+
+
+def test_singular_values_wait_until_they_are_read_or_saved():
+    X, y = regression(50, 20)
+    model = LinearRegression().fit(X, y)
+    assert "singular_" not in vars(model)
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(vars(pickle.loads(pickle.dumps(model)))["singular_"], expected)
+    assert_allclose(model.fit(2 * X, y).singular_, 2 * expected)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

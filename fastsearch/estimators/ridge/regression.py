@@ -1,5 +1,6 @@
 """`LinearRegression` and `Ridge`."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -18,9 +19,9 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.first_order import LEARNING_RATE
 from fastsearch.solvers.ridge import Fit, Solver
-from fastsearch.solvers.ridge.newton import spectrum
 
 MAX_ITER = 10_000
+EAGER_RANK = 16  # Up to this, the singular values take microseconds.
 METHODS = {name: name for name in ("auto", "newton", "cg", "gradient")}
 THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
     ("lsqr", "sparse_cg", "sag", "saga", "lbfgs"), "auto"
@@ -98,8 +99,7 @@ class LinearRegression(_LeastSquaresRegressor):
 
     One Newton step solves it, as accurately as a QR factorisation. If columns are dependent, w is
     the shortest of the solutions. The dual point is the residual after a further Newton step.
-    "cg" and "gradient" have none, and end when the gradient on columns of norm 1 is within
-    tol |y|; the certificate says so.
+    Where the columns are too many for that, "cg" goes on until the gradient is rounding error.
 
     Parameters
     ----------
@@ -135,7 +135,7 @@ class LinearRegression(_LeastSquaresRegressor):
     rank_ : int
         The rank of the centred X. Only after a Newton step.
     singular_ : ndarray of shape (min(n_samples, n_features),)
-        Its singular values. Only after a Newton step.
+        Its singular values, computed when first read. Only after a Newton step.
     solver_ : str
         The method that ran.
     n_iter_ : ndarray of shape (n_targets,)
@@ -186,10 +186,36 @@ class LinearRegression(_LeastSquaresRegressor):
 
     def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
         super()._store(problem, fits, solver, several)
-        for stale in ("rank_", "singular_"):
+        for stale in ("rank_", "singular_", "_root"):
             self.__dict__.pop(stale, None)
         if solver.system is not None or not len(problem.columns):
-            self.rank_, self.singular_ = spectrum(problem, solver.system)
+            root = solver.system.root() if solver.system else np.empty((0, 0))
+            self.rank_ = len(root)
+            spectrum = root * problem.loss.weight**0.5, min(problem.samples.shape)
+            if len(root) <= EAGER_RANK:
+                self.singular_ = _singular_values(*spectrum)
+            else:
+                self._root = spectrum
+
+    @cached_property
+    def singular_(self) -> Array:
+        """They can take longer than the fit, so they are computed when first read or saved."""
+        if (spectrum := vars(self).get("_root")) is None:
+            raise AttributeError("singular_ exists only after a fit by a Newton step.")
+        return _singular_values(*spectrum)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.pop("_root", None):
+            state["singular_"] = self.singular_
+        return state
+
+
+def _singular_values(root: Array, count: int) -> Array:
+    values = np.zeros(count)
+    found = np.linalg.svd(root, compute_uv=False)[:count]
+    values[: len(found)] = found
+    return values
 
 
 class Ridge(_LeastSquaresRegressor):

@@ -9,11 +9,11 @@ method, so it reaches the exact optimum at a finite width.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf, dpotrs
 from scipy.sparse import issparse
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
+from fastsearch.linalg import cholesky
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import solve_cg
@@ -155,10 +155,11 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
             return d
     if n <= MOST_FACTORED:
         H = X.gram(curvature, np.arange(n), center, np.ones(n))
-        H.flat[:: n + 1] = H.diagonal() * (1 + 1e-13) + 1  # Rounding may dwarf the identity.
-        _, d, failed = dposv(H, g)
-        if not failed:
-            return d
+        H.flat[:: n + 1] += 1
+        if (
+            factor := cholesky(H, X.context, 1e-13)
+        ) is not None:  # Rounding may dwarf the identity.
+            return factor.solve(g)
     if not isinstance(X, DenseMatrix) or len(rows) * n <= max(X.size // 16, 1 << 20):
         X, curvature = X.take_rows(rows), curvature[rows]
     diagonal = 1 + X.moments(curvature).squares / 100
@@ -174,10 +175,11 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
 
 def _solve_by_rows(Z: Array, g: Array) -> Array | None:
     """(I + Z'Z)^-1 g by Woodbury's identity, unless cancellation spoils that."""
-    L, failed = dpotrf(Z @ Z.T + np.eye(len(Z)))
+    if (factor := cholesky(Z @ Z.T + np.eye(len(Z)))) is None:
+        return None
     d, residual = np.zeros_like(g), g
-    for _ in range(0 if failed else 3):
-        d += residual - dpotrs(L, Z @ residual)[0] @ Z
+    for _ in range(3):
+        d += residual - factor.solve(Z @ residual) @ Z
         residual = g - d - (Z @ d) @ Z
         if residual @ residual <= 1e-4 * (g @ d):  # That bounds the error in the Hessian's norm.
             return d

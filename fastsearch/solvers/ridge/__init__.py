@@ -1,5 +1,6 @@
 """Ridge regression and least squares: choose a method for the data, run it, or judge a model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -9,12 +10,14 @@ import numpy as np
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.rows import is_mapped
 from fastsearch.data.samples import Parts, Samples
+from fastsearch.linalg.cholesky import SERIAL_ORDER
 from fastsearch.problems.certificate import Certificate, explain
-from fastsearch.problems.ridge import RidgeProblem
+from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.ridge import iterative
+from fastsearch.solvers.ridge.bound import Bound
 from fastsearch.solvers.ridge.newton import ByColumns, ByRows, newton_steps
 
 LARGEST_SYSTEM = 8192  # Unknowns, beyond which no Gram matrix is formed.
@@ -46,42 +49,63 @@ class Solver:
 
     def solve(self, problem: RidgeProblem, start: Array) -> list[Fit]:
         """`start` has a row of coefficients for each target."""
-        shape, context = _Shape(problem), self.history.context
-        if shape.unknowns > 100:  # Below that, LAPACK starts no threads.
+        shape = _Shape(problem)
+        context = self.history.context
+        if shape.unknowns > SERIAL_ORDER:
             context.team.limit_blas()
-        method = shape.cheapest if self.method == "auto" else self.method
         z = start * problem.loss.norms * (problem.scale > 0)
-        if method == "newton":
-            return self._newton(problem, shape, z)
-        # Conjugate gradient gives way once it has cost more than the Newton step would.
-        gives_way = self.method == "auto" and shape.unknowns <= LARGEST_SYSTEM
-        limit = min(self.max_iter, int(5 * shape.passes)) if gives_way else self.max_iter
-        fits = [self._iterate(problem.take([k]), z[k], method, limit) for k in range(len(z))]
-        if gives_way and not (context.expired or all(fit.certificate.converged for fit in fits)):
-            return self._newton(problem, shape, z)
-        return fits
+        best: list[Fit] = []
+        for method, limit in self._attempts(shape):
+            if method in ("rows", "columns"):
+                fits = self._newton(problem, method == "rows", z)
+            else:
+                fits = self._iterate(problem, z, method, limit)
+            best = list(map(_better, best, fits)) if best else fits
+            if context.expired or all(fit.certificate.converged for fit in best):
+                break
+        return best
 
-    def _newton(self, problem: RidgeProblem, shape: "_Shape", z: Array) -> list[Fit]:
-        if shape.unknowns > LARGEST_SYSTEM:
+    def _attempts(self, shape: "_Shape") -> Iterator[tuple[str, int]]:
+        """Methods with their most steps. Each gives way to the next if it proves too little."""
+        affordable = shape.unknowns <= LARGEST_SYSTEM
+        if self.method == "newton" and not affordable:
             raise ValueError(
                 f"solver='newton' would factor a matrix of {shape.unknowns} rows, and the limit is "
                 f"{LARGEST_SYSTEM}; use solver='cg'."
             )
-        context, steps = self.history.context, 0
-        if context.expired or not shape.unknowns:
-            point = problem.at(z)
-            gaps = problem.gaps(point)
+        if self.method not in ("auto", "newton") or not affordable:
+            yield "cg" if self.method == "auto" else self.method, self.max_iter
+            return
+        if self.method == "auto" and shape.cheapest == "cg":
+            # Conjugate gradient gives way once it has cost more than the Newton step would.
+            yield "cg", min(self.max_iter, int(5 * shape.passes))
+        if shape.by_rows:
+            yield "rows", self.max_iter
+        yield "columns" if shape.n <= LARGEST_SYSTEM else "cg", self.max_iter
+
+    def _newton(self, problem: RidgeProblem, by_rows: bool, z: Array) -> list[Fit]:
+        context = self.history.context
+        system: ByColumns | ByRows | None = None
+        if len(problem.columns) and not context.expired:
+            with context.abandonable():
+                system = ByRows(problem) if by_rows else self._by_columns(problem)
+        self.system = system
+        steps = 0
+        if system is None:
+            point, gaps = Bound(problem, 0).gaps(problem, problem.at(z))
         else:
-            self.system = ByRows(problem) if shape.by_rows else self._by_columns(problem)
-            for point, gaps in islice(newton_steps(self.system), self.max_iter):
+            for point, gaps in islice(newton_steps(system), self.max_iter):
                 steps += 1
                 self.history.record(problem.factor * point.value.sum(), problem.factor * gaps.sum())
                 if context.expired:
                     break
         W = point.z * problem.scale
         B = problem.intercept(W)
-        if steps and isinstance(self.system, ByColumns) and not context.expired:
-            W, B = self.system.polish(point, W, B)
+        if isinstance(system, ByColumns) and system.needs_precision and not context.expired:
+            point, lack = problem.precisely_at(point)
+            step, gaps = system.step(point)
+            W += step * problem.scale
+            B += lack - (step * problem.scale) @ problem.loss.center
         proofs = problem.certificates(point, gaps, self.tol)
         return [
             Fit(w, b, explain(proof, context.expired, steps == self.max_iter), steps, "newton")
@@ -91,18 +115,37 @@ class Solver:
     def _by_columns(self, problem: RidgeProblem) -> ByColumns:
         if self._gram is None or len(self._gram) != len(problem.columns):
             self._gram = problem.loss.gram(problem.columns)
-        return ByColumns(problem, self._gram)
+        return ByColumns(problem, problem.columns, self._gram)
 
-    def _iterate(self, problem: RidgeProblem, z: Array, method: str, limit: int) -> Fit:
-        task = problem, z, self.tol, limit, self.history
-        if method == "gradient":
-            z, proof, steps = iterative.by_gradient(*task, self.learning_rate)
-        elif method == "cg":
-            z, proof, steps = iterative.by_cg(*task)
-        else:
-            z, proof, steps = iterative.by_coordinates(*task)
-        w = z * problem.scale
-        return Fit(w, problem.intercept(w)[0], proof, steps, method)
+    def _iterate(self, problem: RidgeProblem, z: Array, method: str, limit: int) -> list[Fit]:
+        context = self.history.context
+        # Gradient descent would never bring a gradient down to its rounding error.
+        most = {"gradient": LARGEST_SYSTEM, "cg": SMALL_SYSTEM, "coordinate": 0}[method]
+        bound = Bound(problem, most)
+        histories = [History(context) for _ in z]
+
+        def fit(k: int) -> Fit:
+            target = problem.take([k])
+            task = target, z[k], self.tol, limit, histories[k]
+            if method == "gradient":
+                found, proof, steps = iterative.by_gradient(*task, bound, self.learning_rate)
+            elif method == "cg":
+                found, proof, steps = iterative.by_cg(*task, bound)
+            else:
+                found, proof, steps = iterative.by_coordinates(*task)
+            w = found * problem.scale
+            return Fit(w, target.intercept(w)[0], proof, steps, method)
+
+        each = map if problem.samples.is_remote else context.team.map
+        fits = list(each(fit, range(len(z))))
+        self.history.rows += [row for history in histories for row in history.rows]
+        return fits
+
+
+def _better(earlier: Fit, later: Fit) -> Fit:
+    if later.certificate.converged or later.certificate.primal <= earlier.certificate.primal:
+        return later
+    return earlier
 
 
 def assess(
@@ -117,14 +160,28 @@ def assess(
             for lasso, v, offset in zip(each, w, offsets, strict=True)
         ]
         return [iterative.in_full_units(problem, proof) for proof in proofs]
-    point, shape = problem.at(w * problem.loss.norms), _Shape(problem)
-    gaps = problem.gaps(point)
+    shape = _Shape(problem)
+    bound = Bound(problem, SMALL_SYSTEM)
+    point, gaps = bound.gaps(problem, bound.at(problem, w * problem.loss.norms))
+    proofs = _with_excess(problem, point, gaps, excess, tol)
+    if all(proof.converged for proof in proofs):
+        return proofs
     if shape.cheapest == "newton" and shape.unknowns and not shape.by_rows:
-        _, gaps = ByColumns(problem, problem.loss.gram(problem.columns)).step(point)
-    elif not (gaps + excess <= tol * point.value).all():  # The optimum's dual point is better.
-        fits = Solver("auto", tol / 100, 1000, History(problem.samples.context)).solve(problem, w)
-        duals = np.array([fit.certificate.dual for fit in fits]) / problem.factor
-        gaps = np.fmin(gaps, point.value - duals)
+        system = ByColumns(problem, problem.columns, problem.loss.gram(problem.columns))
+        return _with_excess(problem, point, system.step(point)[1], excess, tol)
+    # The optimum's dual point is better. Where it has none, its objective is the least one known.
+    fits = Solver("auto", tol / 100, 10_000, History(problem.samples.context)).solve(problem, w)
+    found = [fit.certificate for fit in fits]
+    least = np.array([c.primal if np.isnan(c.dual) and c.converged else c.dual for c in found])
+    gaps = np.fmin(gaps, point.value - least / problem.factor)
+    return _with_excess(problem, point, gaps, excess, tol)
+
+
+def _with_excess(
+    problem: RidgeProblem, point: Point, gaps: Array, excess: Array, tol: float
+) -> list[Certificate]:
+    # A perfect gradient proves nothing about a wrong intercept.
+    gaps = np.where(np.isnan(gaps) & (excess > tol * point.value), point.value, gaps)
     return problem.certificates(point._replace(value=point.value + excess), gaps + excess, tol)
 
 
@@ -139,6 +196,8 @@ class _Shape:
         self.by_rows = (
             not problem.samples.is_remote and self.m < self.n and penalised in (0, self.n)
         )
+        # A certificate would factor these columns in any case.
+        self.factors |= not penalised and self.n <= SMALL_SYSTEM
         self.unknowns = self.m if self.by_rows else self.n
 
     @property

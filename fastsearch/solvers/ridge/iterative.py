@@ -3,6 +3,7 @@ coordinate descent for coefficients that must not be negative. Each goes from z 
 best point, that point's certificate and the iterations taken.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,45 +19,57 @@ from fastsearch.runtime.context import History
 from fastsearch.solvers.first_order import descend
 from fastsearch.solvers.krylov import solve_cg
 from fastsearch.solvers.lasso.path import coefficient_matrix, solve_path
+from fastsearch.solvers.ridge.bound import Bound
+from fastsearch.solvers.ridge.newton import ByColumns
+
+JACOBI_SHARE = 0.01  # The share of the loss's diagonal that the preconditioner counts.
+TIGHTENING = 100  # An estimate of the gap that proved too hopeful must fall this much further.
 
 Answer = tuple[Array, Certificate, int]
 
 
-def by_cg(problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: History) -> Answer:
+def by_cg(
+    problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: History, bound: Bound
+) -> Answer:
     """The recurrence's gradient drifts, so the true one checks it and restarts the iteration."""
-    point, steps, context = problem.at(z[None]), 0, history.context
-    proof, diagonal = _certificate(problem, point, tol), _diagonal(problem)
+    context = history.context
+    point = problem.at(z[None])
+    proof = bound.certificate(problem, point, tol)
+    precondition = _preconditioner(problem, bound.block)
+    steps = 0
+    goal = tol
 
     def stop(dz: Array, G: Array) -> bool:
         value = np.maximum(point.value - np.einsum("j,j", dz, point.G[0] + G) / 2, 0)
-        estimate = _certificate(problem, Point(dz[None], value, G[None]), tol)
+        estimate = bound.certificate(problem, Point(dz[None], value, G[None]), goal, exact=False)
         history.record(estimate.primal, estimate.gap)
         return estimate.converged or context.expired
 
     while not (proof.converged or context.expired) and steps < max_iter:
-        run = solve_cg(
-            problem.hessian_product,
-            point.G[0],
-            1e-15,
-            max_iter - steps,
-            lambda G: G * diagonal,
-            stop,
-        )
+        run = solve_cg(problem.hessian_product, point.G[0], 0, max_iter - steps, precondition, stop)
         steps += run.iterations
-        before, point = point, problem.at(point.z + run.x)
-        proof = _certificate(problem, point, tol)
+        before, point = point, bound.at(problem, point.z + run.x)
+        proof = bound.certificate(problem, point, tol)
         if not np.abs(point.G).max() < np.abs(before.G).max() / 2:
             break
+        goal /= TIGHTENING
     return point.z[0], explain(proof, context.expired, steps == max_iter), steps
 
 
-def _diagonal(problem: RidgeProblem) -> Array:
-    """Jacobi's preconditioner, leaning to the penalty so as to keep together the many eigenvalues
-    that it dominates. With no penalty it undoes the scaling, which makes the answer the shortest w.
+def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
+    """The exact inverse on the block, and Jacobi's elsewhere.
+
+    Jacobi's leans to the penalty, so as to keep together the many eigenvalues that it dominates.
+    With no penalty it undoes the scaling, which makes the answer the shortest w.
     """
-    if problem.l2.any():
-        return 1 / (0.01 + problem.l2)
-    return (problem.loss.norms / (problem.loss.norms.max() or 1)) ** 2
+    diagonal = 1 / (JACOBI_SHARE + problem.l2) if problem.l2.any() else problem.loss.norms**2
+    if block is not None:
+        diagonal[block.columns] = 0
+    if not problem.l2.any():
+        diagonal /= diagonal.max() or 1
+    if block is None:
+        return lambda G: G * diagonal
+    return lambda G: G * diagonal + block.solve(G[None])[0]
 
 
 def by_gradient(
@@ -65,6 +78,7 @@ def by_gradient(
     tol: float,
     max_iter: int,
     history: History,
+    bound: Bound,
     rate: float | InverseTime | None,
 ) -> Answer:
     """Descent on F as a function of w, so that a given rate means what the textbook says."""
@@ -72,7 +86,7 @@ def by_gradient(
 
     def evaluate(w: Array) -> tuple[Array, Certificate]:
         point = problem.at((w * norms)[None])
-        return -point.G[0] * norms, _certificate(problem, point, tol)
+        return -point.G[0] * norms, bound.certificate(problem, point, tol)
 
     w, proof, steps = descend(
         evaluate, z * problem.scale, rate, lambda g: g * inverse_diagonal, max_iter, history
@@ -104,7 +118,3 @@ def nonnegative(problem: RidgeProblem) -> LassoProblem:
 def in_full_units(problem: RidgeProblem, proof: Certificate) -> Certificate:
     figures = ("primal", "dual", "gap", "kkt_violation")
     return replace(proof, **{name: problem.factor * getattr(proof, name) for name in figures})
-
-
-def _certificate(problem: RidgeProblem, point: Point, tol: float) -> Certificate:
-    return problem.certificates(point, problem.gaps(point), tol)[0]

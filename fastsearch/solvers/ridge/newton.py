@@ -11,49 +11,59 @@ import numpy as np
 
 from fastsearch.data.dense import TILE, DenseMatrix
 from fastsearch.data.samples import Samples
+from fastsearch.linalg.pseudo_inverse import invert_gram
 from fastsearch.problems.ridge import EPS, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge.inverse import Inverse
 
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
-FRAIL = 1e-5  # A step divides the gradient's rounding error by the pivots. Below this it shows.
+SMALL_PIVOT = 1e-5  # A step divides the gradient's rounding error by the pivots. Here it shows.
 
 
 class ByColumns:
-    """z += H^-1 G. `gram` is the loss's Hessian on the problem's columns."""
+    """z += H^-1 G on those columns, given the loss's Hessian there. It may raise `OutOfTime`."""
 
-    def __init__(self, problem: RidgeProblem, gram: Array) -> None:
-        self.problem, columns, loss = problem, problem.columns, problem.loss
+    def __init__(self, problem: RidgeProblem, columns: Array, gram: Array) -> None:
+        self.problem = problem
+        self.columns = columns
+        loss = problem.loss
         l2 = problem.l2[columns]
         self.unit = (1 + l2) ** -0.5  # It gives H a diagonal of ones.
-        H = (gram + np.diag(l2)) * self.unit * self.unit[:, None]
+        H = gram * self.unit
+        H *= self.unit[:, None]
+        H.flat[:: len(H) + 1] += l2 / (1 + l2)
         noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
-        self.inverse = Inverse(H, self._probe, problem.scale[columns] * self.unit, noise)
+        units = problem.scale[columns] * self.unit
+        self.inverse = invert_gram(H, self._probe, units, noise, loss.context)
+
+    def solve(self, G: Array) -> Array:
+        """H^-1 G on the columns and 0 elsewhere, for each row of G."""
+        dz = np.zeros_like(G)
+        dz[:, self.columns] = self.inverse.solve((G[:, self.columns] * self.unit).T).T * self.unit
+        return dz
 
     def step(self, point: Point) -> tuple[Array, Array]:
-        """The step from the point, and the gaps there."""
-        columns, dz = self.problem.columns, np.zeros_like(point.z)
-        dz[:, columns] = self.inverse.solve((point.G[:, columns] * self.unit).T).T * self.unit
-        return dz, np.minimum((point.G * dz).sum(axis=1) / 2, point.value)
+        """The step from the point, and what it would gain for each target."""
+        dz = self.solve(point.G)
+        return dz, (point.G * dz).sum(axis=1) / 2
 
-    def polish(self, point: Point, w: Array, b: Array) -> tuple[Array, Array]:
-        """The point's coefficients and intercepts, after a precise step if a pivot is frail."""
-        if self.inverse.weakest >= FRAIL:
-            return w, b
-        point, lack = self.problem.precisely_at(point)
-        dw = self.step(point)[0] * self.problem.scale
-        return w + dw, b + (lack - dw @ self.problem.loss.center)
+    @property
+    def needs_precision(self) -> bool:
+        return bool(self.inverse.least_pivot < SMALL_PIVOT)
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
-        return self.inverse.root() * self.problem.loss.norms[self.problem.columns]
+        return self.inverse.root() * self.problem.loss.norms[self.columns]
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
-        p, dz = self.problem, V * self.unit[:, None]
-        W, scale = np.zeros((len(p.scale), V.shape[1])), p.scale[p.columns, None]
-        W[p.columns], pull = dz * scale, dz * p.l2[p.columns, None]
+        p = self.problem
+        dz = V * self.unit[:, None]
+        scale = p.scale[self.columns, None]
+        W = np.zeros((len(p.scale), V.shape[1]))
+        W[self.columns] = dz * scale
+        shrinkage = dz * p.l2[self.columns, None]
         products, inner = p.samples.total(_column_probe, W, p.loss.center)
-        return (products[p.columns] * scale + pull) * self.unit[:, None], inner + dz.T @ pull
+        products = (products[self.columns] * scale + shrinkage) * self.unit[:, None]
+        return products, inner + dz.T @ shrinkage
 
 
 class ByRows:
@@ -70,7 +80,8 @@ class ByRows:
         K = problem.samples.total(_row_gram, self.D, problem.loss.center)
         K.flat[:: len(K) + 1] += self.ridge
         noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(K) ** 0.5
-        self.inverse = Inverse(K, self._probe, np.ones(len(K)), np.full(len(K), noise))
+        ones = np.ones(len(K))
+        self.inverse = invert_gram(K, self._probe, ones, noise * ones, problem.loss.context)
         self.a = np.zeros((len(problem.y_center), len(K)))
 
     def step(self, point: Point) -> tuple[Array, Array]:
@@ -81,7 +92,8 @@ class ByRows:
         da = self.inverse.solve(r.T)
         self.a += da.T
         dz = p.samples.total(_row_sums, da, p.loss.center).T * self.D * (self.D * p.loss.norms)
-        return dz, np.minimum((r * r).sum(axis=1) / 2, point.value) if self.ridge else p.gaps(point)
+        # With no penalty, K may have lost the small columns among the large, and bounds nothing.
+        return dz, (r * r).sum(axis=1) / 2 if self.ridge else np.full(len(r), np.nan)
 
     def root(self) -> Array:
         return self.inverse.root() / self.D.max()
@@ -109,22 +121,13 @@ def newton_steps(system: ByColumns | ByRows) -> Iterator[tuple[Point, Array]]:
         last = size
 
 
-def spectrum(problem: RidgeProblem, system: ByColumns | ByRows | None) -> tuple[int, Array]:
-    """The rank and singular values of the centred X under the user's weights, given no penalty."""
-    values = np.zeros(min(problem.samples.shape))
-    if system is None:
-        return 0, values
-    found = np.linalg.svd(system.root(), compute_uv=False)[: len(values)]
-    values[: len(found)] = found * problem.loss.weight**0.5
-    return int(system.inverse.rank), values
-
-
 def _column_probe(part: Samples, W: Array, center: Array) -> tuple[Array, Array]:
     """X' S X W and its product with W', from a few vectors' worth of X W at a time."""
     (m, n), k = part.shape, W.shape[1]
     height = max(4 * m // k, TILE // k, 1)
     products, inner = np.zeros((n, k)), np.zeros((k, k))
     for start in range(0, m, height):
+        part.context.checkpoint()
         at = slice(start, start + height)
         X = part.X if height >= m else part.X.take_rows(at)
         Y = X.matvec(W, center)
@@ -140,7 +143,7 @@ def _row_gram(part: Samples, D: Array, center: Array) -> Array:
     if isinstance(X, DenseMatrix):
         width = max(TILE // X.shape[0], 256)
         blocks = [slice(j, j + width) for j in range(0, X.shape[1], width)]
-        K = X.context.team.total(partial(_block_gram, X.array, D, center), blocks)
+        K = X.context.team.total(partial(_block_gram, X, D, center), blocks)
     else:
         A, c = X.array.multiply(D).tocsr(), center * D
         shift = A @ c - c @ c / 2
@@ -149,8 +152,9 @@ def _row_gram(part: Samples, D: Array, center: Array) -> Array:
     return K * roots * roots[:, None]
 
 
-def _block_gram(X: Array, D: Array, center: Array, columns: slice) -> Array:
-    B = X[:, columns] - center[columns]
+def _block_gram(X: DenseMatrix, D: Array, center: Array, columns: slice) -> Array:
+    X.context.checkpoint()
+    B = X.array[:, columns] - center[columns]
     B *= D[columns]
     return B @ B.T
 
