@@ -61,7 +61,7 @@ def fit(options: Namespace) -> int:
 
 
 def predict(options: Namespace) -> int:
-    model = load(options.model)
+    model = _load(options.model)
     _recall_columns(options, model, model.predict)
     _check_output(options.out, [options.path, options.model, options.offset, options.strata])
     if options.probabilities and not hasattr(model, "predict_proba"):
@@ -80,15 +80,24 @@ def predict(options: Namespace) -> int:
 
 
 def show(options: Namespace) -> int:
-    print(report(load(options.model), options.json))
+    print(report(_load(options.model), options.json))
     return SUCCESS
+
+
+def _load(path: Path) -> Any:
+    model = load(path)
+    if hasattr(model, "steps"):
+        raise ValueError(f"{path} holds a Pipeline. Use it from Python, with fastsearch.load.")
+    return model
 
 
 def _estimator(options: Namespace) -> tuple[Any, dict[str, Any]]:
     """The model to fit, and the parameters that hold for this run alone."""
     if not (options.model or options.warm_start):
         raise ValueError("Name the model with --model, or go on from one with --warm-start.")
-    model = load(options.warm_start) if options.warm_start else getattr(fastsearch, options.model)()
+    model = (
+        _load(options.warm_start) if options.warm_start else getattr(fastsearch, options.model)()
+    )
     name, chosen = type(model).__name__, dict(options.set or [])
     if options.model not in (None, name):
         raise ValueError(f"--model asks for {options.model}, but {options.warm_start} is a {name}.")

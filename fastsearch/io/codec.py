@@ -1,8 +1,9 @@
 """Values as a JSON tree plus plain arrays, and back, with no pickle.
 
-What JSON lacks becomes {"tag": content}. Only the classes that `known_class` lists can be named,
+What JSON lacks becomes {"tag": content}. Only what `known_class` and `steps` list can be named,
 so a file cannot choose code to run. An object is stored as the arguments that construct it: those
-are public, while its attributes may change from one release to the next.
+are public, while its attributes may change from one release to the next. A pipeline's step is
+stored with its attributes, since they hold what it learnt.
 """
 
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from scipy import sparse
 import fastsearch
 from fastsearch.data.frames import is_instance
 from fastsearch.estimators import ESTIMATORS
+from fastsearch.io import steps
 from fastsearch.runtime.arrays import Array
 
 # Classes that only hold their constructor's arguments, each with its module.
@@ -66,6 +68,13 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return each(value)
         case tuple():
             return {"tuple": each(value)}
+        case set() | frozenset():
+            return {"set": each(sorted(value, key=repr))}
+        case slice():
+            return {"slice": each([value.start, value.stop, value.step])}
+        case dict() if value and all(isinstance(item, np.int64) for item in value.values()):
+            # A vocabulary, whose numbers would each be an entry of the archive.
+            return {"numbered": [each(value), keep(list(value.values()))]}
         case dict():
             return {"dict": [each(pair) for pair in value.items()]}
         case np.ma.MaskedArray():
@@ -82,9 +91,17 @@ def encode(value: Any, arrays: dict[str, Array], where: str) -> Any:
             return {"random_state": each(value.get_state())}
         case _ if type(value) is known_class(type(value).__name__):
             return {"object": [type(value).__name__, encode_all(_arguments(value), arrays, where)]}
+        case np.dtype():
+            return {"dtype": value.str}
+        case _ if type(value) is steps.step_class(name := type(value).__name__):
+            return {"step": [name, encode_all(steps.state_of(value), arrays, f"{where}.{name}")]}
+        case _ if callable(value) and value is steps.constant(getattr(value, "__name__", "")):
+            return {"constant": value.__name__}
+        case _ if is_instance(value, "scipy.interpolate", "BSpline"):
+            return {"spline": each([value.t, value.c, value.k, value.extrapolate])}
         case _ if is_instance(value, "pandas", "Series") and value.index.inferred_type == "string":
             return encode(value.to_dict(), arrays, where)  # Its names say which column is meant.
-        case _ if hasattr(value, "__array__"):
+        case _ if hasattr(value, "__array__") and not isinstance(value, type):
             return encode(np.asarray(value), arrays, where)
     raise _refusal(value, where)
 
@@ -126,6 +143,22 @@ def decode(tree: Any, arrays: Mapping[str, Array]) -> Any:
             return tuple(each(items))
         case {"dict": pairs}:
             return dict(each(pairs))
+        case {"set": items}:
+            return frozenset(each(items))
+        case {"slice": parts}:
+            return slice(*each(parts))
+        case {"numbered": [keys, key]}:
+            return dict(zip(each(keys), arrays[key], strict=True))
+        case {"dtype": str(text)}:
+            return np.dtype(text)
+        case {"constant": name} if found := steps.constant(name):
+            return found
+        case {"step": [name, state]} if kind := steps.step_class(name):
+            return steps.restored(kind, decode_all(state, arrays))
+        case {"spline": parts}:
+            from scipy.interpolate import BSpline
+
+            return BSpline(*each(parts))
         case {"masked": parts}:
             return np.ma.MaskedArray(*each(parts))
         case {"objects": [shape, items]}:

@@ -1,5 +1,6 @@
 """Saved models: one .npz of plain arrays and a JSON header, which runs no code when loaded."""
 
+import copy
 import json
 import os
 import zlib
@@ -39,35 +40,57 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : a fitted fastsearch estimator. One that holds a function, such as a kernel, a `Loss`
-        or a scorer, is refused with a ValueError.
+    model : a fitted fastsearch estimator, or a `Pipeline` of scikit-learn's common scalers,
+        encoders, imputers and text vectorisers that ends in one. A model that holds a function,
+        such as a kernel, a `Loss` or a scorer, is refused with a ValueError.
     path : the file to write, named exactly so. If saving fails, an older file stays as it was.
+
+    Examples
+    --------
+    >>> from fastsearch import Ridge, load, save
+    >>> save(Ridge(alpha=2.0).fit([[0], [1]], [0, 1]), "model.npz")
+    >>> load("model.npz")
+    Ridge(alpha=2.0)
     """
+    from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
 
+    arrays: dict[str, Array] = {}
+    header: dict[str, Any] = {"format": FORMAT, "version": fastsearch.__version__}
+    if type(model) is Pipeline:
+        front = copy.copy(model)
+        front.steps = [*model.steps[:-1], (model.steps[-1][0], "passthrough")]
+        header["pipeline"] = encode(front, arrays, "model")
+        model = model[-1]
     if not _is_estimator(model):
         kind = f"{type(model).__module__}.{type(model).__name__}"
         raise TypeError(f"save takes one of fastsearch's own estimators, not a {kind}.")
     check_is_fitted(model)
-    arrays: dict[str, Array] = {}
     name, held = type(model).__name__, model.__getstate__()
     fitted = {key: value for key, value in held.items() if key[-1] == "_" and key[0] != "_"}
     fitted |= {key: held[attribute] for key, attribute in EXTRAS.items() if attribute in held}
-    header = {
-        "format": FORMAT,
-        "version": fastsearch.__version__,
-        "model": encode(model, arrays, name),
-        "fitted": encode_all(fitted, arrays, name),
-    }
+    header["model"] = encode(model, arrays, name)
+    header["fitted"] = encode_all(fitted, arrays, name)
     arrays[HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as file:
         np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read the estimator that `save` wrote, with its parameters and everything that it fitted.
+    """Read the model that `save` wrote, with its parameters and everything that it fitted.
 
     A file that is truncated, damaged, of another kind or of a newer format raises a ValueError.
+
+    Parameters
+    ----------
+    path : the file. Loading it runs none of its author's code.
+
+    Examples
+    --------
+    >>> from fastsearch import Ridge, load, save
+    >>> save(Ridge().fit([[0], [2]], [0, 3]), "model.npz")
+    >>> load("model.npz").coef_
+    array([1.])
     """
     with open(path, "rb") as file:
         try:
@@ -101,7 +124,11 @@ def _model(archive: NpzFile) -> Any:
     if header["format"] == 1:
         fitted = SINCE_FORMAT_1 | fitted
     vars(model).update({EXTRAS.get(key, key): value for key, value in fitted.items()})
-    return model
+    if "pipeline" not in header:
+        return model
+    pipeline = decode(header["pipeline"], archive)
+    pipeline.steps[-1] = pipeline.steps[-1][0], model
+    return pipeline
 
 
 def _is_estimator(value: Any) -> bool:
