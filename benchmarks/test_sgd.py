@@ -8,6 +8,7 @@ from fastsearch.data.rows import Rows
 from fastsearch.data.samples import as_matrix
 from fastsearch.problems.row_loss import row_loss
 from fastsearch.runtime.context import Context
+from fastsearch.solvers.sgd.rates import Schedule
 
 M = 2000
 FIVE_EPOCHS = {"max_iter": 5, "tol": None, "random_state": 0}
@@ -31,22 +32,22 @@ def pieces(data, backend):
     h = np.linspace(1, 2, n)
     iterate = context.kernels.stochastic.Iterate(np.zeros(n), 0.0, h, np.zeros(n), rows.sparse)
     order = rows.shuffled(np.arange(M), 0)
-    return iterate, rows.read(order, y, np.ones(M)), row_loss("log_loss", 0, context.kernels)
+    return iterate, rows.reader(y, np.ones(M))(order), row_loss("log_loss", 0, context.kernels)
 
 
 def test_descend(benchmark, pieces):
     iterate, arguments, loss = pieces
-    benchmark(iterate.descend, *arguments, loss, np.array([1e-3]), M, 1, np.empty(0), 1.0)
+    benchmark(iterate.descend, *arguments, loss, Schedule(1e-3), 1.0, 1.0, 1)
 
 
-def test_survey(benchmark, pieces):
+def test_sum_gradients(benchmark, pieces):
     iterate, arguments, loss = pieces
-    benchmark(iterate.survey, *arguments, loss, np.zeros((2, len(iterate.coef) + 11)))
+    benchmark(iterate.sum_gradients, *arguments, loss, np.zeros((2, len(iterate.coef) + 11)))
 
 
 def test_norms(benchmark, pieces):
     iterate, arguments, _ = pieces
-    benchmark(iterate.norms, *arguments[:4], np.empty(M))
+    benchmark(iterate.norms, *arguments, np.empty(M))
 
 
 def test_shuffle(benchmark, kernels):

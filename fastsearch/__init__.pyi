@@ -18,6 +18,8 @@ from .estimators.ridge.regression import LinearRegression as LinearRegression
 from .estimators.ridge.regression import Ridge as Ridge
 from .estimators.sgd.models import SGDClassifier as SGDClassifier
 from .estimators.sgd.models import SGDRegressor as SGDRegressor
+from .estimators.sgd.one_class import SGDOneClassSVM as SGDOneClassSVM
+from .estimators.sgd.perceptron import Perceptron as Perceptron
 from .io.models import load as load
 from .io.models import save as save
 from .optimize import ConstrainedProblem as ConstrainedProblem

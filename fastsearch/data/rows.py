@@ -1,13 +1,14 @@
 """X's rows in any order, for methods that visit one row at a time."""
 
+from collections.abc import Callable
 from mmap import mmap
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from fastsearch.data.dense import DenseMatrix, is_native
+from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.matrix import Matrix
-from fastsearch.data.samples import SMALL
 from fastsearch.data.sparse import SPARSE_COST, SparseMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.threads import MAX_CALL_WORK
@@ -17,7 +18,16 @@ WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still 
 FEWEST_BLOCKS = 64  # A small window has fewer, so that a block's column fills its cache lines.
 MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
 MAPPED_WINDOW = 1 << 26  # Entries. A shorter window's blocks are less than a disk reads at once.
+RUN_BYTES = 1 << 14  # Memory delivers a run this long at nearly its sequential speed.
+MIN_RUNS = 2048  # With fewer, an epoch's order would be far from random.
+CACHED_BYTES = 1 << 23  # A smaller X is read from the cache, in any order.
+NEIGHBOURS = 1024  # The pairs of adjacent rows that are compared,
+MAX_CORRELATION = 0.12  # and four standard errors of their correlation.
+GOLDEN_RATIO = (5**0.5 - 1) / 2
 _NO_INDEX = np.empty(0, np.int32)
+_NO_VALUES = np.empty(0)
+
+Reader = Callable[[Array], tuple[Any, Array]]
 
 
 class Rows:
@@ -28,39 +38,63 @@ class Rows:
     """
 
     def __init__(self, X: Matrix) -> None:
-        self.context, self.shape = X.context, X.shape
+        self.context = X.context
+        self.shape = X.shape
         self.window = 0
-        if isinstance(X, SparseMatrix):
-            X = X.as_format("csr")
-            self._arrays: Any = X.array.data[None], X.array.indices, X.array.indptr
+        self._arrays: Any = None
+        csr = X.sparse_rows()
+        if csr is not None:
+            self._arrays = csr[0][None], *csr[1:]
         else:
-            X = DenseMatrix(_by_rows(X.array), X.context) if X.size <= SMALL else X
-            self._arrays = (X.array, _NO_INDEX, _NO_INDEX) if is_native(X.array) else None
+            if X.size <= SMALL or not isinstance(X, DenseMatrix):
+                X = DenseMatrix(_by_rows(X.dense_rows(slice(None))), X.context)
+            if is_native(X.array):
+                self._arrays = X.array, _NO_INDEX, _NO_INDEX
             if X.size > SMALL and (self._arrays is None or is_mapped(X.array)):
                 copied = min(max(X.array.nbytes // 512, 1 << 15), MAX_CALL_WORK // 2)
                 entries = copied if self._arrays is None else min(X.size // 32, MAPPED_WINDOW)
                 self.window = max(entries // X.shape[1], 1)
-        self.X, self.sparse = X, isinstance(X, SparseMatrix)
+        self.X = X
+        self.sparse = csr is not None
         self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
         self.span = min(max(int(MAX_CALL_WORK / self.cost), 1), self.window or MAX_SPAN, MAX_SPAN)
 
-    def read(self, order: Array, *columns: Array) -> tuple[Array, ...]:
-        """A kernel's arguments for visiting those rows: the matrix, the order, and the `columns`,
-        which hold a number for each row of X or are empty."""
+    def reader(
+        self, y: Array = _NO_VALUES, weights: Array = _NO_VALUES, denominators: Array = _NO_VALUES
+    ) -> Reader:
+        """A function from rows to visit to a kernel's `Examples` and their order in those.
+
+        Each argument holds a number for each row of X, or is empty.
+        """
+        Examples = self.context.kernels.stochastic.Examples
         if self._arrays is not None:
-            return (*self._arrays, order, *columns)
-        rows, places = np.unique(order, return_inverse=True)
-        columns = tuple(column[rows] if len(column) else column for column in columns)
-        return (self._gather(rows), _NO_INDEX, _NO_INDEX, places, *columns)
+            examples = Examples(*self._arrays, y, weights, denominators)
+            return lambda order: (examples, order)
+
+        def gather(order: Array) -> tuple[Any, Array]:
+            rows, places = np.unique(order, return_inverse=True)
+            vectors = (v[rows] if len(v) else v for v in (y, weights, denominators))
+            return Examples(self._gather(rows), _NO_INDEX, _NO_INDEX, *vectors), places
+
+        return gather
+
+    def without_empty_columns(self) -> tuple["Rows", Array]:
+        """Of sparse rows: the same on the columns that store an entry, and those columns."""
+        values, indices, indptr = self._arrays
+        used = np.zeros(self.shape[1], bool)
+        used[indices if len(indices) else 0] = True
+        columns = np.flatnonzero(used)
+        places = np.empty(self.shape[1], indices.dtype)
+        places[columns] = np.arange(len(columns))
+        A = csr_array((values[0], places.take(indices), indptr), (self.shape[0], len(columns)))
+        return Rows(SparseMatrix(A, self.context)), columns
 
     def _gather(self, rows: Array) -> Array:
         A, team = self.X.array, self.context.team
         if A.dtype not in (np.float32, np.float64) or not A.flags.aligned:
             return _by_rows(A[rows])
-        out, gather = (
-            np.empty((len(rows), A.shape[1]), A.dtype),
-            self.context.kernels.stochastic.gather,
-        )
+        out = np.empty((len(rows), A.shape[1]), A.dtype)
+        gather = self.context.kernels.stochastic.gather
         team.map(lambda at: gather(A, rows[at], out[at]), team.split(len(rows), 4 * out.size))
         return out
 
@@ -72,21 +106,50 @@ class Rows:
         starts = [start for at in pieces for start in range(at.start, at.stop, self.span)]
         return list(map(slice, starts, [*starts[1:], count]))
 
-    def shuffled(self, visits: Array, seed: int) -> Array:
-        """The visits in random order. With a window: blocks of them, then the rows of a window."""
-        shuffle = self.context.kernels.stochastic.shuffle
-        if not self.window:
+    def run_length(self, y: Array) -> int:
+        """How many adjacent rows may stay together in a shuffle.
+
+        Runs are read up to twice as fast as single rows. They are as good a sample where
+        neighbours are no more alike than any two rows, in their targets and in their sums.
+        """
+        m, n = self.shape
+        if self.window:
+            return max(self.window // WINDOW_BLOCKS, min(self.window // FEWEST_BLOCKS, 16), 1)
+        size = self.X.size * (12 if self.sparse else 8)  # Not by dtype, which changes no model.
+        length = min(RUN_BYTES * m // max(size, 1), m // MIN_RUNS)
+        if size < CACHED_BYTES or length < 2:
+            return 1
+        pairs = np.add.outer(spread_indices(NEIGHBOURS, m - 1), [0, 1]).ravel()
+        sums = self.X.take_rows(pairs).matvec(np.ones(n))
+        return 1 if _alike(y[pairs]) or _alike(sums) else length
+
+    def shuffled(self, visits: Array, seed: int, run: int = 1) -> Array:
+        """The visits in random order, in runs of that length; within a window, row by row."""
+        kernels = self.context.kernels.stochastic
+        if run == 1:
             order = visits.copy()
-            shuffle(order, seed)
+            kernels.shuffle(order, seed)
             return order
-        length = max(self.window // WINDOW_BLOCKS, min(self.window // FEWEST_BLOCKS, 16), 1)
-        starts = np.arange(0, len(visits), length)
-        shuffle(starts, seed)
-        places = np.add.outer(starts, np.arange(length))
-        order = visits[places[places < len(visits)]]
-        for start in range(0, len(order), self.window):
-            shuffle(order[start : start + self.window], seed ^ (start + 1) << 24)
+        starts = np.arange(0, len(visits), run)
+        kernels.shuffle(starts, seed)
+        order = np.empty_like(visits)
+        kernels.join_runs(visits, starts, run, order)
+        if self.window:
+            for start in range(0, len(order), self.window):
+                kernels.shuffle(order[start : start + self.window], seed ^ (start + 1) << 24)
         return order
+
+
+def spread_indices(count: int, m: int) -> Array:
+    """Multiples of the golden ratio spread evenly and fall in step with no period in the data."""
+    return (np.arange(count) * GOLDEN_RATIO % 1 * m).astype(np.intp)
+
+
+def _alike(pairs: Array) -> bool:
+    """Whether the two values of each pair, in turn, are correlated."""
+    with np.errstate(all="ignore"):
+        centred = pairs - pairs.mean()
+        return bool(2 * (centred[::2] @ centred[1::2]) > MAX_CORRELATION * (centred @ centred))
 
 
 def _by_rows(A: Array) -> Array:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
@@ -257,6 +258,12 @@ def classification_samples(
     samples = read_samples(model, X, y, sample_weight, context, classes is None, **options)
     labels, classes = encode_labels(y, samples.shape[0], classes)
     return replace(samples, y=labels), classes
+
+
+def as_sparse(values: Any) -> Any:
+    """A fitted attribute as CSR, of the kind that scikit-learn's `sparse_interface` asks for."""
+    kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+    return kind(values if issparse(values) else np.atleast_2d(values))
 
 
 def refuse_dask(model: Any, X: Any) -> None:

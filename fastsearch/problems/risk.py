@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastsearch.data.rows import Rows
+from fastsearch.data.rows import Reader, Rows
 from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.row_loss import RowLoss
 from fastsearch.problems.user_loss import Loss
@@ -30,13 +30,13 @@ class Diverged(ValueError):
 class Bounds:
     """dual <= the optimum <= primal, where the dual is NaN if no bound exists.
 
-    `pull` is the loss's gradient, with the intercept's part last; `noise` is the mean square slope.
+    `gradient` is the loss's, with the intercept's part last; `noise` is the mean square slope.
     """
 
     primal: float
     dual: float
     kkt_violation: float
-    pull: Array
+    gradient: Array
     noise: float
 
 
@@ -52,23 +52,23 @@ class Risk:
     l2: float
     fit_intercept: bool
     source: Loss | None
+    intercept_cost: float = 0.0  # The objective's term in b is this times b.
 
     def penalty(self, coef: Array) -> float:
         squares = np.einsum("j,j", coef, coef) if self.l2 else 0.0
         return float(self.l2 / 2 * squares + (self.l1 * np.abs(coef).sum() if self.l1 else 0.0))
 
-    def survey(self, iterate: Any, order: Array, weights: Array) -> tuple[Array, Array]:
+    def sum_gradients(self, iterate: Any, read: Reader, order: Array) -> tuple[Array, Array]:
         """Over those rows, and for each sign of the slope g: sum s g x, and the three sums of
         s g, s loss and s g^2."""
         n = self.rows.shape[1]
 
         def partial(at: slice) -> Array:
             out = np.zeros((2, n + 11))
-            arguments = self.rows.read(order[at], self.y, weights)
-            with np.errstate(all="ignore"):
-                row, p = iterate.survey(*arguments, self.loss, out)
+            examples, places = read(order[at])
+            row, p = iterate.sum_gradients(examples, places, self.loss, out)
             if row >= 0:
-                self.fail(arguments[4][row], p)
+                self.fail(examples.y[row], p)
             return out
 
         sums = self.rows.context.team.total(partial, self.rows.split(len(order)))
@@ -76,6 +76,7 @@ class Risk:
 
     def fail(self, y: float, p: float) -> NoReturn:
         """Raise the reason why this prediction's loss is not finite."""
+        self.rows.X.check_finite()
         y = self.loss.target(y)
         if self.source is not None and abs(p) < 1e100:
             with np.errstate(all="ignore"):
@@ -83,9 +84,11 @@ class Risk:
         raise Diverged(f"the loss is not finite at y={y:g} and prediction={p:g}")
 
     def bounds(self, coef: Array, intercept: float) -> Bounds:
-        (m, n), kernels = self.rows.shape, self.rows.context.kernels.stochastic
-        iterate = kernels.Iterate(coef, intercept, np.ones(1), np.zeros(n), self.rows.sparse)
-        gradients, sums = self.survey(iterate, np.arange(m), self.weights)
+        m = self.rows.shape[0]
+        kernels = self.rows.context.kernels.stochastic
+        iterate = kernels.Iterate(coef, intercept, np.ones(1), None, self.rows.sparse)
+        read = self.rows.reader(self.y, self.weights)
+        gradients, sums = self.sum_gradients(iterate, read, np.arange(m))
         with np.errstate(all="ignore"):
             gradients /= m
             slopes, losses, squares = sums / m

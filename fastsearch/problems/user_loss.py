@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from math import inf, nan
 from typing import Any
 
@@ -29,6 +30,7 @@ class Loss:
     Examples
     --------
     >>> from math import exp
+    >>> from fastsearch import Loss
     >>> poisson = Loss(lambda y, p: exp(p) - y * p, lambda y, p: exp(p) - y)
     """
 
@@ -94,7 +96,18 @@ def _jit(function: Any, role: str) -> Any:
 
     try:
         plain = getattr(function, "py_func", function)
-        return njit("float64(float64, float64)", boundscheck=True)(plain)
+        inner = getattr(plain, "func", plain)  # That of a functools.partial.
+        leading = getattr(plain, "args", ())
+        call = signature(inner).bind(*leading, 0.0, 0.0, **getattr(plain, "keywords", {}))
+        call.apply_defaults()
+        # Numba wants every argument, and takes keyword-only ones by position.
+        trailing = (*call.args, *call.kwargs.values())[len(leading) + 2 :]
+        full = njit(boundscheck=True)(inner)
+
+        def of_two(y: float, p: float) -> float:
+            return full(*(leading + (y, p) + trailing))  # noqa: RUF005 (Numba unpacks one tuple.)
+
+        return njit("float64(float64, float64)")(of_two)
     except Exception as error:
         raise TypeError(
             f"Numba cannot compile the Loss's {role} {_describe(function)}. It must take the two "

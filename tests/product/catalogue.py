@@ -1,7 +1,7 @@
 """Every estimator, set up for small problems, for the tests that cross them all."""
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 import fastsearch
 from tests.cases import classification, regression
@@ -21,12 +21,20 @@ OPTIONS = {
     "SVCCV": {"Cs": [0.5, 2], "gammas": [0.1], "cv": 3},
     "SGDClassifier": {"random_state": 0, "loss": "log_loss"},
     "SGDRegressor": {"random_state": 0},
+    "SGDOneClassSVM": {"random_state": 0, "nu": 0.2},
+    "Perceptron": {"penalty": "l2"},
 }
 ALL = list(OPTIONS)
-EXACT = [name for name in ALL if not name.startswith("SGD")]
+DEFAULTS = {name: getattr(fastsearch, name)() for name in ALL}
+CLASSIFIERS = [name for name in ALL if is_classifier(DEFAULTS[name])]
+REGRESSORS = [name for name in ALL if is_regressor(DEFAULTS[name])]
+DETECTORS = [name for name in ALL if is_outlier_detector(DEFAULTS[name])]  # These take no y.
+KERNEL = [name for name in ALL if hasattr(DEFAULTS[name], "kernel")]
+EXACT = [name for name in ALL if not hasattr(DEFAULTS[name], "partial_fit")]
 SINGLE = [name for name in EXACT if not name.endswith("CV")]
-CLASSIFIERS = [name for name in ALL if is_classifier(getattr(fastsearch, name)())]
-LINEAR = [name for name in ALL if not name.startswith("SV")]
+# By their definitions, these two depend on the columns' origins and units.
+UNSCALED = ["Perceptron", "SGDOneClassSVM"]
+LINEAR = [name for name in ALL if name not in KERNEL + UNSCALED]
 
 
 def make(name, **options):
@@ -44,4 +52,4 @@ def data(name, m=60, n=4, seed=0):
 
 
 def scores(model, X):
-    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+    return model.predict(X) if is_regressor(model) else model.decision_function(X)

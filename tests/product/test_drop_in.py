@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastsearch
-from tests.product.catalogue import ALL, EXACT, LINEAR, data, make, scores
+from tests.product.catalogue import ALL, CLASSIFIERS, EXACT, LINEAR, REGRESSORS, data, make, scores
 
 TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
 del TWINS["SVCCV"]
@@ -63,7 +63,7 @@ def test_data_frames(name, library):
         model.predict(frame[list("abdc")])
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", CLASSIFIERS + REGRESSORS)
 def test_pipeline_in_a_parallel_grid_search(name):
     X, y = data(name, 120)
     pipeline = make_pipeline(StandardScaler(), clone(make(name)))

@@ -17,16 +17,20 @@ from tests.cases import STORAGES
 from tests.product.catalogue import (
     ALL,
     CLASSIFIERS,
+    DETECTORS,
     EXACT,
+    KERNEL,
     LINEAR,
+    REGRESSORS,
     SINGLE,
+    UNSCALED,
     data,
     make,
     scores,
     tight,
 )
 
-REGRESSORS = [name for name in ALL if name not in CLASSIFIERS]
+SCALED = [name for name in ALL if name not in UNSCALED]
 
 
 def agree(name, a, b):
@@ -34,14 +38,14 @@ def agree(name, a, b):
     assert_allclose(a, b, atol=(1e-4 if name in EXACT else 0.1) * np.abs(b).max())
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", SCALED)
 def test_shifting_x_moves_only_the_intercept(backend, name):
     X, y = data(name)
     plain, shifted = (tight(name, backend=backend).fit(A, y) for A in (X, X + 1e4))
     agree(name, scores(shifted, X + 1e4), scores(plain, X))
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", SCALED)
 def test_offset_float32_csc_is_the_float64_fit(backend, name):
     X, y = data(name)
     X = (X + 1e4).astype(np.float32)
@@ -164,7 +168,7 @@ def test_constant_target(backend, name):
     assert_allclose(make(name, backend=backend).fit(X, np.full(60, 3.3)).predict(X), 3.3, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if not name.startswith("SVC")])
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name not in KERNEL])
 def test_prediction_score_and_probability_agree(backend, name):
     r = np.random.default_rng(0)
     X, y = r.normal(size=(90, 2)), r.integers(0, 3, 90)
@@ -209,6 +213,8 @@ def test_bad_data_is_named_and_the_model_is_kept(backend, name):
     model = make(name, backend=backend).fit(X, y)
     before = pickle.dumps(model)
     for cause, spoil in FAULTS.items():
+        if name in DETECTORS and cause.startswith(("y ", "inconsistent")):
+            continue
         A, b, *weights = spoil(X[:, :3], y)
         with pytest.raises(ValueError, match=cause):
             model.fit(A, b, sample_weight=weights[0] if weights else None)

@@ -9,8 +9,11 @@ from scipy import sparse
 from sklearn import linear_model
 
 from fastsearch import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
+from fastsearch.data.rows import Rows
+from fastsearch.data.samples import as_matrix
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
-from fastsearch.solvers.sgd import methods
+from fastsearch.runtime.context import Context
+from fastsearch.solvers.sgd import plan
 from tests.cases import classification, regression
 
 FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -139,17 +142,40 @@ def test_backends_agree(n, loss, form, scaled, batch, average, penalty, intercep
 
 
 @FORMS
-def test_twins_give_one_model_on_any_threads_and_backend(form, monkeypatch):
+def test_replicas_give_one_model_on_any_threads_and_backend(form, monkeypatch):
     X, y = regression(1001, 9)
     X, model = (
         form(raw(X)),
         SGDRegressor(penalty="elasticnet", max_iter=3, tol=None, random_state=0),
     )
     alone = model.fit(X, y).coef_
-    monkeypatch.setattr(methods, "TWIN_ROWS", 0)
-    monkeypatch.setattr(methods, "TWIN_WORK", 0)
-    twins = model.set_params(n_jobs=2).fit(X, y).coef_
+    monkeypatch.setattr(plan, "REPLICA_ROWS", 0)
+    monkeypatch.setattr(plan, "REPLICA_WORK", 0)
+    replicas = model.set_params(n_jobs=2).fit(X, y).coef_
     assert model.score(X, y) > 0.995
-    assert (twins != alone).any()
-    assert (model.set_params(n_jobs=1).fit(X, y).coef_ == twins).all()
-    assert_allclose(model.set_params(backend="numpy").fit(X, y).coef_, twins, 1e-7)
+    assert (replicas != alone).any()
+    assert (model.set_params(n_jobs=1).fit(X, y).coef_ == replicas).all()
+    assert_allclose(model.set_params(backend="numpy").fit(X, y).coef_, replicas, 1e-7)
+
+
+@pytest.mark.parametrize("rate", ["auto", "optimal"])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_l1_leaves_exact_zeros_under_a_loss_with_a_kink(rate, shuffle):
+    r = np.random.default_rng(0)
+    y = np.arange(40) % 2
+    X = np.column_stack([(2 * y - 1) * r.uniform(1, 2, 40), r.normal(size=(40, 8)) / 2])
+    for epochs in 50, 500:
+        model = SGDClassifier(penalty="l1", alpha=0.2, max_iter=epochs, tol=None, shuffle=shuffle)
+        model.set_params(learning_rate=rate, random_state=0).fit(X, y)
+        assert np.flatnonzero(model.coef_).tolist() == [0]
+
+
+def test_adjacent_rows_stay_together_only_where_they_are_unrelated():
+    X, y = regression(20_000, 60)
+    with Context() as context:
+        rows = Rows(as_matrix(X, context))
+        run = rows.run_length(y)
+        assert run > 1
+        assert (np.sort(rows.shuffled(np.arange(19_999), 0, run)) == np.arange(19_999)).all()
+        assert rows.run_length(np.sort(y > 0) * 1.0) == 1
+        assert Rows(as_matrix(X.cumsum(axis=0), context)).run_length(y) == 1

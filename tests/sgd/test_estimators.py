@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import check_estimator
 
 from fastsearch import InverseTime, SGDClassifier, SGDRegressor
 from fastsearch.data.rows import Rows
@@ -22,14 +21,6 @@ from fastsearch.runtime.context import Context
 from tests.cases import classification, regression, untidy
 
 BOTH = pytest.mark.parametrize("kind", [SGDRegressor, SGDClassifier])
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("model", [SGDRegressor(), SGDClassifier(), SGDClassifier("log_loss")])
-def test_scikit_learns_checks(model):
-    name = "check_sample_weight_equivalence_on_{}_data"
-    excused = {name.format(form): "the order of the rows matters" for form in ("dense", "sparse")}
-    check_estimator(model, expected_failed_checks=excused, on_skip=None)
 
 
 @BOTH
@@ -215,7 +206,7 @@ def test_a_mapped_file_is_shuffled_by_blocks_then_within_windows(tmp_path):
     X = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", shape=(200_001, 8))
     with Context() as context:
         rows = Rows(as_matrix(X, context))
-        order = rows.shuffled(np.arange(len(X)), 0)
+        order = rows.shuffled(np.arange(len(X)), 0, rows.run_length(X[:, 0]))
     window = order[: rows.window]
     assert (np.sort(order) == np.arange(len(X))).all()
     assert np.count_nonzero(np.diff(np.sort(window)) > 1) <= 256

@@ -25,8 +25,9 @@ def textbook(X, y, rate, alpha, batch, epochs, weights=1.0):
     w, path = np.zeros(A.shape[1]), []
     for start in list(range(0, len(y), batch)) * epochs:
         at = slice(start, start + batch)
+        eta = rate(len(path) + 1)
         gradient = A[at].T @ (s[at] * (A[at] @ w - y[at])) / len(y[at])
-        w = w - rate(len(path) + 1) * (gradient + alpha * np.append(w[:-1], 0))
+        w = np.append(max(1 - eta * alpha, 0) * w[:-1], w[-1]) - eta * gradient
         path.append(w)
     return np.array(path)
 
@@ -60,7 +61,7 @@ def test_batches_and_averages(backend, form, batch, average):
 
 @FORMS
 @pytest.mark.parametrize("rate", [InverseTime(0.01, 0), InverseTime(0.015, 0), InverseTime(8, 999)])
-def test_a_penalty_that_wipes_out_or_flips_the_weights(backend, form, rate):
+def test_a_penalty_that_wipes_out_the_weights_never_flips_them(backend, form, rate):
     X, y = holey(60, 5)
     model = SGDRegressor(alpha=100, learning_rate=rate, max_iter=2, average=True, **IN_ORDER)
     model.set_params(backend=backend).fit(form(X), y, coef_init=np.zeros(5))

@@ -2,11 +2,14 @@ import math
 import pickle
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.linear_model import PoissonRegressor, QuantileRegressor
 
@@ -116,3 +119,32 @@ fs.SGDRegressor(loss, backend="numpy").fit([[0.0], [1.0]], [0, 1])
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def pinball(y, p, level=0.5, *, scale=1.0):
+    return scale * max(level * (y - p), (level - 1) * (y - p))
+
+
+def pinball_slope(level, y, p, scale=1.0):
+    return scale * ((p > y) - level)
+
+
+def test_functions_may_have_defaults_or_be_partial(backend):
+    X, y = regression(100, 3)
+    loss = Loss(partial(pinball, level=0.9), partial(pinball_slope, 0.9))
+    model = SGDRegressor(QUANTILE, random_state=0, backend=backend, max_iter=3, tol=None)
+    plain = clone(model).fit(X, y)
+    assert_allclose(model.set_params(loss=loss).fit(X, y).coef_, plain.coef_)
+    assert_allclose(model.certificate_.primal, plain.certificate_.primal)
+
+
+def test_the_manuals_quantile_recipe_is_not_shrunk():
+    r = np.random.default_rng(0)
+    X = r.normal(size=(5000, 1))
+    y = 1000 * X[:, 0] + 3000 * r.normal(size=5000)
+    manual = (Path(__file__).parents[2] / "docs" / "sgd.md").read_text()
+    recipe = next(line for line in manual.splitlines() if "SGDRegressor(quantile" in line)
+    names = {"SGDRegressor": SGDRegressor, "quantile": QUANTILE, "X": X, "y": y}
+    exec(recipe, names)
+    assert names["upper"].coef_[0] == pytest.approx(1000, rel=0.15)
+    assert names["upper"].intercept_[0] == pytest.approx(3000 * norm.ppf(0.9), rel=0.05)

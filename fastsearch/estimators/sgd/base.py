@@ -1,15 +1,15 @@
-"""What the two SGD estimators share: turning their parameters into one run of descent."""
+"""What the SGD estimators share: turning their parameters into one run of descent."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf, isnan
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastsearch.estimators.base import Estimator
+from fastsearch.estimators.base import Estimator, as_sparse
 from fastsearch.estimators.sgd.judge import verdict
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.problems.risk import Risk
@@ -29,9 +29,10 @@ from fastsearch.runtime.rules import (
     number,
     one_of,
 )
-from fastsearch.solvers.sgd.descent import Outcome, Settings, State
+from fastsearch.solvers.sgd import narrow
 from fastsearch.solvers.sgd.methods import descend_as_given, descend_automatically
-from fastsearch.solvers.sgd.rates import GivenRate
+from fastsearch.solvers.sgd.rates import Rate, Schedule
+from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 RULES = {
     "penalty": NONE | one_of("l2", "l1", "elasticnet"),
@@ -60,6 +61,7 @@ class BaseSGD(Estimator):
     """A subclass reads its data into one `Risk` for each row of `coef_`, and calls `_descend`."""
 
     _aggressive_loss: str  # The one loss that the passive-aggressive rates take.
+    _intercept_init = "intercept_init"  # The name of that argument of `fit`.
 
     loss: Any
     alpha: float
@@ -78,6 +80,7 @@ class BaseSGD(Estimator):
     average: int
     batch_size: int
     coef_: Any
+    intercept_: Array
 
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
@@ -88,7 +91,7 @@ class BaseSGD(Estimator):
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
         check_is_fitted(self)
-        self.coef_ = csr_matrix(self.coef_)
+        self.coef_ = as_sparse(self.coef_)
         return self
 
     def _descend(
@@ -102,19 +105,22 @@ class BaseSGD(Estimator):
         """Run and store the result. Return its certificate, and whether the run fell short."""
         self._check_combination(streaming)
         shape = len(risks), risks[0].rows.shape[1]
-        state = self._resume(shape) if streaming else self._begin(shape, coef_init, intercept_init)
-        settings = self._settings(risks[0], sample_weight, streaming)
-        if self.learning_rate == "auto":
-            weights = _largest_weights(risks, settings.training)
-            outcome = descend_automatically(risks, state, settings, weights)
+        if streaming and hasattr(self, "coef_"):
+            state = self._resume(shape)
         else:
-            aggression = self.learning_rate if self.learning_rate in ("pa1", "pa2") else ""
-            rate = GivenRate(self._schedule(risks[0]), self.learning_rate == "adaptive")
-            outcome = descend_as_given(risks, state, settings, rate, aggression)
+            state = self._begin(shape, coef_init, intercept_init)
+        settings = self._settings(risks[0], sample_weight, streaming)
+        method: narrow.Method = descend_automatically
+        if self.learning_rate != "auto":
+            variant = self.learning_rate if self.learning_rate in ("pa1", "pa2") else ""
+            kind = "adaptive" if self.learning_rate == "adaptive" else "given"
+            rate = Rate(self._schedule(risks[0]), kind)
+            method = partial(descend_as_given, rate=rate, variant=variant)
+        outcome = narrow.descend(method, risks, state, settings)
         self._store(outcome)
         finished = outcome.stalled or len(outcome.history["gap"]) == settings.epochs
         short = not finished or (settings.tol is not None and not outcome.stalled)
-        return verdict(outcome, settings.tol, settings.patience, finished), short
+        return verdict(outcome, settings, finished), short
 
     def _report(self, certificate: Certificate, short: bool) -> Self:
         """A run of a set number of epochs claims no convergence, but deserves no warning."""
@@ -136,25 +142,27 @@ class BaseSGD(Estimator):
                 f"{self._aggressive_loss!r} and batch_size=1."
             )
 
-    def _schedule(self, risk: Risk) -> Callable[[Any], Any]:
+    def _schedule(self, risk: Risk) -> Schedule:
         if isinstance(self.learning_rate, InverseTime):
-            return self.learning_rate
+            return Schedule(self.learning_rate.eta0, self.learning_rate.eta1, 1.0)
         if self.learning_rate == "invscaling":
-            return lambda t: self.eta0 / t**self.power_t
+            return Schedule(self.eta0, 0.0, self.power_t)
         if self.learning_rate != "optimal":
-            return lambda t: self.eta0
-        # Bottou's first rate: one step should give a weight of the typical size alpha^(-1/4).
-        typical, loss = self.alpha**-0.25, risk.loss._replace(positive=np.nan)
-        slope = loss.evaluate(risk.rows.context.kernels, np.ones(1), -typical)[1, 0]
-        delay = max(1.0, slope) / (typical * self.alpha)
-        return lambda t: 1 / (self.alpha * (t - 1 + delay))
+            return Schedule(self.eta0)
+        # Bottou's first rate: one step should give a weight of the expected size alpha^(-1/4).
+        size = self.alpha**-0.25
+        loss = risk.loss._replace(positive=np.nan)
+        slope = loss.evaluate(risk.rows.context.kernels, np.ones(1), -size)[1, 0]
+        delay = max(1.0, slope) / (size * self.alpha)
+        return Schedule(1 / self.alpha, delay - 1, 1.0)
 
     def _settings(self, risk: Risk, sample_weight: Array, streaming: bool) -> Settings:
         source = self.random_state
         if isinstance(source, np.random.RandomState):
             source = source.randint(2**31 - 1)
         seed = int(np.random.SeedSequence(source).generate_state(1)[0])
-        training, score = np.arange(len(risk.y)), None
+        training = np.arange(len(risk.y))
+        score = None
         if self.early_stopping:
             training, score = self._hold_out(
                 risk, sample_weight, seed if source is None else source
@@ -188,63 +196,78 @@ class BaseSGD(Estimator):
         if regression and len(held) < 2:
             raise ValueError("R^2 needs two validation rows; raise validation_fraction.")
 
-        def score(loss: RowLoss, model: Array) -> float:
-            y, p = risk.y[held], risk.rows.X.matvec(model[:-1])[held] + model[-1]
+        def score(loss: RowLoss, coef: Array, intercept: float) -> float:
+            y = risk.y[held]
+            p = risk.rows.X.matvec(coef)[held] + intercept
             if regression:
                 return r2_score(y, p, sample_weight=weights[held])
             return np.average((p > 0) == (y == loss.positive), weights=weights[held])
 
         return training, score
 
+    def _model(self) -> tuple[Any, Any]:
+        """The fitted coefficients and intercepts, as the solver counts them."""
+        return self.coef_, self.intercept_
+
+    def _keep(self, coef: Array, intercept: Array) -> None:
+        self.coef_ = coef
+        self.intercept_ = intercept
+
     def _begin(self, shape: tuple[int, int], coef: Any, intercept: Any) -> State:
         memory = {}
         if self.warm_start and hasattr(self, "coef_"):
             if coef is None:
                 memory = {"age": getattr(self, "_state", {}).get("memory", {}).get("age", 0)}
-            coef = self.coef_ if coef is None else coef
-            intercept = self.intercept_ if intercept is None and self.fit_intercept else intercept
-        return replace(State.at(stack(shape, coef, intercept)), memory=memory)
+                coef = self.coef_
+            if intercept is None and self.fit_intercept:
+                intercept = self.intercept_
+        state = start_from(shape, coef, intercept, self._intercept_init)
+        for name, values in ("coef_init", state.coef), (self._intercept_init, state.intercept):
+            if not (coef is intercept is None or np.isfinite(values).all()):
+                raise ValueError(f"Provided {name} contains NaN or infinity.")
+        return replace(state, memory=memory) if memory else state
 
     def _resume(self, shape: tuple[int, int]) -> State:
         """Go on from `coef_`, or from the last iterate while `coef_` is still its average."""
-        if not hasattr(self, "coef_"):
-            return State.at(stack(shape, None, None))
-        state = State.at(stack(shape, self.coef_, self.intercept_))
+        given = start_from(shape, *self._model())
         kept = getattr(self, "_state", {})
-        averaged = self.average and "last" in kept and (State(**kept).models == state.last).all()
-        state = State(**kept) if averaged else replace(state, memory=kept.get("memory", {}))
-        return replace(state, updates=int(getattr(self, "t_", 1)) - 1)
+        progress = int(getattr(self, "t_", 1)) - 1, kept.get("memory", {})
+        if self.average and "last" in kept:
+            last = kept["last"]
+            state = State(last[:, :-1], last[:, -1], kept["total"], kept["count"], *progress)
+            coef, intercept = state.models()
+            # The one-class offset is rounded on its way to the user and back.
+            close = np.allclose(intercept, given.intercept, rtol=1e-15, atol=1e-15)
+            if close and np.array_equal(coef, given.coef):
+                return state
+        return State(given.coef, given.intercept, None, None, *progress)
 
     def _store(self, outcome: Outcome) -> None:
-        state, models = outcome.state, outcome.state.models
-        self.coef_, self.intercept_ = models[:, :-1].copy(), models[:, -1].copy()
-        self.n_iter_, self.t_, self.history_ = outcome.epochs, state.updates + 1.0, outcome.history
-        self._state = dict(vars(state)) if self.average else {"memory": state.memory}
+        state = outcome.state
+        self._keep(*state.models())
+        self.n_iter_ = outcome.epochs
+        self.t_ = state.updates + 1.0
+        self.history_ = outcome.history
+        self._state: dict[str, Any] = {"memory": state.memory}
+        if state.total is not None:
+            last = np.column_stack([state.coef, state.intercept])
+            self._state |= {"last": last, "total": state.total, "count": state.count}
 
 
-def stack(shape: tuple[int, int], coef: Any, intercept: Any) -> Array:
-    """The models as rows, each with its intercept last."""
-    (k, n), models = shape, np.zeros((shape[0], shape[1] + 1))
-    parts = ("coef_init", coef, models[:, :n]), ("intercept_init", intercept, models[:, n])
-    for name, given, place in parts:
-        if given is not None:
-            given = np.asarray(given.toarray() if issparse(given) else given, np.float64)
-            if given.shape != place.shape and (k > 1 or given.size != place.size):
-                raise ValueError(
-                    f"Provided {name} (or the model to warm-start from) does not match "
-                    f"dataset: its shape is {given.shape}, and not {place.shape}."
-                )
-            if not np.isfinite(given).all():
-                raise ValueError(f"Provided {name} contains NaN or infinity.")
-            place[...] = given.reshape(place.shape)
-    return models
+def start_from(
+    shape: tuple[int, int], coef: Any, intercept: Any, name: str = "intercept_init"
+) -> State:
+    """The state at those coefficients and intercepts, where None is zeros."""
+    return State(_shaped(coef, shape, "coef_init"), _shaped(intercept, shape[:1], name))
 
 
-def _largest_weights(risks: list[Risk], training: Array) -> Array:
-    """Each row's largest weight in any of the problems; 0 for a row that is held out."""
-    weights, boosts = risks[0].weights, np.array([max(risk.loss.boost, 1) for risk in risks])
-    if boosts.max() > 1:
-        weights = weights * boosts[risks[0].y.astype(np.intp)]
-    if len(training) < len(weights):
-        weights = weights * np.bincount(training, minlength=len(weights))
-    return weights
+def _shaped(given: Any, shape: tuple[int, ...], name: str) -> Array:
+    if given is None:
+        return np.zeros(shape)
+    given = np.asarray(given.toarray() if issparse(given) else given, np.float64, order="C")
+    if given.shape != shape and (shape[0] > 1 or given.size != shape[-1]):
+        raise ValueError(
+            f"Provided {name} does not match dataset, or the model to go on from does not: "
+            f"its shape is {given.shape}, and not {shape}."
+        )
+    return given.reshape(shape)

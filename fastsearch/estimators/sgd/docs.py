@@ -1,10 +1,10 @@
-"""The parts of their docstrings that `SGDRegressor` and `SGDClassifier` share."""
+"""The parts of their docstrings that the SGD estimators share."""
 
-from collections.abc import Callable
-from inspect import cleandoc
+import re
+from inspect import cleandoc, signature
 from typing import TypeVar
 
-T = TypeVar("T")
+T = TypeVar("T", bound=type)
 
 OBJECTIVE = """\
 With predictions p = X w + b, sample weights s and m rows, it minimises the primal
@@ -19,55 +19,63 @@ is a lower bound, where a star marks the convex conjugate. The certificate repor
 the end. The fit stops by scikit-learn's rule, given under `tol`, and not on the gap."""
 
 PARAMETERS = """\
-penalty : "l2", "l1", "elasticnet" or None, default="l2"
+penalty : "l2", "l1", "elasticnet" or None
     The intercept is never penalised.
-alpha : float, default=1e-4
+alpha : float
     The penalty's strength.
-l1_ratio : float, default=0.15
+l1_ratio : float
     The share r of the L1 penalty in "elasticnet".
-fit_intercept : bool, default=True
-    Without an intercept the automatic rate cannot centre the columns.
-max_iter : int, default=1000
+fit_intercept : bool
+    Without an intercept, the automatic rate cannot centre the columns.
+max_iter : int
     The most epochs. The automatic rate comes to rest at the end of the last.
-tol : float or None, default=1e-3
+tol : float or None
     Stop after `n_iter_no_change` epochs in a row whose running objective fails to beat the best
     so far by this much, in the objective's own units. None runs all `max_iter` epochs.
-shuffle : bool, default=True
+shuffle : bool
     Visit the rows in a new order in each epoch.
-verbose : int, default=0
+verbose : int
     Show a progress bar.
-epsilon : float, default=0.1
+epsilon : float
     The width in "huber" and in the two epsilon-insensitive losses.
-random_state : int, RandomState or None, default=None
+random_state : int, RandomState or None
     Seeds the shuffles and the validation split. NumPy's global generator is never used.
-learning_rate : str or InverseTime, default="auto"
+learning_rate : str or InverseTime
     "auto" centres and scales the columns implicitly and chooses its own rates. The others take
     the textbook's step on the raw columns, and raise a ValueError if that diverges. At update
     t = 1, 2, ... the rate is eta0 for "constant"; eta0 / t^power_t for "invscaling";
     1 / (alpha (t + t0)) for "optimal"; and eta0 / (eta1 + t) for `InverseTime(eta0, eta1)`.
     "adaptive" starts at eta0 and falls fivefold wherever the fit would stop, down to 1e-6.
     "pa1" and "pa2" are the passive-aggressive steps, with eta0 as their C.
-eta0 : float, default=0.01
+eta0 : float
     The first rate of the schedules that name it.
-power_t : float, default={power_t}
+power_t : float
     The exponent of "invscaling".
-early_stopping : bool, default=False
+early_stopping : bool
     Hold out some rows, and apply `tol` to their score instead of the running objective.
-validation_fraction : float, default=0.1
+validation_fraction : float
     The share of the rows to hold out.
-n_iter_no_change : int, default=5
+n_iter_no_change : int
     See `tol`.
-warm_start : bool, default=False
+class_weight : dict, "balanced" or None
+    Multiplies the sample weights. With more than two classes, a class's weight counts only in
+    its own problem. `partial_fit` cannot take "balanced".
+warm_start : bool
     Start `fit` from the present coefficients.
-average : bool or int, default=False
+average : bool or int
     Return the mean of the iterates: all of them, or those from this update on.
-batch_size : int, default=1
+batch_size : int
     The rows whose mean gradient makes one update. m or more is gradient descent.
-backend : "auto", "compiled" or "numpy", default="auto"
+categorical : list of column names or positions
+    Columns that are factors although they hold numbers. Category and text columns always are.
+    The first call of `partial_fit` fixes the levels, so declare them all in the column's type.
+unseen : "error" or "ignore"
+    Whether a level that the fit did not see is an error, or has no effect.
+backend : "auto", "compiled" or "numpy"
     The kernels. Both give the same model for the same seed, up to rounding.
-max_time : float or None, default=None
+max_time : float or None
     Stop after this many seconds, with a warning, and keep the model so far.
-n_jobs : int or None, default=None
+n_jobs : int or None
     Threads, for the classes' problems and for whole passes over X. None is every core."""
 
 ATTRIBUTES = """\
@@ -87,14 +95,16 @@ n_features_in_, feature_names_in_
     As in scikit-learn."""
 
 
-def document(power_t: float) -> Callable[[T], T]:
-    def fill(estimator: T) -> T:
-        parameters = PARAMETERS.format(power_t=power_t)
-        estimator.__doc__ = cleandoc(estimator.__doc__ or "").format(
-            objective=OBJECTIVE,
-            parameters=parameters,
-            attributes=ATTRIBUTES,
-        )
-        return estimator
-
-    return fill
+def document(estimator: T) -> T:
+    """Fill in the shared parts: of the parameters, those that it takes and has not described."""
+    text = cleandoc(estimator.__doc__ or "")
+    defaults = {name: each.default for name, each in signature(estimator).parameters.items()}
+    entries = []
+    for entry in re.split(r"\n(?=\w)", PARAMETERS):
+        heading, description = entry.split("\n", 1)
+        name = heading.split(" : ")[0]
+        if name in defaults and f"\n{name} : " not in text:
+            entries.append(f"{heading}, default={defaults[name]!r}\n{description}")
+    parts = {"objective": OBJECTIVE, "parameters": "\n".join(entries), "attributes": ATTRIBUTES}
+    estimator.__doc__ = text.format(**parts)
+    return estimator

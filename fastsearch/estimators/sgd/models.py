@@ -11,14 +11,14 @@ from sklearn.utils.multiclass import unique_labels
 from fastsearch.estimators.base import (
     classification_samples,
     linear_scores,
-    read_matrix,
+    read_samples,
     regression_samples,
 )
 from fastsearch.estimators.dask_input import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
-from fastsearch.estimators.sgd.base import RULES, BaseSGD, stack
+from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
-from fastsearch.estimators.sgd.judge import certificate, risks_of
+from fastsearch.estimators.sgd.judge import DEFAULT_TOL, certificate, risks_of
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
 from fastsearch.problems.schedule import InverseTime
@@ -30,7 +30,7 @@ from fastsearch.runtime.rules import ParameterError, instance, one_of
 USER_LOSS = instance("a Loss", Loss)
 
 
-@document(power_t=0.25)
+@document
 class SGDRegressor(Regressor, BaseSGD):
     """Linear regression by stochastic descent that needs no tuning and no scaling.
 
@@ -49,6 +49,13 @@ class SGDRegressor(Regressor, BaseSGD):
     coef_ : array of shape (n_features,)
     intercept_ : array of shape (1,)
     {attributes}
+
+    Examples
+    --------
+    >>> from fastsearch import SGDRegressor
+    >>> model = SGDRegressor(random_state=0).fit([[1990], [2000], [2010], [2020]], [1, 3, 5, 7])
+    >>> model.predict([[2030]]).round()
+    array([9.])
     """
 
     _rules = RULES | {"loss": one_of(*REGRESSION) | USER_LOSS}
@@ -77,6 +84,8 @@ class SGDRegressor(Regressor, BaseSGD):
         warm_start: bool = False,
         average: bool | int = False,
         batch_size: int = 1,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -101,6 +110,8 @@ class SGDRegressor(Regressor, BaseSGD):
         self.warm_start = warm_start
         self.average = average
         self.batch_size = batch_size
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs
@@ -128,10 +139,14 @@ class SGDRegressor(Regressor, BaseSGD):
     def _fit(self, X: Any, y: Any, sample_weight: Any, streaming: bool, *start: Any) -> Self:
         with self._fitting() as context:
             reset = not (streaming and hasattr(self, "coef_"))
-            samples = regression_samples(self, X, y, sample_weight, context, reset)
+            samples = regression_samples(
+                self, X, y, sample_weight, context, reset, streaming=streaming
+            )
             verdict = self._descend(risks_of(self, samples), samples.weights, streaming, *start)
-            self.coef_ = self.coef_[0]
         return self._report(*verdict)
+
+    def _keep(self, coef: Array, intercept: Array) -> None:
+        super()._keep(coef[0], intercept)
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
@@ -140,7 +155,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
     return True
 
 
-@document(power_t=0.5)
+@document
 class SGDClassifier(LinearClassifier, BaseSGD):
     """Linear classification by stochastic descent that needs no tuning and no scaling.
 
@@ -155,9 +170,6 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         With the margin z = y p: "hinge", max(1 - z, 0); "squared_hinge", its square;
         "modified_huber", the same down to z = -1 and -4 z below; "perceptron", max(-z, 0);
         "log_loss", log(1 + exp(-z)); any loss of `SGDRegressor`; or a `Loss` of your own.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the sample weights. With more than two classes, a class's weight counts only in
-        its own problem. `partial_fit` cannot take "balanced".
     {parameters}
 
     Attributes
@@ -166,6 +178,13 @@ class SGDClassifier(LinearClassifier, BaseSGD):
     coef_ : array of shape (1, n_features), or (n_classes, n_features) for more than two classes
     intercept_ : array of shape (1,) or (n_classes,)
     {attributes}
+
+    Examples
+    --------
+    >>> from fastsearch import SGDClassifier
+    >>> model = SGDClassifier(random_state=0).fit([[150], [160], [180], [190]], list("aabb"))
+    >>> model.predict([[185]]).tolist()
+    ['b']
     """
 
     _rules = RULES | {
@@ -198,6 +217,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         warm_start: bool = False,
         average: bool | int = False,
         batch_size: int = 1,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -223,6 +244,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         self.warm_start = warm_start
         self.average = average
         self.batch_size = batch_size
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs
@@ -238,8 +261,8 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         """Run epochs from zero, from the given start or, with `warm_start`, from this model."""
         with self._fitting() as context:
             samples, self.classes_ = classification_samples(self, X, y, sample_weight, context)
+            require_two_classes(np.ones(len(self.classes_)))
             risks = risks_of(self, samples, self.classes_)
-            require_two_classes(np.bincount(samples.y, risks[0].weights))
             verdict = self._descend(risks, samples.weights, False, coef_init, intercept_init)
         return self._report(*verdict)
 
@@ -249,13 +272,14 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         The first call needs `classes`: every label that any call will bring.
         """
         with self._fitting() as context:
+            self._check_combination(streaming=True)
             if self.class_weight == "balanced":
                 raise ParameterError(
                     "class_weight 'balanced' is not supported for partial_fit, which never sees "
                     "all the labels; pass a dict, such as from compute_class_weight."
                 )
             if not hasattr(self, "classes_"):
-                read_matrix(self, X, context, reset=True)
+                read_samples(self, X, None, sample_weight, context, reset=True, streaming=True)
             self.classes_ = self._all_classes(classes)
             samples, _ = classification_samples(self, X, y, sample_weight, context, self.classes_)
             verdict = self._descend(risks_of(self, samples, self.classes_), samples.weights, True)
@@ -313,9 +337,11 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
                 model, X, y, sample_weight, context, model.classes_
             )
         else:
-            samples, classes = regression_samples(model, X, y, sample_weight, context), None
+            samples = regression_samples(model, X, y, sample_weight, context)
+            classes = None
         risks = risks_of(model, samples, classes)
-        models = stack((len(risks), samples.shape[1]), model.coef_, model.intercept_)
-        moments, tol = risks[0].rows.X.moments(risks[0].weights), 1e-3 if tol is None else tol
-        pairs = zip(risks, models, strict=True)
-        return combine([certificate(risk, w, moments, tol) for risk, w in pairs])
+        state = start_from((len(risks), samples.shape[1]), model.coef_, model.intercept_)
+        moments = risks[0].rows.X.moments(risks[0].weights)
+        tol = DEFAULT_TOL if tol is None else tol
+        models = zip(risks, state.coef, state.intercept, strict=True)
+        return combine([certificate(*each, moments, tol) for each in models])

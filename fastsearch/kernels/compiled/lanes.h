@@ -12,6 +12,14 @@ INLINE f64v head_double(const void *p, int64_t count) {
 INLINE f64v head_float(const void *p, int64_t count) {
     return (f64v)_mm512_cvtps_pd(_mm256_maskz_loadu_ps((1 << count) - 1, p));
 }
+#elif defined(__AVX2__)
+INLINE f64v head_double(const void *p, int64_t count) {
+    return (f64v)_mm256_maskload_pd(p, (__m256i)((i64v){0, 1, 2, 3} < count));
+}
+INLINE f64v head_float(const void *p, int64_t count) {
+    __m128i mask = _mm_cmpgt_epi32(_mm_set1_epi32(count), _mm_setr_epi32(0, 1, 2, 3));
+    return (f64v)_mm256_cvtps_pd(_mm_maskload_ps(p, mask));
+}
 #else
 #define DEFINE_HEAD(scalar)                                                              \
     INLINE f64v head_##scalar(const void *p, int64_t count) {                            \

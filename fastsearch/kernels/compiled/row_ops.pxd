@@ -14,6 +14,11 @@ cdef extern from "lanes.h" nogil:
     double log1p_unit(double x)
 
 
+cdef enum:
+    GROUP = 4  # The rows that take a step together; see the reference module.
+    CACHE_LINE = 64
+
+
 # w = shrink(z, threshold) / (h + decay). For dense rows z, h and center are padded to whole
 # vectors. For sparse rows z and h alternate (`stride` 2), so that a column costs one cache line.
 # Where all of h is `top`, the pointer h is NULL and a row takes one division in all.
@@ -22,6 +27,8 @@ cdef struct Model:
     double* h
     Py_ssize_t stride
     double top, threshold, decay
+    double scale  # 1 / (top + decay) where h is NULL, and otherwise 1.
+    bint raw  # Whether h is NULL and the centre is 0.
     const double* center
     const Py_ssize_t* centred  # The columns of a sparse matrix whose centre is not 0.
     Py_ssize_t n_centred
@@ -54,21 +61,29 @@ cdef inline double dense_dot(
     const Model* w, const real* x, Py_ssize_t n, const real* later
 ) noexcept nogil:
     """It fetches the row `later` as it goes, so that memory and arithmetic overlap."""
-    cdef Py_ssize_t j = 0
-    cdef f64v even = splat64(0), odd = even
+    cdef Py_ssize_t j = 0, k
+    cdef const double* z = w.z
+    cdef f64v sums[4]
+    sums[0] = sums[1] = sums[2] = sums[3] = splat64(0)
+    if w.raw and w.threshold == 0:
+        while j + 4 * F64_LANES <= n:
+            fetch(later + j, 4 * F64_LANES * sizeof(real))
+            for k in range(4):
+                sums[k] = sums[k] + widen(x + j + k * F64_LANES) * widen(z + j + k * F64_LANES)
+            j += 4 * F64_LANES
     while j + 2 * F64_LANES <= n:
         fetch(later + j, 2 * F64_LANES * sizeof(real))
-        even = even + dense_term(w, widen(x + j), j)
-        odd = odd + dense_term(w, widen(x + j + F64_LANES), j + F64_LANES)
+        sums[0] = sums[0] + dense_term(w, widen(x + j), j)
+        sums[1] = sums[1] + dense_term(w, widen(x + j + F64_LANES), j + F64_LANES)
         j += 2 * F64_LANES
-    fetch(later + j, (n - j) * sizeof(real))
+    fetch(later + j, 1)
     fetch(later + n - 1, 1)
     if j + F64_LANES <= n:
-        even = even + dense_term(w, widen(x + j), j)
+        sums[2] = sums[2] + dense_term(w, widen(x + j), j)
         j += F64_LANES
     if j < n:
-        odd = odd + dense_term(w, head(x + j, n - j), j)
-    return sum64(even + odd) * (1 if w.h else 1 / (w.top + w.decay))
+        sums[3] = sums[3] + dense_term(w, head(x + j, n - j), j)
+    return sum64((sums[0] + sums[1]) + (sums[2] + sums[3])) * w.scale
 
 
 cdef inline void dense_add(
@@ -83,17 +98,86 @@ cdef inline void dense_add(
         (<f64v*>(out + j))[0] = widen(out + j) + a * (head(x + j, n - j) - widen(center + j))
 
 
+cdef inline f64v dense_weights(const Model* w, Py_ssize_t j) noexcept nogil:
+    """Coefficients from j on, but for the factor `scale`."""
+    cdef f64v z = shrink_all(widen(w.z + j), w.threshold)
+    return quotient(z, widen(w.h + j) + w.decay) if w.h else z
+
+
+cdef inline void dense_dots(
+    const Model* model, const real** rows, Py_ssize_t n, const real** later, double* out
+) noexcept nogil:
+    """`dense_dot` for GROUP rows, which share each load and division of the coefficients."""
+    cdef Model w = model[0]  # A local copy stays in registers.
+    cdef Py_ssize_t j = 0, k
+    cdef f64v v, c
+    cdef f64v sums[GROUP]
+    for k in range(GROUP):
+        sums[k] = splat64(0)
+    while j + F64_LANES <= n:
+        if j * sizeof(real) % CACHE_LINE == 0:
+            for k in range(GROUP):
+                fetch(later[k] + j, 1)
+        v = dense_weights(&w, j)
+        c = widen(w.center + j)
+        for k in range(GROUP):
+            sums[k] = sums[k] + (widen(rows[k] + j) - c) * v
+        j += F64_LANES
+    if j < n:
+        v = dense_weights(&w, j)
+        c = widen(w.center + j)
+        for k in range(GROUP):
+            sums[k] = sums[k] + (head(rows[k] + j, n - j) - c) * v
+    for k in range(GROUP):
+        fetch(later[k] + n - 1, 1)
+        out[k] = sum64(sums[k]) * w.scale
+
+
+cdef inline void dense_adds(
+    const Model* w, const real** rows, Py_ssize_t n, const double* factors, double* out
+) noexcept nogil:
+    """`dense_add` for GROUP rows, with one store for them all."""
+    cdef Py_ssize_t j = 0, k
+    cdef const double* center = w.center
+    cdef f64v total, c
+    cdef f64v a[GROUP]
+    cdef const real* x[GROUP]  # Local copies, which the stores cannot change.
+    for k in range(GROUP):
+        a[k] = splat64(factors[k])
+        x[k] = rows[k]
+    while j + F64_LANES <= n:
+        total = widen(out + j)
+        c = widen(center + j)
+        for k in range(GROUP):
+            total = total + a[k] * (widen(x[k] + j) - c)
+        (<f64v*>(out + j))[0] = total
+        j += F64_LANES
+    if j < n:
+        total = widen(out + j)
+        c = widen(center + j)
+        for k in range(GROUP):
+            total = total + a[k] * (head(x[k] + j, n - j) - c)
+        (<f64v*>(out + j))[0] = total
+
+
 cdef inline double dense_norm(
-    const Model* w, const real* x, Py_ssize_t n, const real* later
+    const real* x, Py_ssize_t n, const double* center, const double* inverse, const real* later
 ) noexcept nogil:
     cdef Py_ssize_t j = 0
-    cdef f64v total = splat64(0), d
-    while j < n:
-        fetch(later + j, 1)
-        d = (widen(x + j) if j + F64_LANES <= n else head(x + j, n - j)) - widen(w.center + j)
-        total = total + (quotient(d, widen(w.h + j)) if w.h else d) * d
+    cdef f64v even = splat64(0), odd = even, d
+    while j + 2 * F64_LANES <= n:
+        fetch(later + j, 2 * F64_LANES * sizeof(real))
+        d = widen(x + j) - widen(center + j)
+        even = even + d * widen(inverse + j) * d
         j += F64_LANES
-    return sum64(total) / (1 if w.h else w.top)
+        d = widen(x + j) - widen(center + j)
+        odd = odd + d * widen(inverse + j) * d
+        j += F64_LANES
+    while j < n:
+        d = (widen(x + j) if j + F64_LANES <= n else head(x + j, n - j)) - widen(center + j)
+        even = even + d * widen(inverse + j) * d
+        j += F64_LANES
+    return sum64(even + odd)
 
 
 cdef inline double sparse_dot(
@@ -131,7 +215,7 @@ cdef inline double sparse_dot(
         rest += x[k] * shrink(w.z[at[k]], w.threshold)
     for k in range(w.n_centred):
         sums[0] -= w.center[w.centred[k]] * shrink(w.z[w.centred[k]], w.threshold)
-    return (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) / (w.top + w.decay)
+    return (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) * w.scale
 
 
 cdef inline void sparse_add(

@@ -4,15 +4,16 @@ The loop waits on memory, so it asks for each row several visits before it needs
 """
 
 cimport cython
-from libc.math cimport INFINITY, copysign, fabs, isfinite, isnan
-from libc.stdint cimport uint64_t
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, copysign, fabs, isfinite, isnan, pow, sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from .row_ops cimport (
-    Model, coordinate, dense_add, dense_dot, dense_norm, diagonal, exp_minus, fetch, log1p_unit,
-    shrink, sparse_add, sparse_dot, sparse_norm,
+    CACHE_LINE, GROUP, Model, dense_add, dense_adds, dense_dot, dense_dots, dense_norm, diagonal,
+    exp_minus, fetch, head, log1p_unit, shrink, shrink_all, sparse_add, sparse_dot, sparse_norm,
 )
-from .simd cimport index, real
+from .simd cimport F64_LANES, abs64, f64v, index, largest64, max64, real, splat64, sum64, widen
 
 import numpy as np
 
@@ -20,8 +21,9 @@ cdef enum:
     RESIDUAL, MARGIN, LOGISTIC, USER
 
 cdef enum:
-    AHEAD = 6
-    GROUP = 16
+    NEAR = 8  # A row is fetched whole this many visits ahead,
+    FAR = 16  # and touched this many ahead, so that its page has been looked up by then.
+    PADDING = 8  # The lanes of the widest vector.
     RESCALE = 1000000
 
 ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
@@ -29,27 +31,44 @@ ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
 cdef struct Loss:
     int kind
     double curvature, cap, offset, positive, boost
+    double flatness  # 1 / (2 curvature)
     size_t function
+
+cdef struct Schedule:
+    double eta0, eta1, power, end, stiffness, group_below
+    bint per_row
 
 cdef struct Rows:  # `indptr` is NULL for a dense matrix.
     const char* values
     const void* indices
     const void* indptr
     Py_ssize_t stride, n
+    const double* y
+    const double* weights
+    const double* denominators
+    bint single, narrow  # Whether the values and the indices have 32 bits.
+
+cdef struct Visits:
+    const Py_ssize_t* order
+    Py_ssize_t count
+    Py_ssize_t failed  # The row whose loss was not finite, or -1,
+    double prediction  # and its prediction.
 
 
 cdef Loss read_loss(loss):
     cdef Loss f
     f.kind, f.curvature, f.cap, f.offset, f.positive, f.boost, function = loss
+    f.flatness = 0.5 / f.curvature
     f.function = function.address if f.kind == USER else 0
     return f
 
 
-cdef inline double judge(const Loss* f, double y, double p, double* slope) noexcept nogil:
+cdef inline double loss_and_slope(const Loss* f, double y, double p, double* slope) noexcept nogil:
     cdef double factor = 1, value, small, wrong, excess, size
     cdef bint own = y == f.positive
     if not isnan(f.positive):
-        y, factor = 2.0 * own - 1, f.boost * own + (1 - own)  # Labels defeat branch prediction.
+        y = 2.0 * own - 1  # Arithmetic, since labels defeat branch prediction.
+        factor = f.boost * own + (1 - own)
     if f.kind == USER:
         value = (<Function>f.function)(y, p, slope)
     elif f.kind == LOGISTIC:
@@ -63,7 +82,7 @@ cdef inline double judge(const Loss* f, double y, double p, double* slope) noexc
         if excess == 0 and f.kind == MARGIN and f.curvature == INFINITY:
             size = f.cap
         slope[0] = copysign(size, -y if f.kind == MARGIN else p - y)
-        value = size * (excess - size / (2 * f.curvature))
+        value = size * (excess - size * f.flatness)
     slope[0] *= factor
     return factor * value
 
@@ -73,7 +92,23 @@ def evaluate(loss, const double[::1] y, const double[::1] p, double[:, ::1] out)
     cdef Py_ssize_t i
     with nogil:
         for i in range(y.shape[0]):
-            out[0, i] = judge(&f, y[i], p[i], &out[1, i])
+            out[0, i] = loss_and_slope(&f, y[i], p[i], &out[1, i])
+
+
+cdef inline double rate_at(const Schedule* s, double t) noexcept nogil:
+    cdef double age = s.eta1 + t, rate = s.eta0, left
+    if s.power == 1:
+        rate /= age
+    elif s.power == 0.5:
+        rate /= sqrt(age)
+    elif s.power == 0.25:
+        rate /= sqrt(sqrt(age))
+    elif s.power != 0:
+        rate /= pow(age, s.power)
+    if s.end < INFINITY:
+        left = 1 - t / s.end
+        rate *= left * sqrt(left)
+    return rate / (1 + s.stiffness * rate) if s.stiffness != 0 else rate
 
 
 cdef inline uint64_t mix(uint64_t x) noexcept nogil:
@@ -92,174 +127,367 @@ def shuffle(Py_ssize_t[::1] order, uint64_t seed):
             order[i], order[j] = order[j], order[i]
 
 
+def join_runs(
+    const Py_ssize_t[::1] visits, const Py_ssize_t[::1] starts, Py_ssize_t length,
+    Py_ssize_t[::1] out,
+):
+    cdef Py_ssize_t k, place, done = 0
+    with nogil:
+        for k in range(starts.shape[0]):
+            for place in range(starts[k], min(starts[k] + length, visits.shape[0])):
+                out[done] = visits[place]
+                done += 1
+
+
 def gather(const real[:, :] A, const Py_ssize_t[::1] rows, real[:, ::1] out):
     # Eight columns fill a cache line of `out`, and are few enough streams to read at once.
     cdef Py_ssize_t n = A.shape[1], last = rows.shape[0] - 1, first, j, k, i, soon
     with nogil:
         for first from 0 <= first < n by 8:
             for k in range(last + 1):
-                i, soon = rows[k], rows[min(k + 4 * GROUP, last)]
+                i = rows[k]
+                soon = rows[min(k + 4 * FAR, last)]
                 for j in range(first, min(first + 8, n)):
                     fetch(&A[soon, j], 1)
                     out[k, j] = A[i, j]
 
 
-cdef Rows read_rows(const real[:, :] values, const index[::1] indices, const index[::1] indptr):
-    cdef Rows X = Rows(NULL, NULL, NULL, values.strides[0], values.shape[1])
-    if X.n:
-        X.values = <const char*>&values[0, 0]
-    if indices.shape[0]:
-        X.indices = &indices[0]
-    if indptr.shape[0]:
-        X.indptr = &indptr[0]
-    return X
+def pay_idle(
+    const double[::1] coef, const Py_ssize_t[::1] used, const double[::1] squares,
+    double curvature, double l2, double top, double survival, double toll, double[::1] out,
+):
+    cdef Py_ssize_t j = 0, k, stop, count
+    cdef f64v sizes = splat64(0), sum_squares = sizes, largest = sizes, h = splat64(top), w
+    cdef double last[PADDING]
+    with nogil:
+        for k in range(used.shape[0] + 1):
+            stop = used[k] if k < used.shape[0] else coef.shape[0]
+            while j < stop:
+                count = min(stop - j, F64_LANES)
+                w = widen(&coef[j]) if count == F64_LANES else head(&coef[j], count)
+                if largest64(abs64(w)) != 0:
+                    if squares.shape[0]:
+                        h = widen(&squares[j]) if count == F64_LANES else head(&squares[j], count)
+                        h = max64(curvature * h + l2, splat64(DBL_MIN))
+                    w = survival * shrink_all(h * w, toll) / (survival * h + (1 - survival) * top)
+                    sizes = sizes + abs64(w)
+                    sum_squares = sum_squares + w * w
+                    largest = max64(largest, abs64(w))
+                if count == F64_LANES:
+                    (<f64v*>&out[j])[0] = w
+                else:
+                    (<f64v*>last)[0] = w
+                    memcpy(&out[j], last, count * sizeof(double))
+                j += count
+            j += 1
+    return sum64(sizes), sum64(sum_squares), largest64(largest)
+
+
+cdef const double* first_of(const double[::1] values):
+    return &values[0] if values.shape[0] else NULL
+
+
+@cython.final
+cdef class Examples:
+    cdef Rows X
+    cdef readonly object y
+    cdef object _arrays  # These own the memory that X points to.
+
+    def __init__(self, values, indices, indptr, y, weights, denominators):
+        self.y = y
+        self._arrays = values, indices, indptr, weights, denominators
+        self.X.y = first_of(y)
+        self.X.weights = first_of(weights)
+        self.X.denominators = first_of(denominators)
+        self.X.single = values.itemsize == 4
+        self.X.narrow = indptr.itemsize == 4
+        self.X.stride = values.strides[0]
+        self.X.n = values.shape[1]
+        self.X.values = <const char*><size_t>values.ctypes.data
+        if len(indptr):
+            self.X.indices = <const void*><size_t>indices.ctypes.data
+            self.X.indptr = <const void*><size_t>indptr.ctypes.data
 
 
 # Two unused pointers choose the types in the functions that follow.
-cdef inline double dot(
-    const Model* w, const Rows* X, Py_ssize_t i, Py_ssize_t soon, real* _, index* __
-) noexcept nogil:
-    cdef const index* at = <const index*>X.indptr
-    cdef const index* columns = <const index*>X.indices
-    cdef const real* x = <const real*>X.values
-    if at == NULL:
-        x = <const real*>(X.values + i * X.stride)
-        return dense_dot(w, x, X.n, <const real*>(X.values + soon * X.stride))
-    return sparse_dot(w, x + at[i], columns + at[i], at[i + 1] - at[i], at[soon] - at[i])
-
-
-cdef inline void add(
-    const Model* w, const Rows* X, Py_ssize_t i, double a, double* out, Py_ssize_t stride,
-    real* _, index* __,
-) noexcept nogil:
-    cdef const index* at = <const index*>X.indptr
-    cdef const index* columns = <const index*>X.indices
-    cdef const real* x = <const real*>X.values
-    if at == NULL:
-        dense_add(w, <const real*>(X.values + i * X.stride), X.n, a, out)
-    elif stride == 1:  # Each literal stride gets its own addressing.
-        sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], a, out, 1)
-    else:
-        sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], a, out, 2)
-
-
 cdef inline void scout(
-    const Rows* X, const Py_ssize_t* rows, const double* y, const double* weights,
-    real* _, index* __,
+    const Rows* X, const Visits* v, Py_ssize_t k, real* _, index* __
 ) noexcept nogil:
-    """Touch a row long before it is fetched whole, so that its page has been looked up."""
     cdef const index* at = <const index*>X.indptr
-    cdef Py_ssize_t i = rows[0]
-    fetch(y + i, 1)
-    fetch(weights + i, 1)
+    if k + 2 * FAR >= v.count:
+        return
+    cdef Py_ssize_t i = v.order[k + FAR]
+    fetch(X.y + i, 1)
+    fetch(X.weights + i, 1)
     if at == NULL:
         fetch(X.values + i * X.stride, 1)
     else:
-        fetch(at + rows[GROUP], 1)
-        fetch(<const real*>X.values + at[i], 256)
-        fetch(<const index*>X.indices + at[i], 128)
+        fetch(at + v.order[k + 2 * FAR], 1)
+        fetch(<const real*>X.values + at[i], 4 * CACHE_LINE)
+        fetch(<const index*>X.indices + at[i], 2 * CACHE_LINE)
 
 
-cdef inline double norm(
-    const Model* w, const Rows* X, Py_ssize_t i, Py_ssize_t soon, real* _, index* __
+cdef inline const real* dense_row(
+    const Rows* X, const Visits* v, Py_ssize_t k, real* _
 ) noexcept nogil:
+    return <const real*>(X.values + v.order[min(k, v.count - 1)] * X.stride)
+
+
+cdef inline void dots(
+    const Model* w, const Rows* X, const Visits* v, Py_ssize_t start, Py_ssize_t size,
+    double* out, real* R, index* I,
+) noexcept nogil:
+    """The products with the rows of the visits from `start` on."""
+    cdef const index* at = <const index*>X.indptr
+    cdef const real* rows[GROUP]
+    cdef const real* later[GROUP]
+    cdef Py_ssize_t k = start, stop = start + size, lane, i, soon
+    while at == NULL and k + GROUP <= stop:
+        for lane in range(GROUP):
+            scout(X, v, k + lane, R, I)
+            rows[lane] = dense_row(X, v, k + lane, R)
+            later[lane] = dense_row(X, v, k + lane + NEAR, R)
+        dense_dots(w, rows, X.n, later, out + k - start)
+        k += GROUP
+    for k in range(k, stop):
+        scout(X, v, k, R, I)
+        if at == NULL:
+            out[k - start] = dense_dot(w, dense_row(X, v, k, R), X.n, dense_row(X, v, k + NEAR, R))
+        else:
+            i = v.order[k]
+            soon = v.order[min(k + NEAR, v.count - 1)]
+            out[k - start] = sparse_dot(
+                w, <const real*>X.values + at[i], <const index*>X.indices + at[i],
+                at[i + 1] - at[i], at[soon] - at[i],
+            )
+
+
+cdef inline void adds(
+    const Model* w, const Rows* X, const Visits* v, Py_ssize_t start, Py_ssize_t size,
+    const double* factors, double* out, Py_ssize_t stride, real* R, index* _,
+) noexcept nogil:
+    """Add to `out` the rows of the visits from `start` on, each times its factor."""
     cdef const index* at = <const index*>X.indptr
     cdef const index* columns = <const index*>X.indices
     cdef const real* x = <const real*>X.values
-    if at == NULL:
-        x = <const real*>(X.values + i * X.stride)
-        return dense_norm(w, x, X.n, <const real*>(X.values + soon * X.stride))
-    return sparse_norm(w, x + at[i], columns + at[i], at[i + 1] - at[i])
+    cdef const real* rows[GROUP]
+    cdef Py_ssize_t k = 0, lane, i, moving
+    while at == NULL and k + GROUP <= size:
+        moving = 0
+        for lane in range(GROUP):
+            rows[lane] = dense_row(X, v, start + k + lane, R)
+            moving += factors[k + lane] != 0
+        if moving:
+            dense_adds(w, rows, X.n, factors + k, out)
+        k += GROUP
+    for k in range(k, size):
+        i = v.order[start + k]
+        if factors[k] == 0:
+            continue
+        if at == NULL:
+            dense_add(w, dense_row(X, v, start + k, R), X.n, factors[k], out)
+        elif stride == 1:  # Each literal stride gets its own addressing.
+            sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], factors[k], out, 1)
+        else:
+            sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], factors[k], out, 2)
+
+
+cdef inline bint row_loss(
+    const Loss* f, const Rows* X, Visits* v, Py_ssize_t i, double p, double* value, double* slope
+) noexcept nogil:
+    """Row i's unweighted loss and slope, which are 0 at weight 0. Are they finite?"""
+    value[0] = slope[0] = 0
+    if X.weights[i] != 0:
+        value[0] = loss_and_slope(f, X.y[i], p, slope)
+    if isfinite(p + value[0] + slope[0]):
+        return True
+    v.failed = i
+    v.prediction = p
+    return False
+
+
+cdef double descend(
+    Iterate iterate, const Rows* rows, Visits* v, const Loss* loss, const Schedule* schedule,
+    double first, double tick, Py_ssize_t hold, real* R, index* I,
+) noexcept nogil:
+    cdef Rows X = rows[0]  # Local copies, which no store to z can change.
+    cdef Loss f = loss[0]
+    cdef Py_ssize_t start = 0, held = 0, batch = iterate.batch, k, i, size
+    cdef double running = 0, rate = 0, step, value, slope, slopes, share, gain
+    cdef double* row = &iterate._batch[0]  # Predictions, then slopes, then factors.
+    while start < v.count:
+        if held == 0:
+            rate = rate_at(schedule, first + tick * (<double>start / batch))
+            held = hold
+        held -= 1
+        size = min(GROUP if rate < schedule.group_below else batch, v.count - start)
+        step = rate * size / batch if schedule.per_row and size != batch else rate
+        dots(&iterate.w, &X, v, start, size, row, R, I)
+        slopes = 0
+        for k in range(size):
+            i = v.order[start + k]
+            if not row_loss(&f, &X, v, i, row[k] + iterate.intercept, &value, &slope):
+                return running
+            if X.denominators:
+                slope *= min(value / X.denominators[i], iterate.limit)
+            running += X.weights[i] * value
+            row[k] = X.weights[i] * slope
+            slopes += row[k]
+        running += size * iterate.intercept_cost * iterate.intercept
+        share = 1.0 / size if size > 1 else 1
+        gain = iterate.pay_penalties(step) * share
+        if size > 1 or slopes != 0:  # A branch, so that the next row need not wait for this one.
+            for k in range(size):
+                row[k] *= -gain
+            adds(&iterate.w, &X, v, start, size, row, iterate.w.z, iterate.w.stride, R, I)
+            if iterate.weight != 0:
+                for k in range(size):
+                    row[k] *= iterate.weight
+                adds(&iterate.w, &X, v, start, size, row, &iterate._lag[0], 1, R, I)
+            iterate.intercept -= step * iterate.intercept_rate * share * slopes
+        iterate.intercept -= step * iterate.intercept_rate * iterate.intercept_cost
+        iterate.tally()
+        start += size
+    return running
+
+
+cdef void sum_gradients(
+    Iterate iterate, const Rows* X, Visits* v, const Loss* f, double* out, Py_ssize_t width,
+    real* R, index* I,
+) noexcept nogil:
+    cdef Py_ssize_t start, k, i, size, side
+    cdef double value, slope
+    cdef double p[GROUP]
+    cdef double factors[2][GROUP]
+    cdef double* sums
+    for start from 0 <= start < v.count by GROUP:
+        size = min(GROUP, v.count - start)
+        dots(&iterate.w, X, v, start, size, p, R, I)
+        for k in range(size):
+            i = v.order[start + k]
+            if not row_loss(f, X, v, i, p[k] + iterate.intercept, &value, &slope):
+                return
+            side = slope > 0
+            factors[side][k] = X.weights[i] * slope
+            factors[1 - side][k] = 0
+            sums = out + (side + 1) * width - 3
+            sums[0] += X.weights[i] * slope
+            sums[1] += X.weights[i] * value
+            sums[2] += X.weights[i] * slope * slope
+        for side in range(2):
+            adds(&iterate.w, X, v, start, size, factors[side], out + side * width, 1, R, I)
+
+
+cdef void norms(
+    const Model* w, const Rows* X, const Visits* v, const double* inverse, double* out,
+    real* R, index* _,
+) noexcept nogil:
+    cdef const index* at = <const index*>X.indptr
+    cdef Py_ssize_t k, i
+    for k in range(v.count):
+        i = v.order[k]
+        if at == NULL:
+            out[k] = dense_norm(
+                dense_row(X, v, k, R), X.n, w.center, inverse, dense_row(X, v, k + NEAR, R)
+            )
+        else:
+            out[k] = sparse_norm(
+                w, <const real*>X.values + at[i], <const index*>X.indices + at[i], at[i + 1] - at[i]
+            )
+
+
+cdef float* F32 = NULL
+cdef double* F64 = NULL
+cdef int32_t* I32 = NULL
+cdef int64_t* I64 = NULL
 
 
 @cython.final
 cdef class Iterate:
     cdef readonly object coef, total
-    cdef readonly double intercept
+    cdef readonly double intercept, top, survival, toll, survivals, tolls
     cdef readonly Py_ssize_t count
     cdef Model w
-    cdef Py_ssize_t n
-    cdef double[::1] _memory, _coef, _total, _lag
+    cdef Py_ssize_t n, padded, batch
+    cdef double[::1] _memory, _coef, _total, _lag, _batch
     cdef const double[::1] _center
     cdef const Py_ssize_t[::1] _centred
-    cdef double l1, l2, intercept_rate, wait, steps, weight, thresholds, decays
+    cdef double l1, l2, intercept_rate, intercept_cost, wait, limit
+    cdef double steps, weight, thresholds, decays
 
     def __init__(
         self, const double[::1] coef, double intercept, const double[::1] h, center, bint sparse,
-        double l1=0, double l2=0, double intercept_rate=0, double wait=INFINITY,
+        double l1=0, double l2=0, double intercept_rate=0, double intercept_cost=0,
+        double wait=INFINITY, Py_ssize_t batch=1, double limit=INFINITY,
     ):
-        cdef Py_ssize_t j, n = coef.shape[0], padded = (n + 7) // 8 * 8
-        cdef bint flat = h.shape[0] == 1, averaging = wait < INFINITY
-        self.coef, self.intercept = np.array(coef), intercept
-        self.total = np.zeros(averaging * n + 1)
-        self._coef, self._total, self._lag = self.coef, self.total, np.zeros(averaging * padded + 1)
-        self.n, self.l1, self.l2, self.intercept_rate, self.wait = n, l1, l2, intercept_rate, wait
-        self._memory = np.zeros((2 - flat + (not sparse)) * padded + 8)
-        self.w.z = &self._memory[(-<size_t>&self._memory[0] % 64) // 8]
-        self.w.stride, self.w.top = 1 + (sparse and not flat), h[0]
+        cdef Py_ssize_t j, n = coef.shape[0], padded = (n + PADDING - 1) // PADDING * PADDING
+        cdef bint flat = h.shape[0] == 1
+        self.n = n
+        self.padded = padded
+        self._coef = self.coef = np.empty(n)
+        self.intercept = intercept
+        self.l1 = l1
+        self.l2 = l2
+        self.intercept_rate = intercept_rate
+        self.intercept_cost = intercept_cost
+        self.wait = wait
+        self.batch = batch
+        self.limit = limit
+        self.survival = 1
+        self._batch = np.empty(max(batch, GROUP))
+        if wait < INFINITY:
+            self._total = self.total = np.zeros(n + 1)
+            self._lag = np.zeros(padded)
+
+        self._memory = np.zeros((2 - flat + (not sparse)) * padded + PADDING)
+        self.w.z = &self._memory[(-<size_t>&self._memory[0] % CACHE_LINE) // sizeof(double)]
+        self.w.stride = 1 + (sparse and not flat)
+        self.w.top = h[0]
+        self.w.scale = 1 / h[0] if flat else 1
+        self.w.raw = flat and center is None
         if not flat:
             self.w.h = self.w.z + (1 if sparse else padded)
             for j in range(padded):
                 self.w.h[j * self.w.stride] = h[min(j, n - 1)]
                 self.w.top = max(self.w.top, h[min(j, n - 1)])
+        self.top = self.w.top
         for j in range(n):
+            self._coef[j] = coef[j]
             self.w.z[j * self.w.stride] = h[0 if flat else j] * coef[j]
+
+        if not sparse:
+            self.w.center = self.w.z + (2 - flat) * padded
+        if center is None:
+            return
         self._center = center
         if sparse:
             self._centred = np.append(np.flatnonzero(center != 0), 0)
-            self.w.center, self.w.centred = &self._center[0], &self._centred[0]
+            self.w.center = &self._center[0]
+            self.w.centred = &self._centred[0]
             self.w.n_centred = self._centred.shape[0] - 1
         else:
-            self.w.center = self.w.z + (2 - flat) * padded
             memcpy(<void*>self.w.center, &self._center[0], n * sizeof(double))
 
     def descend(
-        self, const real[:, :] values, const index[::1] indices, const index[::1] indptr,
-        const Py_ssize_t[::1] order, const double[::1] y, const double[::1] weights, loss,
-        const double[::1] rates, Py_ssize_t hold, Py_ssize_t batch,
-        const double[::1] inertia, double limit,
+        self, Examples examples, const Py_ssize_t[::1] order, loss, schedule,
+        double first, double tick, Py_ssize_t hold,
     ):
-        cdef Rows X = read_rows(values, indices, indptr)
+        cdef const Rows* X = &examples.X
+        cdef Visits v = Visits(&order[0], order.shape[0], -1, 0)
         cdef Loss f = read_loss(loss)
-        cdef double[::1] pulls = np.empty(batch)
-        cdef Py_ssize_t last = order.shape[0] - 1, start = 0, t = 0, held = 0, failed = -1
-        cdef Py_ssize_t k, i, size, soon
-        cdef double running = 0, p = 0, value, slope, share, gain, a
-        cdef real* R = NULL
-        cdef index* I = NULL
+        cdef Schedule s
+        cdef double running
+        s.eta0, s.eta1, s.power, s.end, s.stiffness, s.group_below, s.per_row = schedule
         with nogil:
-            while start <= last:
-                size = min(batch, last + 1 - start)
-                for k in range(start, start + size):
-                    i, soon = order[k], order[min(k + AHEAD, last)]
-                    if k + 2 * GROUP <= last:
-                        scout(&X, &order[k + GROUP], &y[0], &weights[0], R, I)
-                    p, value, slope = dot(&self.w, &X, i, soon, R, I) + self.intercept, 0, 0
-                    if weights[i] != 0:
-                        value = judge(&f, y[i], p, &slope)
-                    if not isfinite(p + value + slope):
-                        failed = i
-                        break
-                    if inertia.shape[0]:
-                        slope *= min(value / inertia[i], limit)
-                    running += weights[i] * value
-                    pulls[k - start] = weights[i] * slope
-                if failed >= 0:
-                    break
-                share = 1.0 / size if size > 1 else 1
-                gain = self.pay_penalties(rates[t]) * share
-                for k in range(size):
-                    if pulls[k] != 0:
-                        i, a = order[start + k], -gain * pulls[k]
-                        add(&self.w, &X, i, a, self.w.z, self.w.stride, R, I)
-                        if self.weight != 0:
-                            add(&self.w, &X, i, a * self.weight, &self._lag[0], 1, R, I)
-                        self.intercept -= rates[t] * self.intercept_rate * share * pulls[k]
-                self.tally()
-                start, held = start + batch, held + 1
-                if held == hold:
-                    t, held = t + 1, 0
-        return running, failed, p
+            if X.single and X.narrow:
+                running = descend(self, X, &v, &f, &s, first, tick, hold, F32, I32)
+            elif X.single:
+                running = descend(self, X, &v, &f, &s, first, tick, hold, F32, I64)
+            elif X.narrow:
+                running = descend(self, X, &v, &f, &s, first, tick, hold, F64, I32)
+            else:
+                running = descend(self, X, &v, &f, &s, first, tick, hold, F64, I64)
+        return running, v.failed, v.prediction
 
     def step(self, const double[::1] gradient, double slope, double rate):
         cdef double gain = self.pay_penalties(rate)
@@ -268,94 +496,118 @@ cdef class Iterate:
             self.w.z[j * self.w.stride] -= gain * gradient[j]
             if self.weight != 0:
                 self._lag[j] -= self.weight * gain * gradient[j]
-        self.intercept -= rate * self.intercept_rate * slope
+        self.intercept -= rate * self.intercept_rate * (slope + self.intercept_cost)
         self.tally()
 
-    def survey(
-        self, const real[:, :] values, const index[::1] indices, const index[::1] indptr,
-        const Py_ssize_t[::1] order, const double[::1] y, const double[::1] weights, loss,
-        double[:, ::1] out,
+    def sum_gradients(
+        self, Examples examples, const Py_ssize_t[::1] order, loss, double[:, ::1] out
     ):
-        cdef Rows X = read_rows(values, indices, indptr)
+        cdef const Rows* X = &examples.X
+        cdef Visits v = Visits(&order[0], order.shape[0], -1, 0)
         cdef Loss f = read_loss(loss)
-        cdef Py_ssize_t last = order.shape[0] - 1, k, i, failed = -1
-        cdef double p = 0, value, slope
-        cdef double* side
-        cdef real* R = NULL
-        cdef index* I = NULL
         with nogil:
-            for k in range(last + 1):
-                i = order[k]
-                if weights[i] == 0:
-                    continue
-                p = dot(&self.w, &X, i, order[min(k + AHEAD, last)], R, I) + self.intercept
-                value = judge(&f, y[i], p, &slope)
-                if not isfinite(p + value + slope):
-                    failed = i
-                    break
-                side = &out[<int>(slope > 0), 0]
-                if slope != 0:
-                    add(&self.w, &X, i, weights[i] * slope, side, 1, R, I)
-                side += out.shape[1] - 3
-                side[0] += weights[i] * slope
-                side[1] += weights[i] * value
-                side[2] += weights[i] * slope * slope
-        return failed, p
+            if X.single and X.narrow:
+                sum_gradients(self, X, &v, &f, &out[0, 0], out.shape[1], F32, I32)
+            elif X.single:
+                sum_gradients(self, X, &v, &f, &out[0, 0], out.shape[1], F32, I64)
+            elif X.narrow:
+                sum_gradients(self, X, &v, &f, &out[0, 0], out.shape[1], F64, I32)
+            else:
+                sum_gradients(self, X, &v, &f, &out[0, 0], out.shape[1], F64, I64)
+        return v.failed, v.prediction
 
-    def norms(
-        self, const real[:, :] values, const index[::1] indices, const index[::1] indptr,
-        const Py_ssize_t[::1] order, double[::1] out,
-    ):
-        cdef Rows X = read_rows(values, indices, indptr)
-        cdef Py_ssize_t k, soon, last = order.shape[0] - 1
+    def norms(self, Examples examples, const Py_ssize_t[::1] order, double[::1] out):
+        cdef const Rows* X = &examples.X
+        cdef Visits v = Visits(&order[0], order.shape[0], -1, 0)
+        cdef double[::1] inverse = np.zeros(1 if X.indptr else self.padded)
+        cdef Py_ssize_t j
         with nogil:
-            for k in range(last + 1):
-                soon = order[min(k + AHEAD, last)]
-                out[k] = norm(&self.w, &X, order[k], soon, <real*>NULL, <index*>NULL)
+            if X.indptr == NULL:
+                for j in range(self.n):
+                    inverse[j] = 1 / diagonal(&self.w, j)
+            if X.single and X.narrow:
+                norms(&self.w, X, &v, &inverse[0], &out[0], F32, I32)
+            elif X.single:
+                norms(&self.w, X, &v, &inverse[0], &out[0], F32, I64)
+            elif X.narrow:
+                norms(&self.w, X, &v, &inverse[0], &out[0], F64, I32)
+            else:
+                norms(&self.w, X, &v, &inverse[0], &out[0], F64, I64)
 
-    def blend(self, Iterate other):
+    def average_with(self, Iterate other):
         cdef Py_ssize_t j
         cdef double* z = self.w.z
-        cdef double* twin = other.w.z
+        cdef double* others = other.w.z
         for j in range(self.n * self.w.stride):  # Both have the same h, so it may go along.
-            z[j] = twin[j] = z[j] / 2 + twin[j] / 2
+            z[j] = others[j] = z[j] / 2 + others[j] / 2
         self.intercept = other.intercept = (self.intercept + other.intercept) / 2
         self.w.threshold = other.w.threshold = (self.w.threshold + other.w.threshold) / 2
-        self.w.decay = other.w.decay = (self.w.decay + other.w.decay) / 2
+        self.set_decay((self.w.decay + other.w.decay) / 2)
+        other.set_decay(self.w.decay)
 
-    def settle(self):
+    def settle(self, double carry=0):
+        cdef Py_ssize_t j = 0
+        cdef f64v sizes = splat64(0), squares = sizes, w
+        cdef double size = 0, square = 0
         with nogil:
-            self.catch_up(1)
+            self.catch_up(1, carry)
+            while j + F64_LANES <= self.n:
+                w = widen(&self._coef[j])
+                sizes = sizes + abs64(w)
+                squares = squares + w * w
+                j += F64_LANES
+            for j in range(j, self.n):
+                size += fabs(self._coef[j])
+                square += self._coef[j] * self._coef[j]
+        size += sum64(sizes)
+        square += sum64(squares)
+        return (self.l1 * size if self.l1 else 0) + (self.l2 * square / 2 if self.l2 else 0)
 
-    cdef void catch_up(self, double keep) noexcept nogil:
+    cdef void catch_up(self, double keep, double carry) noexcept nogil:
         """Settle, and go on from keep * w."""
         cdef Py_ssize_t j, stride = self.w.stride
         cdef Model w = self.w
         cdef double* coef = &self._coef[0]
-        cdef double z
+        cdef double z, shrunk, share = w.top / (w.top + w.decay)
         if self.steps:
             for j in range(self.n):
-                z = shrink(self.weight * self.w.z[j * stride] - self._lag[j], self.thresholds)
+                z = shrink(self.weight * w.z[j * stride] - self._lag[j], self.thresholds)
                 self._total[j] += self.steps * z / (self.weight * diagonal(&w, j) + self.decays)
                 self._lag[j] = 0
+        carry *= share
         if w.h:
             for j in range(self.n):
-                coef[j] = coordinate(&w, j)
-                w.z[j * stride] = keep * w.h[j * stride] * coef[j]
+                z = w.z[j * stride]
+                shrunk = shrink(z, w.threshold)
+                coef[j] = shrunk / (w.h[j * stride] + w.decay)
+                w.z[j * stride] = keep * w.h[j * stride] * coef[j] + carry * (z - shrunk)
         else:  # The same, in a form that vectorises.
             for j in range(self.n):
-                z = coef[j] = shrink(w.z[j], w.threshold) / (w.top + w.decay)
-                w.z[j] = keep * w.top * z
-        self.w.threshold = self.w.decay = 0
+                z = w.z[j]
+                shrunk = shrink(z, w.threshold)
+                coef[j] = shrunk * w.scale
+                w.z[j] = keep * share * shrunk + carry * (z - shrunk)
+        if self.survival != 0:
+            self.survivals += self.survival * self.weight
+            self.tolls += self.survival * self.toll * self.weight + self.thresholds
+            self.toll += w.threshold / self.survival
+            self.survival *= keep * share
+        self.w.threshold *= carry
+        self.set_decay(0)
         self.steps = self.weight = self.thresholds = self.decays = 0
 
+    cdef inline void set_decay(self, double decay) noexcept nogil:
+        self.w.decay = decay
+        if not self.w.h:
+            self.w.scale = 1 / (self.w.top + decay)
+
     cdef inline double pay_penalties(self, double rate) noexcept nogil:
-        cdef double room = self.w.top - rate * self.l2, gain = rate
-        if self.w.top + self.w.decay > RESCALE * room:
-            self.catch_up(room / self.w.top)
-        else:
-            gain *= (self.w.top + self.w.decay) / room
-            self.w.decay += gain * self.l2
+        cdef double kept = self.w.top - rate * self.l2, gain = rate
+        if self.w.top + self.w.decay > RESCALE * kept:
+            self.catch_up(max(kept / self.w.top, 0.0), 0)
+        elif self.l2 != 0:
+            gain *= (self.w.top + self.w.decay) / kept
+            self.set_decay(self.w.decay + gain * self.l2)
         self.w.threshold += gain * self.l1
         return gain
 

@@ -1,13 +1,11 @@
 """Stochastic descent on a linear model, one row or one batch of rows at a time.
 
-Rows come as (values, indices, indptr): a dense matrix with two empty arrays, or CSR with its
-values as one row. `order` lists the rows to visit.
-
-A loss is (kind, curvature, cap, offset, positive, boost, function); see `problems.row_loss`.
+`order` lists the rows to visit. A loss is a `problems.row_loss.RowLoss`, and a schedule a
+`solvers.sgd.rates.Schedule`.
 """
 
 from math import copysign, exp, inf, isfinite, isnan, log1p
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +13,32 @@ from fastsearch.kernels import Array
 
 RESIDUAL, MARGIN, LOGISTIC, USER = range(4)
 RESCALE = 1e6  # The lazy average loses about this factor of precision.
+GROUP = 4  # Rows that share one step, once the rate is so small that their sum is stable.
 
 
-def _judge(loss: Any, y: float, p: float) -> tuple[float, float]:
+class Examples(NamedTuple):
+    """Rows with their targets and weights.
+
+    The matrix is dense with two empty index arrays, or CSR with its values as one row.
+    `denominators`, unless empty, make the steps passive-aggressive.
+    """
+
+    values: Array
+    indices: Array
+    indptr: Array
+    y: Array
+    weights: Array
+    denominators: Array
+
+
+def rate_at(schedule: Any, t: float) -> float:
+    """The learning rate of update t."""
+    rate = schedule.eta0 / np.float64(schedule.eta1 + t) ** schedule.power
+    rate *= (1 - t / schedule.end) ** 1.5
+    return float(rate / (1 + schedule.stiffness * rate))
+
+
+def _loss_and_slope(loss: Any, y: float, p: float) -> tuple[float, float]:
     """The loss of the prediction p, and its slope."""
     kind, curvature, cap, offset, positive, boost, function = loss
     y, p, factor = float(y), float(p), 1.0
@@ -39,7 +60,7 @@ def _judge(loss: Any, y: float, p: float) -> tuple[float, float]:
 def evaluate(loss: Any, y: Array, p: Array, out: Array) -> None:
     """Write each prediction's loss and slope to the two rows of `out`."""
     for i in range(len(y)):
-        out[:, i] = _judge(loss, y[i], p[i])
+        out[:, i] = _loss_and_slope(loss, y[i], p[i])
 
 
 def _mix(x: Array) -> Array:
@@ -57,6 +78,12 @@ def shuffle(order: Array, seed: int) -> None:
         order[i], order[j] = order[j], order[i]
 
 
+def join_runs(visits: Array, starts: Array, length: int, out: Array) -> None:
+    """Write the runs of `length` visits that begin at `starts`. The last run may be short."""
+    places = np.add.outer(starts, np.arange(length))
+    out[:] = visits[places[places < len(visits)]]
+
+
 def gather(A: Array, rows: Array, out: Array) -> None:
     """Copy rows of a matrix with any strides."""
     out[:] = A[rows]
@@ -66,14 +93,40 @@ def _shrink(z: Array, threshold: float) -> Array:
     return z - z.clip(-threshold, threshold) if threshold else z
 
 
+def pay_idle(
+    coef: Array,
+    used: Array,
+    squares: Array,
+    curvature: float,
+    l2: float,
+    top: float,
+    survival: float,
+    toll: float,
+    out: Array,
+) -> tuple[float, float, float]:
+    """Apply an `Iterate`'s penalties to the columns that it left out: all but the sorted `used`.
+
+    Their h is curvature * squares + l2, or `top` if `squares` is empty.
+    Return the sum of the results' sizes, of their squares, and the largest size.
+    """
+    h = np.maximum(curvature * squares + l2, np.finfo(float).tiny) if len(squares) else top
+    out[:] = survival * _shrink(h * coef, toll) / (survival * h + (1 - survival) * top)
+    out[used] = 0
+    return float(np.abs(out).sum()), float(out @ out), float(np.abs(out).max())
+
+
 class Iterate:
     """The model p = <x - center, w> + intercept, held as w = shrink(z, threshold) / (h + decay).
 
     A step adds a multiple of the row to z, and pays both penalties by raising the two numbers. So
     coordinate j moves at the rate over h[j], and a sparse step touches only the row's nonzeros.
-    h may be one number for all the coordinates.
+    h may be one number for all the coordinates; `top` is its largest entry.
+    The objective has the term intercept_cost * intercept.
     After `wait` steps, `total` sums the `count` iterates, with the intercept last.
-    `coef` and `total` are up to date after `settle`.
+
+    A coefficient w with h = top that no row touches has become survival * shrink(w, toll / top).
+    `survivals` sums that factor over the averaged iterates, and `tolls` its product with the toll.
+    All of these are up to date after `settle`.
     """
 
     def __init__(
@@ -81,121 +134,155 @@ class Iterate:
         coef: Array,
         intercept: float,
         h: Array,
-        center: Array,
+        center: Array | None,
         sparse: bool,
         l1: float = 0.0,
         l2: float = 0.0,
         intercept_rate: float = 0.0,
+        intercept_cost: float = 0.0,
         wait: float = inf,
+        batch: int = 1,
+        limit: float = inf,
     ) -> None:
-        self.coef, self.intercept = coef.copy(), intercept
-        self.total, self.count = np.zeros(len(coef) + 1), 0
-        self._h, self._top, self._center = np.broadcast_to(h, len(coef)), float(h.max()), center
-        self._centred = np.flatnonzero(center) if sparse else None
-        self._l1, self._l2, self._intercept_rate, self._wait = l1, l2, intercept_rate, wait
-        self._restart()
+        self.coef = coef.copy()
+        self.intercept = intercept
+        self.total = np.zeros(len(coef) + 1)
+        self.count = 0
+        self.top = float(h.max())
+        self.survival = 1.0
+        self.toll = self.survivals = self.tolls = 0.0
+        self._h = np.broadcast_to(h, len(coef))
+        self._center = np.zeros(len(coef)) if center is None else center
+        self._centred = np.flatnonzero(self._center) if sparse else None
+        self._l1 = l1
+        self._l2 = l2
+        self._intercept_rate = intercept_rate
+        self._intercept_cost = intercept_cost
+        self._wait = wait
+        self._batch = batch
+        self._limit = limit
+        self._z = self._h * coef
+        self._lag = np.zeros(len(coef))
+        self._threshold = self._decay = 0.0
+        self._steps = self._weight = self._thresholds = self._decays = 0.0
 
+    @np.errstate(all="ignore")
     def descend(
         self,
-        values: Array,
-        indices: Array,
-        indptr: Array,
+        examples: Examples,
         order: Array,
-        y: Array,
-        weights: Array,
         loss: Any,
-        rates: Array,
+        schedule: Any,
+        first: float,
+        tick: float,
         hold: int,
-        batch: int,
-        inertia: Array,
-        limit: float,
     ) -> tuple[float, int, float]:
         """Take a step per batch. Return the losses' sum, and the row and prediction that failed.
 
-        The row is -1 if all were finite. Each rate serves `hold` steps.
-        With `inertia` the steps are passive-aggressive.
+        The row is -1 if all were finite. The first batch is the update `first`, and each further
+        one is a `tick` later. A rate, once computed, serves `hold` steps.
         """
-        running = 0.0
-        for start in range(0, len(order), batch):
-            rate, pulls = rates[start // batch // hold], []
-            for i in order[start : start + batch]:
-                row = self._row(values, indices, indptr, i)
-                p = self._predict(*row)
-                value, slope = _judge(loss, y[i], p) if weights[i] else (0.0, 0.0)
+        running = rate = 0.0
+        start = steps = 0
+        while start < len(order):
+            if steps % hold == 0:
+                rate = rate_at(schedule, first + tick * (start / self._batch))
+            visits = order[start : start + (GROUP if rate < schedule.group_below else self._batch)]
+            step = rate * len(visits) / self._batch if schedule.per_row else rate
+            gradients = []
+            for i in visits:
+                columns, x = self._row(examples, i)
+                p = self._predict(columns, x)
+                weight = examples.weights[i]
+                value, slope = _loss_and_slope(loss, examples.y[i], p) if weight else (0.0, 0.0)
                 if not isfinite(p + value + slope):
                     return running, i, p
-                if len(inertia):
-                    slope *= min(value / inertia[i], limit)
-                running += weights[i] * value
-                pulls.append((*row, weights[i] * slope))
-            gain = self._pay_penalties(rate) / len(pulls)
-            for columns, x, pull in pulls:
-                self._move(columns, -gain * pull * x)
-                self.intercept -= rate * self._intercept_rate * pull / len(pulls)
-            self._tally()
+                if len(examples.denominators):
+                    slope *= min(value / examples.denominators[i], self._limit)
+                running += weight * value + self._intercept_cost * self.intercept
+                gradients.append((columns, x, weight * slope / len(visits)))
+            gain = self._pay_penalties(step)
+            for columns, x, slope in gradients:
+                self._move(columns, -gain * slope * x)
+            self._finish_step(sum(slope for _, _, slope in gradients), step)
+            start += len(visits)
+            steps += 1
         return running, -1, 0.0
 
+    @np.errstate(all="ignore")
     def step(self, gradient: Array, slope: float, rate: float) -> None:
         """One step along a gradient that is already summed; `slope` is the intercept's part."""
         self._move(slice(None), -self._pay_penalties(rate) * gradient)
-        self.intercept -= rate * self._intercept_rate * slope
-        self._tally()
+        self._finish_step(slope, rate)
 
-    def survey(
-        self,
-        values: Array,
-        indices: Array,
-        indptr: Array,
-        order: Array,
-        y: Array,
-        weights: Array,
-        loss: Any,
-        out: Array,
+    @np.errstate(all="ignore")
+    def sum_gradients(
+        self, examples: Examples, order: Array, loss: Any, out: Array
     ) -> tuple[int, float]:
         """Add weight * (slope * x, slope, loss, slope^2) to out[slope > 0], without moving.
 
         Its rows have n + 11 entries: there is room for a whole vector before the last three.
         Return the row and prediction that failed, as `descend` does.
         """
-        for i in order[weights[order] != 0]:
-            columns, x = self._row(values, indices, indptr, i)
+        for i in order:
+            columns, x = self._row(examples, i)
             p = self._predict(columns, x)
-            value, slope = _judge(loss, y[i], p)
+            weight = examples.weights[i]
+            value, slope = _loss_and_slope(loss, examples.y[i], p) if weight else (0.0, 0.0)
             if not isfinite(p + value + slope):
                 return i, p
             side = out[int(slope > 0)]
-            side[: len(self.coef)][columns] += weights[i] * slope * x
-            side[-3:] += weights[i] * np.array([slope, value, slope * slope])
+            side[: len(self.coef)][columns] += weight * slope * x
+            side[-3:] += weight * np.array([slope, value, slope * slope])
         return -1, 0.0
 
-    def norms(self, values: Array, indices: Array, indptr: Array, order: Array, out: Array) -> None:
+    @np.errstate(all="ignore")
+    def norms(self, examples: Examples, order: Array, out: Array) -> None:
         """Write each row's sum of (x - center)^2 / h."""
         for k, i in enumerate(order):
-            columns, x = self._row(values, indices, indptr, i)
+            columns, x = self._row(examples, i)
             out[k] = x @ (x / self._h[columns])
 
-    def blend(self, other: "Iterate") -> None:
-        """Move both iterates to their mean. Neither may be averaging."""
+    @np.errstate(all="ignore")
+    def average_with(self, other: "Iterate") -> None:
+        """Move both iterates to their mean. Neither may be summing its iterates."""
         for name in ("_z", "intercept", "_threshold", "_decay"):
             total = getattr(self, name) + getattr(other, name)
             setattr(self, name, total / 2)
             setattr(other, name, total / 2)
 
-    def settle(self) -> None:
-        """Bring `coef` and `total` up to date, and start the lazy sums again."""
-        self.coef = _shrink(self._z, self._threshold) / (self._h + self._decay)
+    @np.errstate(all="ignore")
+    def settle(self, carry: float = 0.0) -> float:
+        """Bring the attributes up to date, start the lazy sums again, and return the penalty.
+
+        The share `carry` of the threshold stays in force. It leaves w as it is, but a coefficient
+        at 0 keeps that share of the L1 penalty that it had no need to pay.
+        """
+        self._catch_up(1.0, carry)
+        size = self._l1 * np.abs(self.coef).sum() if self._l1 else 0.0
+        return float(size + (self._l2 * (self.coef @ self.coef) / 2 if self._l2 else 0.0))
+
+    def _catch_up(self, keep: float, carry: float) -> None:
+        """Settle, and go on from keep * w."""
+        share = self.top / (self.top + self._decay)
+        shrunk = _shrink(self._z, self._threshold)
+        self.coef = shrunk / (self._h + self._decay)
         if self._steps:
             z = _shrink(self._weight * self._z - self._lag, self._thresholds)
             self.total[:-1] += self._steps * z / (self._weight * self._h + self._decays)
-        self._restart()
+        if self.survival:
+            self.survivals += self.survival * self._weight
+            self.tolls += self.survival * self.toll * self._weight + self._thresholds
+            self.toll += self._threshold / self.survival
+            self.survival *= keep * share
+        self._z = keep * self._h * self.coef + carry * share * (self._z - shrunk)
+        self._lag = np.zeros(len(self.coef))
+        self._threshold *= carry * share
+        self._decay = self._steps = self._weight = self._thresholds = self._decays = 0.0
 
-    def _restart(self) -> None:
-        self._z, self._lag = self._h * self.coef, np.zeros(len(self.coef))
-        self._threshold = self._decay = 0.0
-        self._steps = self._weight = self._thresholds = self._decays = 0.0
-
-    def _row(self, values: Array, indices: Array, indptr: Array, i: int) -> tuple[Any, Array]:
+    def _row(self, examples: Examples, i: int) -> tuple[Any, Array]:
         """The columns where row i minus the centre may be nonzero, and its values there."""
+        values, indices, indptr = examples[:3]
         if self._centred is None:
             return slice(None), values[i] - self._center
         stored = slice(indptr[i], indptr[i + 1])
@@ -210,10 +297,10 @@ class Iterate:
 
     def _pay_penalties(self, rate: float) -> float:
         """Decay w and raise the threshold for one step. Return what the gradient adds to z."""
-        keep, growth = 1 - rate * self._l2 / self._top, 1 + self._decay / self._top
+        keep = max(1 - rate * self._l2 / self.top, 0.0)
+        growth = 1 + self._decay / self.top
         if growth > RESCALE * keep:
-            self.settle()
-            self._z *= keep
+            self._catch_up(keep, 0.0)
             gain = rate
         else:
             gain = rate * growth / keep
@@ -226,11 +313,15 @@ class Iterate:
         if self._weight:
             self._lag[columns] += self._weight * change
 
-    def _tally(self) -> None:
-        """Count this iterate into the average. The weighted sum of z is weight * z - lag."""
+    def _finish_step(self, slope: float, rate: float) -> None:
+        """Move the intercept, and count this iterate into the average.
+
+        The weighted sum of z is weight * z - lag.
+        """
+        self.intercept -= rate * self._intercept_rate * (slope + self._intercept_cost)
         self._wait -= 1
         if self._wait < 0:
-            share = self._top / (self._top + self._decay)
+            share = self.top / (self.top + self._decay)
             self._weight += share
             self._thresholds += share * self._threshold
             self._decays += share * self._decay

@@ -4,161 +4,114 @@ The problems of a multiclass fit advance together, so they share each shuffle an
 and a time limit finds them equally far.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
 from math import ceil, inf, nan
-from typing import Any
 
 import numpy as np
 
-from fastsearch.problems.risk import Bounds, Risk
+from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.threads import MIN_SHARED_WORK
-from fastsearch.solvers.sgd.learner import Learner, Patience, Steps
+from fastsearch.solvers.sgd.learner import Learner
 from fastsearch.solvers.sgd.plan import Plan
-from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
+from fastsearch.solvers.sgd.rates import Rate
+from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
-MEETINGS = 2  # The fewest times in an epoch that twins meet.
-
-
-@dataclass(frozen=True)
-class Settings:
-    """`training` lists the rows to learn from, and `score` rates a model on the others."""
-
-    training: Array
-    batch: int
-    epochs: int
-    tol: float | None
-    patience: int
-    seed: int | None  # None keeps the rows in order.
-    average_from: float
-    score: Callable[..., float] | None
-    streaming: bool
+MIN_AVERAGINGS = 2  # The fewest times in an epoch that replicas move to their mean.
 
 
-@dataclass(frozen=True)
-class State:
-    """All that one call hands to the next. A model is a row, with its intercept last.
-
-    `total` sums each problem's `count` averaged iterates; `memory` belongs to the kind of rate.
-    """
-
-    last: Array
-    total: Array
-    count: Array
-    updates: int = 0
-    memory: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def at(cls, models: Array) -> "State":
-        return cls(models, np.zeros(models.shape), np.zeros(len(models)))
-
-    @property
-    def models(self) -> Array:
-        return self.total / self.count[:, None] if self.count.all() else self.last
-
-
-@dataclass(frozen=True)
-class Outcome:
-    state: State
-    bounds: list[Bounds]
-    history: dict[str, list[float]]
-    epochs: int
-    stalled: bool
-
-
-@dataclass(frozen=True)
 class Descent:
     """A run of epochs. It raises `Diverged` if a running objective passes its ceiling."""
 
-    risks: Sequence[Risk]
-    plan: Plan
-    settings: Settings
-    ceilings: Sequence[float]
-    inertia: Array = field(default_factory=lambda: np.empty(0))
-    limit: float = inf
-    twins: bool = False
+    def __init__(
+        self, risks: Sequence[Risk], plan: Plan, settings: Settings, ceilings: Sequence[float]
+    ) -> None:
+        self.risks = risks
+        self.plan = plan
+        self.settings = settings
+        self.ceilings = ceilings
+        self.rows = rows = risks[0].rows
+        self._read = rows.reader(risks[0].y, plan.weights, plan.denominators)
+        visits = len(plan.visits)
+        self._shuffling = settings.seed is not None and settings.batch < visits
+        self._run = rows.run_length(risks[0].y) if self._shuffling else 1
+        # An epoch's length is in updates. Further visits to heavy rows make the clock tick finer.
+        self.epoch_length = ceil(len(settings.training) / settings.batch)
+        self._tick = self.epoch_length / ceil(visits / settings.batch)
+        self._span = max(rows.span // settings.batch, 1) * settings.batch
+        if plan.replicas > 1:
+            self._span = max(ceil(visits / (2 * self._span)), MIN_AVERAGINGS)
+            self._span = ceil(visits / self._span)
 
-    def run(self, state: State, rate: GivenRate | AutomaticRate) -> Outcome:
-        s, context, m = self.settings, self.risks[0].rows.context, len(self.settings.training)
-        learners = self._learners(state, rate)
-        history, done = History(context), 0.0
-        context.expect(s.epochs)
-        while done < s.epochs and not context.expired:
-            active = [(k, learner) for k, learner in enumerate(learners) if not learner.done]
-            if not active:
-                break
-            done += self._epoch([learner for _, learner in active], state.updates, int(done))
-            if done % 1:
-                break
-            for k, learner in active:
-                learner.end_epoch(m, self.ceilings[k], s.score)
-            history.record(sum(learner.objective for learner in learners), nan)
-        state = self._collect(state, learners, round(done * self.epoch_length))
-        bounds = [r.bounds(w[:-1], w[-1]) for r, w in zip(self.risks, state.models, strict=True)]
-        stalled = all(learner.done for learner in learners)
-        return Outcome(state, bounds, history.columns(), ceil(done), stalled)
-
-    @property
-    def epoch_length(self) -> int:
-        """In updates. Further visits to heavy rows make the clock tick more finely."""
-        return ceil(len(self.settings.training) / self.settings.batch)
-
-    def _learners(self, state: State, rate: GivenRate | AutomaticRate) -> list[Learner]:
-        s = self.settings
-        wait = s.average_from - 1 - state.updates
-        steps = Steps(s.batch, wait, self.inertia, self.limit, self.twins)
-        share = len(s.training) / len(self.plan.visits)
-        return [
-            Learner(risk, self.plan, steps, w, share, replace(rate), Patience(s.tol, s.patience))
-            for risk, w in zip(self.risks, state.last, strict=True)
+    def run(self, state: State, rate: Rate) -> Outcome:
+        settings = self.settings
+        context = self.rows.context
+        wait = settings.average_from - 1 - state.updates
+        learners = [
+            Learner(risk, self.plan, settings, rate, coef, intercept, wait)
+            for risk, coef, intercept in zip(self.risks, state.coef, state.intercept, strict=True)
         ]
+        active = learners
+        history = History(context)
+        epochs = 0.0
+        context.expect(settings.epochs)
+        while active and epochs < settings.epochs and not context.expired:
+            epochs += self._epoch(active, state.updates + int(epochs) * self.epoch_length)
+            if epochs % 1:
+                for learner in active:
+                    learner.iterate.settle()
+                break
+            objective = 0.0
+            for learner, ceiling in zip(learners, self.ceilings, strict=True):
+                if not learner.done:
+                    learner.end_epoch(ceiling)
+                objective += learner.objective
+            history.record(objective, nan)
+            active = [learner for learner in active if not learner.done]
+        state = self._collect(state, learners, round(epochs * self.epoch_length))
+        models = zip(self.risks, *state.models(), strict=True)
+        bounds = [risk.bounds(coef, intercept) for risk, coef, intercept in models]
+        iterates = [learner.iterate for learner in learners]
+        return Outcome(state, bounds, history.columns(), ceil(epochs), not active, iterates)
 
-    def _epoch(self, learners: list[Learner], updates: int, epoch: int) -> float:
+    def _epoch(self, learners: list[Learner], updates: int) -> float:
         """Visit every row, unless the time runs out. Return the fraction visited."""
-        rows, order, batch = self.risks[0].rows, self.plan.visits, self.settings.batch
-        before = updates + epoch * self.epoch_length
-        if self.settings.seed is not None and batch < len(order):
-            order = rows.shuffled(order, self.settings.seed + before)
-        tick = self.epoch_length / ceil(len(order) / batch)
-        span = max(rows.span // batch, 1) * batch
-        if self.twins:
-            span = ceil(len(order) / max(ceil(len(order) / (2 * span)), MEETINGS))
-        for start in range(0, len(order), span):
-            if start and rows.context.expired:
+        order = self.plan.visits
+        if self._shuffling:
+            order = self.rows.shuffled(order, (self.settings.seed or 0) + updates, self._run)
+        for start in range(0, len(order), self._span):
+            if start and self.rows.context.expired:
                 return start / len(order)
-            t = before + 1 + start // batch * tick
-            self._advance(learners, order[start : start + span], t, tick)
+            t = updates + 1 + start // self.settings.batch * self._tick
+            self._advance(learners, order[start : start + self._span], t)
         return 1.0
 
-    def _advance(self, learners: list[Learner], order: Array, t: float, tick: float) -> None:
+    def _advance(self, learners: list[Learner], order: Array, t: float) -> None:
         """Take these rows' steps, of which the first is at the time t."""
-        risk, batch = self.risks[0], self.settings.batch
-        leaping = batch > risk.rows.span
-        read = () if leaping else risk.rows.read(order, risk.y, self.plan.weights, self.inertia)
-
-        def advance(learner: Learner) -> None:
-            lanes = len(learner.iterates)
-            rates, hold = learner.rate.stretch(t, tick * lanes, len(order) / (batch * lanes))
-            if leaping:
-                learner.leap(order, rates[0])
-            else:
-                learner.visit(read, rates, hold)
-
-        if len(order) * risk.rows.cost < MIN_SHARED_WORK:
+        if self.settings.batch > self.rows.span:
             for learner in learners:
-                advance(learner)
+                learner.step_on_long_batch(self._read, order, t)
+            return
+        examples, order = self._read(order)
+        if len(order) * self.rows.cost * (len(learners) - 1) < MIN_SHARED_WORK:
+            for learner in learners:
+                learner.visit(examples, order, t, self._tick)
         else:
-            risk.rows.context.team.map(advance, learners)
+            team = self.rows.context.team
+            team.map(lambda learner: learner.visit(examples, order, t, self._tick), learners)
 
     def _collect(self, state: State, learners: list[Learner], updates: int) -> State:
+        coef = np.empty(state.coef.shape)
+        intercept = np.empty(len(learners))
+        total = count = None
         with np.errstate(all="ignore"):
-            for learner in learners:
-                learner.iterate.settle()
-            last = np.array([learner.last() for learner in learners])
-            count = state.count + [learner.iterate.count for learner in learners]
-            total = state.total
-            if count.any():
-                total = total + [learner.total() for learner in learners]
-        return State(last, total, count, state.updates + updates, state.memory)
+            for k, learner in enumerate(learners):
+                coef[k], intercept[k] = learner.last()
+            if self.settings.average_from < inf:
+                total = np.array([learner.total() for learner in learners])
+                count = np.array([learner.iterate.count for learner in learners], float)
+                if state.count is not None:
+                    total += state.total
+                    count += state.count
+        return State(coef, intercept, total, count, state.updates + updates, state.memory)

@@ -7,23 +7,27 @@ import numpy as np
 
 from fastsearch.problems.risk import Diverged, Risk
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.sgd.descent import Outcome, Settings, State
-from fastsearch.solvers.sgd.reach import reach
+from fastsearch.solvers.sgd.curvature import inverse_curvature
+from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 # A textbook rate may overshoot for a few updates and still settle, so a short run gets more room.
-TRANSIENT, SHORT_MARGIN, MARGIN = 100, 1000.0, 2.0
+TRANSIENT = 100
+SHORT_MARGIN = 1000.0
+MARGIN = 2.0
 
 
-def ceiling(risk: Risk, model: Array, reach: float, margin: float) -> float:
+def ceiling(risk: Risk, coef: Array, intercept: float, scale: float, margin: float) -> float:
     """The model's objective, plus `margin` times the part of it that descent could hope to remove.
 
-    Measuring that part by the slopes lets a loss have any constant added to it.
+    Measuring that part by the slopes lets a loss have any constant added to it. `scale` is
+    the loss's inverse curvature.
     """
-    coef, context = model[:-1], risk.rows.context
-    p = risk.rows.X.matvec(coef) + model[-1] if coef.any() else np.full(len(risk.y), model[-1])
+    context = risk.rows.context
+    p = risk.rows.X.matvec(coef) + intercept if coef.any() else np.full(len(risk.y), intercept)
     values, slopes = np.where(risk.weights > 0, risk.loss.evaluate(context.kernels, risk.y, p), 0)
     with np.errstate(all="ignore"):
-        level, excess = np.mean(risk.weights * values), np.mean(risk.weights * slopes**2)
+        level = np.mean(risk.weights * values)
+        excess = np.mean(risk.weights * slopes**2)
     if not isfinite(level + excess):
         row = np.argmin(np.isfinite(values + slopes))
         try:
@@ -31,7 +35,7 @@ def ceiling(risk: Risk, model: Array, reach: float, margin: float) -> float:
         except Diverged as error:
             raise ValueError(f"Descent cannot start, because {error}.") from None
     penalty = risk.penalty(coef)
-    return float(level + penalty + margin * (reach * excess / 2 + penalty) + 1e-9 * abs(level))
+    return float(level + penalty + margin * (scale * excess / 2 + penalty) + 1e-9 * abs(level))
 
 
 def check_ceilings(outcome: Outcome, ceilings: Sequence[float]) -> None:
@@ -40,11 +44,13 @@ def check_ceilings(outcome: Outcome, ceilings: Sequence[float]) -> None:
             raise Diverged(f"the objective ended at {bounds.primal:.3g}, far above where it began")
 
 
-def automatic_ceiling(risk: Risk, start: Array, constant: float, scale: float) -> float:
+def automatic_ceiling(
+    risk: Risk, coef: Array, intercept: float, constant: float, scale: float
+) -> float:
     """Far above both the start and the constant model."""
-    top = ceiling(risk, start, scale, MARGIN)
-    if start[:-1].any():
-        top = max(top, ceiling(risk, np.append(0 * start[:-1], constant), scale, MARGIN))
+    top = ceiling(risk, coef, intercept, scale, MARGIN)
+    if coef.any():
+        top = max(top, ceiling(risk, 0 * coef, constant, scale, MARGIN))
     return top
 
 
@@ -63,13 +69,15 @@ def check_given_rate(
 def _given_ceilings(risks: Sequence[Risk], state: State, margin: float) -> list[float]:
     """Far above the zero model and above where the fit, or the whole stream, began."""
     ceilings = []
-    for k, (risk, start) in enumerate(zip(risks, state.last, strict=True)):
-        scale = reach(risk, 0.0) or 1.0
-        top = ceiling(risk, 0 * start, scale, margin)
+    for k, (risk, coef, intercept) in enumerate(
+        zip(risks, state.coef, state.intercept, strict=True)
+    ):
+        scale = inverse_curvature(risk, 0.0) or 1.0
+        top = ceiling(risk, 0 * coef, 0.0, scale, margin)
         if "ceilings" in state.memory:
             top = max(top, state.memory["ceilings"][k])
-        elif start.any():
-            top = max(top, ceiling(risk, start, scale, margin))
+        elif intercept or coef.any():
+            top = max(top, ceiling(risk, coef, intercept, scale, margin))
         ceilings.append(top)
     return ceilings
 

@@ -1,135 +1,146 @@
 """One linear model on its way down: its steps, its average and its rule for stopping."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
 
 import numpy as np
 
+from fastsearch.data.rows import Reader
+from fastsearch.kernels.reference.stochastic import rate_at
 from fastsearch.problems.risk import Diverged, Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.plan import Plan
-from fastsearch.solvers.sgd.rates import AutomaticRate, GivenRate
+from fastsearch.solvers.sgd.rates import ADAPTIVE_FACTOR, ADAPTIVE_FLOOR, Rate
+from fastsearch.solvers.sgd.state import Settings
 
-
-@dataclass(frozen=True)
-class Steps:
-    """`inertia` and `limit` make the steps passive-aggressive. `wait` updates go unaveraged.
-
-    With `twins`, two copies of the model each take half of a stretch of rows, on a thread of
-    its own if there is one, and then meet at their mean.
-    """
-
-    batch: int
-    wait: float
-    inertia: Array
-    limit: float
-    twins: bool
-
-
-@dataclass
-class Patience:
-    """scikit-learn's rule: stop after `epochs` in a row that fail to beat the best by `tol`."""
-
-    tol: float | None
-    epochs: int
-    best: float = inf
-    stalls: int = 0
-
-    def hear(self, measure: float, rate: GivenRate | AutomaticRate) -> bool:
-        """Take an epoch's measure, where lower is better. Is it time to stop?"""
-        if self.tol is None:
-            return False
-        gain, self.best = self.best - measure, min(self.best, measure)
-        self.stalls = 0 if gain >= self.tol else self.stalls + 1
-        slow = gain < self.tol * max(abs(measure), 1.0)
-        if rate.review(slow, self.stalls >= self.epochs):
-            self.stalls = 0
-        return self.stalls >= self.epochs
+# The share of its unspent L1 penalty that a coefficient at 0 takes into the next epoch. With none,
+# one epoch's noise can lift it off 0; with all, one that should leave 0 late cannot.
+L1_CARRY = 0.5
+RATES_PER_CALL = 64  # The automatic rate is computed at least this often in a call,
+MAX_HOLD = 16  # and serves at most this many steps.
 
 
 class Learner:
-    """Models go in and out as vectors in raw coordinates, with the intercept last.
+    """Models go in and out in raw coordinates. `wait` updates go unaveraged.
 
-    `share` is the number of training rows over the number of visits in an epoch.
+    With two `replicas`, each takes half of a stretch of rows, on a thread of its own if there is
+    one, and then both move to their mean.
     """
 
     def __init__(
         self,
         risk: Risk,
         plan: Plan,
-        steps: Steps,
-        start: Array,
-        share: float,
-        rate: GivenRate | AutomaticRate,
-        patience: Patience,
+        settings: Settings,
+        rate: Rate,
+        coef: Array,
+        intercept: float,
+        wait: float,
     ) -> None:
-        self.risk, self.plan, self.steps, self.rate = risk, plan, steps, rate
-        self._patience = patience
-        coef = start[:-1].copy()
-        intercept = start[-1] + np.einsum("j,j", coef, plan.center)
-        coef[plan.constant] = 0
-        self.iterates = [
+        self.risk = risk
+        self.plan = plan
+        self.settings = settings
+        self.rate = rate
+        if plan.center is not None:
+            intercept += np.einsum("j,j", coef, plan.center)
+        if len(plan.constant):
+            coef = coef.copy()
+            coef[plan.constant] = 0
+        # Heavy rows add visits to an epoch, but no penalty.
+        self._share = len(settings.training) / len(plan.visits)
+        self.replicas = [
             risk.rows.context.kernels.stochastic.Iterate(
                 *(coef, float(intercept), plan.h, plan.center, risk.rows.sparse),
-                *(share * risk.l1, share * risk.l2, plan.intercept_rate, steps.wait),
+                *(self._share * risk.l1, self._share * risk.l2),
+                *(plan.intercept_rate, risk.intercept_cost, wait, settings.batch, plan.limit),
             )
-            for _ in range(1 + steps.twins)
+            for _ in range(plan.replicas)
         ]
-        self.iterate = self.iterates[0]
-        self.running, self.objective, self.done = 0.0, inf, False
+        self.iterate = self.replicas[0]
+        self.running = 0.0  # The sum of this epoch's losses, as they were met.
+        self.objective = inf
+        self.done = False
+        self._best = inf
+        self._stalls = 0
 
-    def visit(self, arguments: tuple[Array, ...], rates: Array, hold: int) -> None:
-        """Step through rows given by `Rows.read`, with their targets, weights and inertia."""
-        *matrix, order, y, weights, inertia = arguments
-        rule = self.risk.loss, rates, hold, self.steps.batch, inertia, self.steps.limit
-
-        def descend(iterate: Any, part: Array) -> float:
-            with np.errstate(all="ignore"):
-                running, row, p = iterate.descend(*matrix, part, y, weights, *rule)
-            if row >= 0:
-                self.risk.fail(y[row], p)
-            return running
-
-        if not self.steps.twins:
-            self.running += descend(self.iterate, order)
+    def visit(self, examples: Any, order: Array, t: float, tick: float) -> None:
+        """Step through those rows. The first update is t, and the others are a `tick` apart."""
+        if len(self.replicas) == 1:
+            self.running += self._descend(self.iterate, examples, order, t, tick)
             return
-        halves = zip(
-            self.iterates, (order[: len(order) // 2], order[len(order) // 2 :]), strict=True
+        halves = order[: len(order) // 2], order[len(order) // 2 :]
+        losses = self.risk.rows.context.team.map(
+            lambda k: self._descend(self.replicas[k], examples, halves[k], t, 2 * tick), range(2)
         )
-        self.running += sum(self.risk.rows.context.team.map(lambda job: descend(*job), halves))
-        self.iterate.blend(self.iterates[1])
+        self.running += sum(losses)
+        self.iterate.average_with(self.replicas[1])
 
-    def leap(self, order: Array, rate: float) -> None:
+    def _descend(self, iterate: Any, examples: Any, order: Array, t: float, tick: float) -> float:
+        schedule, kind = self.rate
+        hold = 1
+        if kind == "auto":
+            hold += min(len(order) // (RATES_PER_CALL * self.settings.batch), MAX_HOLD - 1)
+        running, row, p = iterate.descend(examples, order, self.risk.loss, schedule, t, tick, hold)
+        if row >= 0:
+            self.risk.fail(examples.y[row], p)
+        return running
+
+    def step_on_long_batch(self, read: Reader, order: Array, t: float) -> None:
         """One step on a batch that is too long for one call, summed on the team's threads."""
-        gradients, sums = self.risk.survey(self.iterate, np.sort(order), self.plan.weights)
+        rate = rate_at(self.rate.schedule, t)
+        if self.rate.schedule.per_row:
+            rate *= len(order) / self.settings.batch
+        gradients, sums = self.risk.sum_gradients(self.iterate, read, np.sort(order))
         with np.errstate(all="ignore"):
             slope, running, _ = sums.sum(axis=1)
             self.iterate.step(gradients.sum(axis=0) / len(order), slope / len(order), rate)
         self.running += running
 
-    def end_epoch(self, m: int, ceiling: float, score: Callable[..., float] | None) -> None:
-        with np.errstate(all="ignore"):
+    def end_epoch(self, ceiling: float) -> None:
+        m = len(self.settings.training)
+        if self.settings.batch >= m:
             # A single batch met all its losses at the epoch's start, so its penalty is from there.
-            met = self.iterate.coef.copy() if self.steps.batch >= m else None
-            for iterate in self.iterates:
-                iterate.settle()
-            coef = self.iterate.coef if met is None else met
-            self.objective = self.running / m + self.risk.penalty(coef)
+            with np.errstate(all="ignore"):
+                penalty = self.risk.penalty(self.iterate.coef)
+            self.iterate.settle()
+        else:
+            for iterate in self.replicas:
+                penalty = iterate.settle(L1_CARRY) / self._share
+        self.objective = self.running / m + penalty
+        self.running = 0.0
         if not (isfinite(self.objective) and self.objective <= ceiling):
             raise Diverged(f"the running objective reached {self.objective:.3g}")
-        measure = self.objective if score is None else -score(self.risk.loss, self.last())
-        self.running, self.done = 0.0, self._patience.hear(measure, self.rate)
+        if self.settings.tol is not None:
+            score = self.settings.score
+            measure = self.objective if score is None else -score(self.risk.loss, *self.last())
+            self._apply_stopping_rule(measure, self.settings.tol)
 
-    def last(self) -> Array:
-        return self._raw(np.append(self.iterate.coef, self.iterate.intercept))
+    def _apply_stopping_rule(self, measure: float, tol: float) -> None:
+        """scikit-learn's: stop after `patience` epochs that fail to beat the best by tol."""
+        gain = self._best - measure
+        self._best = min(self._best, measure)
+        self._stalls = 0 if gain >= tol else self._stalls + 1
+        self.done = self._stalls >= self.settings.patience
+        schedule, kind = self.rate
+        if kind == "auto" and gain < tol * max(abs(measure), 1.0):
+            self.rate = self.rate.divided(2)
+        elif kind == "adaptive" and self.done and schedule.eta0 > ADAPTIVE_FLOOR:
+            self.rate = self.rate.divided(ADAPTIVE_FACTOR)
+            self._stalls = 0
+            self.done = False
+
+    def last(self) -> tuple[Array, float]:
+        return self._raw(self.iterate.coef.copy(), self.iterate.intercept)
 
     def total(self) -> Array:
-        """The sum of the iterates that are averaged."""
-        return self._raw(self.iterate.total.copy())
+        """The sum of the iterates that are averaged, with the intercept last."""
+        total = self.iterate.total.copy()
+        total[-1] = self._raw(total[:-1], total[-1])[1]
+        return total
 
-    def _raw(self, model: Array) -> Array:
-        model[self.plan.constant] = 0
-        model[-1] -= np.einsum("j,j", model[:-1], self.plan.center)
-        return model
+    def _raw(self, coef: Array, intercept: float) -> tuple[Array, float]:
+        if len(self.plan.constant):
+            coef[self.plan.constant] = 0
+        if self.plan.center is not None:
+            intercept -= np.einsum("j,j", coef, self.plan.center)
+        return coef, intercept

@@ -1,13 +1,14 @@
-"""Where the automatic rate starts, and how long a step the loss invites.
+"""Where the automatic rate starts, and the curvature that it takes the loss to have.
 
-A loss's reach is how far a prediction should move for each unit of slope. For a smooth loss that
-is one over its curvature. A kink has no curvature, so there the residuals give the scale.
+The inverse curvature is how far a prediction should move for each unit of slope.
+A kink has no curvature, so there the residuals give the scale.
 """
 
 from math import inf, isnan
 
 import numpy as np
 
+from fastsearch.data.rows import spread_indices
 from fastsearch.kernels.reference.stochastic import LOGISTIC, MARGIN, USER
 from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
@@ -15,7 +16,7 @@ from fastsearch.runtime.arrays import Array
 PROBES = 1024
 # Most rows of a fitted classifier lie where its loss is much flatter than at its worst, and with
 # a bounded slope an overshoot does no lasting harm.
-MARGIN_REACH = {MARGIN: 4.0, LOGISTIC: 16.0}
+MARGIN_INVERSE_CURVATURE = {MARGIN: 4.0, LOGISTIC: 16.0}
 LADDER = 2.0 ** np.arange(-2, 5.1, 0.25)
 
 
@@ -24,9 +25,7 @@ def _probes(risk: Risk) -> Array:
     y = risk.y[risk.weights > 0]
     if len(y) <= PROBES:
         return y
-    # Multiples of the golden ratio spread evenly and fall in step with no period in the data.
-    places = (np.arange(PROBES) * 0.6180339887498949 % 1 * len(y)).astype(np.intp)
-    return np.append(y[places], [y.min(), y.max()])
+    return np.append(y[spread_indices(PROBES, len(y))], [y.min(), y.max()])
 
 
 def best_constant(risk: Risk) -> float:
@@ -47,21 +46,21 @@ def best_constant(risk: Risk) -> float:
     return 0.0 if abs(best) == LADDER[-1] and best not in y else float(best)
 
 
-def reach(risk: Risk, constant: float) -> float:
-    """The reach around that prediction; 0 if these rows do not tell."""
+def inverse_curvature(risk: Risk, constant: float) -> float:
+    """Around that prediction; 0 if these rows do not tell."""
     loss = risk.loss
     if loss.kind == USER:
         with np.errstate(all="ignore"):
-            return _measured_reach(risk, constant)
+            return _measured_inverse_curvature(risk, constant)
     if loss.cap in (0, inf) or (loss.kind == MARGIN and loss.curvature < inf):
         return 1 / loss.curvature
-    if loss.kind in MARGIN_REACH:
-        return MARGIN_REACH[loss.kind]
+    if loss.kind in MARGIN_INVERSE_CURVATURE:
+        return MARGIN_INVERSE_CURVATURE[loss.kind]
     y = _probes(risk) if isnan(loss.positive) else np.ones(1)
     return max(1 / loss.curvature, float(np.abs(y - constant).mean()) / loss.cap)
 
 
-def _measured_reach(risk: Risk, b: float) -> float:
+def _measured_inverse_curvature(risk: Risk, b: float) -> float:
     """From the half-width over which the slopes change by half of their size."""
     y = _probes(risk)
 
