@@ -34,3 +34,4 @@ from .problems.schedule import InverseTime as InverseTime
 from .problems.user_loss import Loss as Loss
 
 __version__: str
+from .optimize import solve_qp as solve_qp

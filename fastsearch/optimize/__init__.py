@@ -3,6 +3,7 @@
 from fastsearch.optimize.driver import minimize
 from fastsearch.optimize.linear import conjugate_gradient
 from fastsearch.optimize.problem import ConstrainedProblem, check_kkt
+from fastsearch.optimize.quadratic import solve_qp
 from fastsearch.optimize.roots import newton_root
 from fastsearch.optimize.stochastic import minimize_stochastic
 
@@ -13,4 +14,5 @@ __all__ = [
     "minimize",
     "minimize_stochastic",
     "newton_root",
+    "solve_qp",
 ]

@@ -25,7 +25,7 @@ class Box:
     @classmethod
     def around(cls, x0: Array, bounds: Any = None) -> "Box":
         """A start below 1 shows that its variable lives on a small scale; zero shows nothing."""
-        lower, upper = _limits(bounds, len(x0))
+        lower, upper = limits_of(bounds, len(x0))
         start = np.abs(np.clip(x0, lower, upper))
         return cls(lower, upper, np.where(start > EPS, np.minimum(start, 1.0), 1.0))
 
@@ -76,21 +76,33 @@ class Box:
         return np.where(self.upper - x >= x - self.lower, 1.0, -1.0) if self.bounded else 1.0
 
 
-def _limits(bounds: Any, n: int) -> tuple[Array, Array]:
+def limits_of(bounds: Any, n: int) -> tuple[Array, Array]:
     if bounds is None:
         return np.full(n, -np.inf), np.full(n, np.inf)
     sides = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else _unzip(bounds)
     lower, upper = (real_array("bounds", side) for side in sides)
     if lower.shape not in ((1,), (n,)):
         raise ValueError(f"bounds has {lower.size} entries, but there are {n} variables.")
+    check_room("bounds", lower, upper)
+    return np.full(n, lower), np.full(n, upper)
+
+
+def check_room(name: str, lower: Array, upper: Array) -> None:
     if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
-        raise ValueError("bounds leave no room: each needs lower <= upper, and neither NaN.")
-    return np.broadcast_to(lower, n), np.broadcast_to(upper, n)
+        raise ValueError(f"{name} leave no room: each needs lower <= upper, and neither NaN.")
 
 
 def _unzip(pairs: Any) -> tuple[list[float], list[float]]:
     pairs = list(pairs) if np.iterable(pairs) else [pairs]
-    if any(np.shape(pair) != (2,) for pair in pairs):
+    if not all(hasattr(pair, "__len__") and len(pair) == 2 for pair in pairs):
         raise ValueError("bounds must be a Bounds or one (lower, upper) pair for each variable.")
-    lower = [-np.inf if low is None else low for low, _ in pairs]
-    return lower, [np.inf if high is None else high for _, high in pairs]
+    return [_limit(low, -np.inf) for low, _ in pairs], [_limit(high, np.inf) for _, high in pairs]
+
+
+def _limit(value: Any, absent: float) -> Any:
+    """A number, from itself or from an array that holds one."""
+    if isinstance(value, np.ndarray | list):
+        if np.size(value) != 1:
+            raise ValueError(f"Each of the bounds must be one number; got {value!r}.")
+        value = np.ravel(value)[0]
+    return absent if value is None else value

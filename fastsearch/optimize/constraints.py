@@ -5,9 +5,10 @@ lower first.
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
 from fastsearch.optimize.box import Box
@@ -26,6 +27,39 @@ _LIMITS = {
     "==": (0.0, 0.0),
     "eq": (0.0, 0.0),
 }
+
+
+class Sides(NamedTuple):
+    """lower <= v <= upper, as the rows sign * (v[entry] - limit)."""
+
+    entry: Array
+    sign: Array
+    limit: Array
+    equality: Array
+
+    @classmethod
+    def of(cls, lower: Array, upper: Array) -> "Sides":
+        equal = lower == upper
+        limits = np.array([np.where(equal, -np.inf, lower), upper]).T
+        entry, side = np.nonzero(np.isfinite(limits))
+        return cls(entry, 2.0 * side - 1, limits[entry, side], equal[entry])
+
+    def rows(self, v: Array) -> Array:
+        return self.sign * (v[self.entry] - self.limit)
+
+    def split(self, multipliers: Array) -> Array:
+        """The rows' multipliers, from one for each entry that is positive on its upper limit."""
+        signed = self.sign * multipliers[self.entry]
+        return np.where(self.equality | (signed > 0), signed, 0.0)
+
+
+def stacked(blocks: list[Any]) -> Any:
+    """Matrices one above another: sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
+    return np.vstack(blocks)
 
 
 class Constraints:

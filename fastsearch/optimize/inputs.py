@@ -39,6 +39,20 @@ def finite_vector(name: str, value: Any) -> Array:
     return vector
 
 
+def finite_matrix(name: str, value: Any) -> Any:
+    """A float64 array or a sparse matrix, which may be the user's own and must not be changed."""
+    if issparse(value):
+        matrix = value if value.format in ("csr", "csc", "coo") else value.tocsr()
+        entries = matrix.data
+    else:
+        matrix = entries = np.atleast_2d(np.asarray(value))
+    if entries.dtype.kind not in "fiub" or matrix.ndim != 2:
+        raise TypeError(f"{name} must be a matrix of real numbers; got {value!r}.")
+    if not np.isfinite(entries).all():
+        raise ValueError(f"{name} holds NaN or infinity.")
+    return matrix if matrix.dtype == float else matrix.astype(float)
+
+
 def as_tuple(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 

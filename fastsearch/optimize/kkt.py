@@ -11,7 +11,7 @@ from fastsearch.optimize.nonnegative import nonnegative_least_squares
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import NONNEGATIVE
 
-_CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementary_slackness")
+CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementary_slackness")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ def kkt_report(program: Program, x: Array, tol: float, multipliers: Any = None) 
     at = program.linearise(x)
     if not at.finite:
         unknown = np.full(program.rows.count, np.nan), np.full(len(x), np.nan)
-        relative = dict.fromkeys(_CONDITIONS, np.nan)
+        relative = dict.fromkeys(CONDITIONS, np.nan)
         return KKTReport(np.nan, np.nan, np.nan, np.nan, relative, *unknown, tol, program.convex)
     conditions = _Conditions(program, at, tol)
     if multipliers is None:
@@ -122,7 +122,7 @@ class _Conditions:
             _largest(share[lam < 0]),
             _largest(np.minimum(share, np.abs(self.distance))),
         )
-        named = dict(zip(_CONDITIONS, relative, strict=True))
+        named = dict(zip(CONDITIONS, relative, strict=True))
         return KKTReport(*residuals, named, multipliers, on_bounds, self.tol, self.program.convex)
 
     def _fit(self, weights: Array, signed: Array) -> Array:
