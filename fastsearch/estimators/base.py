@@ -70,8 +70,11 @@ class Estimator(BaseEstimator):
         before = dict(vars(self))
         check_all(COMMON | self._rules, before)
         name = type(self).__name__
+        tol = getattr(self, "tol", None)
         try:
-            with Context(self.backend, self.n_jobs, self.max_time, self.verbose, name) as context:
+            with Context(
+                self.backend, self.n_jobs, self.max_time, self.verbose, name, tol
+            ) as context:
                 yield context
         except BaseException:
             self.__dict__ = before

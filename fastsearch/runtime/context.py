@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from math import inf
 from time import perf_counter
-from typing import Any, Self
+from typing import Self
 
 from fastsearch.kernels import select
+from fastsearch.runtime.progress import Bar
 from fastsearch.runtime.threads import Team
 
 # Once set, every running fit ends as it would at its time limit. The command sets it on SIGTERM.
@@ -28,21 +29,23 @@ class Context:
         max_time: float | None = None,
         verbose: int = 0,
         label: str = "",
+        tol: float | None = None,
     ) -> None:
         self.kernels = select(backend)
         self.team = Team(n_jobs)
         self._start = perf_counter()
         self._max_time = inf if max_time is None else max_time
         self._abandonable = False
-        self._bar = _progress_bar(label) if verbose else None
+        self._bar = Bar(label, tol) if verbose else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        stopped = self._bar is not None and self.expired
         self.team.close()
         if self._bar is not None:
-            self._bar.close()
+            self._bar.close(finished=exception[0] is None and not stopped)
 
     @property
     def seconds(self) -> float:
@@ -67,24 +70,19 @@ class Context:
         if self._abandonable and self.expired:
             raise OutOfTime
 
-    def expect(self, steps: int) -> None:
-        """Give the bar its length, where that is known."""
+    def expect(self, steps: int, unit: str = "step") -> None:
+        """Make the bar count these, such as alphas, and not the digits of the gap."""
         if self._bar is not None:
-            self._bar.total = steps
+            self._bar.expect(steps, unit)
 
     def advance(self, steps: int = 1, **figures: float) -> None:
         if self._bar is not None:
-            self._bar.set_postfix(figures, refresh=False)
-            self._bar.update(steps)
+            self._bar.advance(steps, figures)
 
-
-def _progress_bar(label: str) -> Any:
-    from tqdm.auto import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
-
-    return Bar(desc=label, unit="step", miniters=1)
+    def report(self, objective: float, gap: float) -> None:
+        """Show an outer iteration's figures."""
+        if self._bar is not None:
+            self._bar.report(objective, gap)
 
 
 class History:
@@ -96,7 +94,7 @@ class History:
 
     def record(self, objective: float, gap: float) -> None:
         self.rows.append((float(objective), float(gap), self.context.seconds))
-        self.context.advance(objective=objective, gap=gap)
+        self.context.report(objective, gap)
 
     def columns(self) -> dict[str, list[float]]:
         names = ("objective", "gap", "seconds")

@@ -55,7 +55,7 @@ class Descent:
         active = learners
         history = History(context)
         epochs = 0.0
-        context.expect(settings.epochs)
+        context.expect(settings.epochs, "epoch")
         while active and epochs < settings.epochs and not context.expired:
             epochs += self._epoch(active, state.updates + int(epochs) * self.epoch_length)
             if epochs % 1:
