@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
+from fastsearch.estimators.base import layout_of
+from fastsearch.estimators.effects import deviations, ranking
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.rules import one_of
+from fastsearch.runtime.rules import integer, one_of
 from fastsearch.solvers.lasso.cross_validation import one_standard_error
 
 try:
@@ -19,9 +22,17 @@ try:
 except ImportError as error:
     raise ImportError("Pictures need matplotlib, which fastsearch's `plot` extra adds.") from error
 
-__all__ = ["boundary", "coefficient_path", "convergence", "cross_validation", "iterates"]
+__all__ = [
+    "boundary",
+    "coefficient_path",
+    "coefficients",
+    "convergence",
+    "cross_validation",
+    "iterates",
+]
 
 _NAMED = 10  # Lines that get a colour and a name of their own.
+_EFFECT = "effect per standard deviation"
 _MESH = 200  # Points along each side of a contour map.
 
 
@@ -30,6 +41,7 @@ def coefficient_path(
     coefs: ArrayLike,
     *,
     names: Sequence[str] | None = None,
+    scales: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Each coefficient against alpha, which falls from left to right.
@@ -38,20 +50,66 @@ def coefficient_path(
     ----------
     alphas, coefs : as `lasso_path` returns them, of shapes (k,) and (n_features, k).
     names : of the features, for the legend, which lists the ten that grow largest.
+    scales : the columns' standard deviations, to draw and rank the effect of one of them.
     """
     alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
     if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
         raise ValueError(f"coefs must have shape (n_features, {alphas.size}), not {coefs.shape}.")
     if names is not None and len(names) != len(coefs):
         raise ValueError(f"There are {len(names)} names for {len(coefs)} features.")
-    ax, sizes = _axes(ax), np.abs(coefs).max(axis=1)
-    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    coefs = coefs if scales is None else coefs * np.reshape(scales, (-1, 1))
+    ax = _axes(ax)
+    order = ranking(coefs.T)
     ax.plot(alphas, coefs[order[_NAMED:]].T, color="0.8", linewidth=0.7)
     lines = ax.plot(alphas, coefs[order[:_NAMED]].T)
     labels = [j if names is None else names[j] for j in order[:_NAMED]]
     _legend(ax, lines, labels, loc="center left", bbox_to_anchor=(1, 0.5))
-    ax.set(xscale="log", xlabel="alpha", ylabel="coefficient")
+    ax.set(xscale="log", xlabel="alpha", ylabel="coefficient" if scales is None else _EFFECT)
     ax.xaxis.set_inverted(True)
+    return ax
+
+
+def coefficients(
+    model: Any,
+    X: Any = None,
+    *,
+    summary: Any = None,
+    level: float = 0.95,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """A linear model's largest coefficients, from the top down, with their intervals.
+
+    Parameters
+    ----------
+    model : a fitted linear estimator. Several classes or targets each get a colour.
+    X : its data. Each coefficient is then multiplied by its column's standard deviation, so that
+        the ranking does not depend on units. A model that the command fitted knows them.
+    summary : the model's `summary(X, y)`, which gives the intervals.
+    level : their confidence.
+    top : how many to draw.
+    """
+    integer(1).check("top", top)
+    coef = np.atleast_2d(model.coef_.toarray() if issparse(model.coef_) else model.coef_)
+    scales = getattr(model, "_deviations", None) if X is None else deviations(model, X)
+    label = "coefficient" if scales is None else _EFFECT
+    scales = np.ones(coef.shape[1]) if scales is None else scales
+    order = ranking(coef, scales)[:top]
+    names = layout_of(model).coef_names()[order]
+    rows = np.arange(len(order))
+    ax = _axes(ax)
+    ax.axvline(0, color="0.7", linewidth=0.7)
+    if summary is not None:
+        intervals = dict(zip(summary.names, summary.conf_int(level), strict=True))
+        ends = np.array([intervals.get(name, (np.nan, np.nan)) for name in names]).reshape(-1, 2)
+        ax.hlines(rows, *(ends.T * scales[order]))
+        label += f", with its {100 * level:g}% interval"
+    marks = ax.plot((coef[:, order] * scales[order]).T, rows, "o", markersize=4)
+    if len(marks) > 1:
+        _legend(ax, marks, getattr(model, "classes_", range(len(marks))))
+    ax.set_yticks(rows, [_literal(name) for name in names])
+    ax.yaxis.set_inverted(True)
+    ax.set_xlabel(label)
     return ax
 
 

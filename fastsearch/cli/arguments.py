@@ -43,12 +43,17 @@ def _fit(command: ArgumentParser) -> None:
     add("--model", type=_model, metavar="NAME", help=", ".join(MODELS))
     add("--target", action="append", metavar="COLUMN", help="what to predict; for .npy, a file")
     add("--weight", metavar="COLUMN", help="sample weights; for .npy, a file")
+    add("--categorical", action="append", metavar="COLUMN", help="a factor, whatever it holds")
     add("--set", action="append", type=_setting, metavar="NAME=VALUE", help="a model parameter")
     add("--out", type=Path, metavar="FILE", help="where to save the model")
     add("--max-time", type=float, metavar="SECONDS", help="then stop, and keep the best model")
     add("--warm-start", type=Path, metavar="MODEL", help="go on from this saved model")
     add("--plot", type=Path, metavar="FILE", help="save a picture: .png, .svg or .pdf")
     add("--json", action="store_true", help="print the summary as JSON")
+    add = command.add_argument_group("inference").add_argument
+    add("--summary", action="store_true", help="add standard errors, tests and intervals")
+    add("--cov-type", metavar="TYPE", help="the covariance, as in the model's summary method")
+    add("--clusters", metavar="COLUMN", help="groups of rows whose errors may be correlated")
     _data(command)
 
 
@@ -57,6 +62,7 @@ def _predict(command: ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL", help="a saved model")
     add("--out", type=Path, metavar="FILE", help="the CSV to write (default: standard output)")
     add("--probabilities", action="store_true", help="add each class's probability")
+    add("--unseen", choices=["error", "ignore"], help="for a level that the fit did not see")
     _data(command)
 
 

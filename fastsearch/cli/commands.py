@@ -22,6 +22,8 @@ import fastsearch
 from fastsearch.cli import picture
 from fastsearch.cli.arguments import STOPPED_SHORT, SUCCESS
 from fastsearch.cli.summary import report
+from fastsearch.data.frames import column_labels
+from fastsearch.estimators.effects import deviations
 from fastsearch.io.atomic import replacing
 from fastsearch.io.dataset import NUMBERS, TEXTS, Dataset, Layout, Request
 from fastsearch.io.models import load, save
@@ -31,6 +33,7 @@ from fastsearch.runtime.context import stop_requested
 from fastsearch.runtime.rules import COMMON, check_all
 
 ROLES = NUMBERS | TEXTS
+PER_COLUMN = ("penalty_weights", "feature_groups", "lower_bounds", "upper_bounds")
 RECALLED = ("target", "weight", "offset", "strata")  # Flags that a saved model remembers.
 
 
@@ -42,22 +45,43 @@ def fit(options: Namespace) -> int:
     _check_output(options.plot, [*inputs, options.out, options.warm_start])
     if options.plot:
         picture.check(options.plot)
-    if is_classifier(model) and len(options.target or []) > 1:
-        raise ValueError("A classifier takes one --target.")
     supervised = get_tags(model).target_tags.required
-    if options.target and not supervised:
-        raise ValueError(f"{type(model).__name__} takes no --target; leave it out with --ignore.")
-    data = _read(options, model, fitting=True, supervised=supervised, labels=is_classifier(model))
+    _check_flags(options, model, supervised)
+    # Arrays are quicker, but a table's names are needed where a parameter or a summary uses them.
+    parameters = model.get_params()
+    by_name = any(isinstance(parameters.get(name), dict) for name in PER_COLUMN)
+    named = by_name or options.summary or parameters.get("categorical") is not None
+    purpose = {"supervised": supervised, "labels": is_classifier(model), "named": named}
+    data = _read(options, model, fitting=True, **purpose)
+    clusters = data.extras.pop("clusters", None)
     with _stopping_on_sigterm():
         seconds, short = _fit(model, data, settings)
         model._column_flags = {flag: vars(options)[flag] for flag in RECALLED}
         if options.out:
             save(model, options.out)
         terminated = stop_requested.is_set()
-    print(report(model, options.json, rows=data.X.shape[0], seconds=seconds), flush=True)
+    summary = None
+    if options.summary and not short:
+        cov_type = options.cov_type or ("nonrobust" if clusters is None else "cluster")
+        summary = model.summary(data.X, data.y, **data.extras, cov_type=cov_type, clusters=clusters)
+    elif options.summary:
+        warnings.warn("A fit that stopped short has no standard errors.", stacklevel=1)
+    print(report(model, options.json, summary, rows=data.X.shape[0], seconds=seconds), flush=True)
     if options.plot and not terminated:
-        picture.save(model, data, options.plot)
+        picture.save(model, data, summary, options.plot)
     return STOPPED_SHORT if short else SUCCESS
+
+
+def _check_flags(options: Namespace, model: Any, supervised: bool) -> None:
+    name = type(model).__name__
+    if is_classifier(model) and len(options.target or []) > 1:
+        raise ValueError("A classifier takes one --target.")
+    if options.target and not supervised:
+        raise ValueError(f"{name} takes no --target; leave that column out with --ignore.")
+    if (options.cov_type or options.clusters) and not options.summary:
+        raise ValueError("--cov-type and --clusters need --summary.")
+    if options.summary and not hasattr(model, "summary"):
+        raise ValueError(f"{name} has no standard errors for --summary to print.")
 
 
 def predict(options: Namespace) -> int:
@@ -66,8 +90,10 @@ def predict(options: Namespace) -> int:
     _check_output(options.out, [options.path, options.model, options.offset, options.strata])
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"This {type(model).__name__} gives no probabilities.")
+    if options.unseen:
+        model.unseen = options.unseen
     data = _read(options, model)
-    vars(model).pop("feature_names_in_", None)  # X is matched by name already, and has none.
+    _forget_names(model, data)
     columns = _named("prediction", model.predict(data.X, **data.extras))
     if options.probabilities:
         columns |= _named("probability", model.predict_proba(data.X), model.classes_)
@@ -154,17 +180,25 @@ def _fit(model: Any, data: Dataset, settings: dict[str, Any]) -> tuple[float, bo
     """
     own = {name: getattr(model, name) for name in settings}
     layout = Layout.of(model) or data.layout
-    vars(model).pop("feature_names_in_", None)
+    _forget_names(model, data)
     start = perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         model.set_params(**settings).fit(data.X, data.y, **data.extras)
     seconds = perf_counter() - start
+    if hasattr(model, "coef_"):
+        model._deviations = deviations(model, data.X, data.extras.get("sample_weight"))
     layout.record(model.set_params(**own))
     notes = [warning.message for warning in caught if warning.category is not ConvergenceWarning]
     for note in notes:
         warnings.warn(note, stacklevel=1)
     return seconds, len(notes) < len(caught)
+
+
+def _forget_names(model: Any, data: Dataset) -> None:
+    """An array has no names to check, and the reader has matched its columns already."""
+    if column_labels(data.X) is None:
+        vars(model).pop("feature_names_in_", None)
 
 
 @contextmanager

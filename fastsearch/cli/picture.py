@@ -14,7 +14,6 @@ from fastsearch.io.dataset import Dataset
 
 FORMATS = (".png", ".svg", ".pdf")
 SEARCHES = ("mse_path_", "scores_", "best_params_")  # What holds a cross-validation's curve.
-NAMED = 40  # Features whose names fit under an axis.
 GROWTH, STEPS = 1.3, 60  # Of alpha along a path, which so spans up to seven powers of ten.
 
 
@@ -25,12 +24,17 @@ def check(path: Path) -> None:
         raise ValueError("--plot needs matplotlib, which fastsearch's `plot` extra adds.")
 
 
-def save(model: Any, data: Dataset, path: Path) -> None:
+def save(model: Any, data: Dataset, summary: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
     name = type(model).__name__
-    _draw(model, name, data, figure.subplots()).set_title(name)
+    ax = figure.subplots()
+    if summary is None:
+        _draw(model, name, data, ax)
+    else:
+        fastsearch.plot.coefficients(model, summary=summary, ax=ax)
+    ax.set_title(name)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower())
 
@@ -39,25 +43,24 @@ def _draw(model: Any, name: str, data: Dataset, ax: Any) -> Any:
     plot = fastsearch.plot
     if any(hasattr(model, search) for search in SEARCHES):
         return plot.cross_validation(model, ax=ax)
-    if name.endswith("SVC") and data.layout.count == 2:
+    if name.endswith("SVC") and data.layout.count == 2 and not hasattr(model, "categories_"):
         X = data.X.toarray() if issparse(data.X) else data.X
         return plot.boundary(model, X, np.asarray(data.y), ax=ax)
     if name in ("Lasso", "ElasticNet") and _has_path(model):
-        return plot.coefficient_path(*_path(model, data), names=data.layout.names, ax=ax)
+        names = None if data.layout.names is None else model.coef_names_
+        return plot.coefficient_path(
+            *_path(model, data), names=names, scales=model._deviations, ax=ax
+        )
     if len(getattr(model, "history_", {}).get("objective", [])) < 3:  # Too few steps to show.
-        return _coefficients(model, data, ax)
+        return plot.coefficients(model, ax=ax) if hasattr(model, "coef_") else _duals(model, ax)
     return plot.convergence({name: model}, ax=ax)
 
 
-def _coefficients(model: Any, data: Dataset, ax: Any) -> Any:
-    """Those of the features or, for a kernel machine, of the support vectors."""
-    linear = hasattr(model, "coef_")
-    coef = model.coef_ if linear else model.dual_coef_
+def _duals(model: Any, ax: Any) -> Any:
+    coef = model.dual_coef_
     ax.plot(np.transpose(coef.toarray() if issparse(coef) else coef), ".")
     ax.axhline(0, color="0.7", linewidth=0.7)
-    if linear and data.layout.names is not None and data.layout.count <= NAMED:
-        ax.set_xticks(range(data.layout.count), data.layout.names, rotation=90, parse_math=False)
-    ax.set(xlabel="feature" if linear else "support vector", ylabel="coefficient")
+    ax.set(xlabel="support vector", ylabel="coefficient")
     return ax
 
 

@@ -8,17 +8,29 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from fastsearch.estimators.base import layout_of
+from fastsearch.estimators.effects import ranking
 from fastsearch.io.dataset import listing
 
 # What a fit found, where the estimator has it. Each is an attribute, less its last underscore.
 FOUND = ("alpha", "l1_ratio", "C", "best_params", "best_score", "n_iter", "backend")
+INFERENCE = ("names", "coef", "std_error", "statistic", "p_value")
 SHOWN = 10  # Coefficients.
 
 
-def report(model: Any, as_json: bool, **run: float) -> str:
+def report(model: Any, as_json: bool, summary: Any = None, **run: float) -> str:
     """`run` adds what only the fit knows, such as its seconds."""
     facts = _facts(model) | run
-    return json.dumps(_plain(facts), indent=2) if as_json else _text(model, facts)
+    if as_json:
+        return json.dumps(_plain(facts | _inference(summary)), indent=2)
+    return _text(model, facts, summary)
+
+
+def _inference(summary: Any) -> dict[str, Any]:
+    if summary is None:
+        return {}
+    columns = {name: getattr(summary, name) for name in INFERENCE}
+    return {"summary": columns | {"conf_int": summary.conf_int(0.95)}}
 
 
 def _facts(model: Any) -> dict[str, Any]:
@@ -26,6 +38,9 @@ def _facts(model: Any) -> dict[str, Any]:
     attributes |= {"n_features": "n_features_in_", "feature_names": "feature_names_in_"}
     facts = {"model": type(model).__name__, "parameters": model.get_params()}
     facts |= {key: getattr(model, name) for key, name in attributes.items() if hasattr(model, name)}
+    if levels := (layout := layout_of(model)).levels:
+        facts["factors"] = {layout.label(j): levels[j] for j in levels}
+        facts |= {"coef_names": model.coef_names_} if "coef" in facts else {}
     if hasattr(model, "support_"):
         facts["n_support_vectors"] = len(model.support_)
     if issparse(facts.get("coef")):
@@ -49,36 +64,49 @@ def _plain(value: Any) -> Any:
     return _plain(vars(value)) if is_dataclass(value) else repr(value)
 
 
-def _text(model: Any, facts: dict[str, Any]) -> str:
+def _text(model: Any, facts: dict[str, Any], summary: Any) -> str:
     certificate = model.certificate_
     rows = {"features": f"{facts['n_features']:,}"}
     if "rows" in facts:
         rows = {"rows": f"{facts['rows']:,}", **rows, "seconds": f"{facts['seconds']:.3g}"}
+    if "factors" in facts:
+        sizes = (f"{name!r} ({len(levels):,} levels)" for name, levels in facts["factors"].items())
+        rows["factors"] = ", ".join(sizes)
     if "classes" in facts:
         rows["classes"] = listing(facts["classes"].tolist())
     rows |= {key: _brief(facts[key]) for key in (*FOUND, "n_support_vectors") if key in facts}
     rows |= {key: f"{getattr(certificate, key):.10g}" for key in ("primal", "dual")}
     rows |= {key: f"{getattr(certificate, key):.2g}" for key in ("gap", "kkt_violation")}
     if "coef" in facts:
-        rows["intercept"] = _brief(facts["intercept"])
+        rows |= {"intercept": _brief(facts["intercept"])} if "intercept" in facts else {}
         rows["nonzero"] = f"{np.count_nonzero(facts['coef']):,} of {facts['coef'].size:,}"
     lines = [repr(model), *(f"  {key:<18} {value}" for key, value in rows.items())]
-    return "\n".join([*lines, *_largest(model, facts), certificate.message])
+    lines += _largest(model, facts) if summary is None else ["", str(summary), ""]
+    return "\n".join([*lines, certificate.message])
 
 
 def _largest(model: Any, facts: dict[str, Any]) -> list[str]:
-    """Lines for the features with the largest coefficients."""
+    """Lines for the features with the largest effects. Only a fit by the command knows the
+    columns' deviations; for another, the coefficients themselves are ranked."""
     if not np.any(facts.get("coef", 0)):
         return []
-    coef = np.atleast_2d(facts["coef"])
-    sizes = np.abs(coef).max(axis=0)
-    names = facts.get("feature_names", np.arange(len(sizes)) + getattr(model, "_first_index", 0))
-    order = [j for j in np.argsort(-sizes, kind="stable")[:SHOWN] if sizes[j]]
-    lines = [f"  {listing([_plain(names[j])]):<18} {_brief(coef[:, j])}" for j in order]
-    return ["Largest coefficients", *lines]
+    coef, scales = np.atleast_2d(facts["coef"]), getattr(model, "_deviations", None)
+    positions = np.arange(coef.shape[1]) + getattr(model, "_first_index", 0)
+    names = facts.get("coef_names", facts.get("feature_names", positions))
+    lines = [
+        "Largest coefficients" + ("" if scales is None else ", by effect per standard deviation")
+    ]
+    for j in ranking(coef, 1.0 if scales is None else scales)[:SHOWN]:
+        line = f"  {listing([_plain(names[j])]):<18} {_brief(coef[:, j]):<13}"
+        lines.append(
+            line.rstrip() if scales is None else f"{line} ({_brief(coef[:, j] * scales[j], 3)})"
+        )
+    return lines
 
 
-def _brief(value: Any) -> str:
+def _brief(value: Any, digits: int = 6) -> str:
     items = np.ravel(value).tolist()
-    shown = [f"{item:.6g}" if isinstance(item, float) else str(_plain(item)) for item in items[:6]]
+    shown = [
+        f"{item:.{digits}g}" if isinstance(item, float) else str(_plain(item)) for item in items[:6]
+    ]
     return ", ".join(shown + ["..."] * (len(items) > 6))

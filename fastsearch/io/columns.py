@@ -16,6 +16,7 @@ class Roles(NamedTuple):
     targets: list[int]
     numbers: dict[str, int]
     texts: dict[str, int]
+    categorical: set[int]  # The features that --categorical names.
 
 
 def choose_columns(source: Source, request: Request) -> Roles:
@@ -25,12 +26,15 @@ def choose_columns(source: Source, request: Request) -> Roles:
     numbers = _arguments(source, request, NUMBERS)
     texts = _arguments(source, request, TEXTS)
     taken = [*targets, *numbers.values(), *texts.values()]
-    features = _features(source, request, taken)
-    # Rows may well be clustered by their stratum, or by one of a fitted model's features.
+    categorical = set(_find(source, request.categorical))
+    features = _features(source, request, [j for j in taken if j not in categorical])
+    # Rows may well be clustered by their stratum, or by a feature.
     uses = Counter(features + taken) - Counter(j for name, j in texts.items() if name == "clusters")
     if twice := [source.names[j] for j, count in uses.items() if count > 1]:
         raise source.error(f"Column {listing(twice)} would be used twice.")
-    return Roles(features, targets, numbers, texts)
+    if idle := [source.names[j] for j in categorical.difference(features)]:
+        raise ValueError(f"--categorical names {listing(idle)}, which is not a feature.")
+    return Roles(features, targets, numbers, texts, categorical)
 
 
 def _arguments(source: Source, request: Request, flags: dict[str, str]) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """What the command asks of a data file, and what it gets, whatever the format."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
@@ -25,6 +26,7 @@ class Layout:
     count: int
     names: Sequence[str] | None = None
     first_index: int | None = None  # What an svmlight file calls the first of them.
+    levels: dict[int, Sequence[Any]] = field(default_factory=dict)  # Of each fitted factor.
 
     @staticmethod
     def of(model: Any) -> "Layout | None":
@@ -32,7 +34,8 @@ class Layout:
         if not hasattr(model, "n_features_in_"):
             return None
         names = getattr(model, "feature_names_in_", None)
-        return Layout(model.n_features_in_, names, getattr(model, "_first_index", None))
+        levels = {j: c for j, c in enumerate(getattr(model, "categories_", ())) if c is not None}
+        return Layout(model.n_features_in_, names, getattr(model, "_first_index", None), levels)
 
     def record(self, model: Any) -> None:
         if self.names is not None:
@@ -57,6 +60,8 @@ class Request:
     strata: str | None = None
     clusters: str | None = None
     ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    named: bool = False  # Whether X must carry its columns' names, as it does if it has factors.
     sep: str | None = None
     skip: int | None = None
     decimal: str | None = None
@@ -67,7 +72,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Dataset:
-    X: Any
+    X: Any  # An array, a sparse matrix or an Arrow table.
     layout: Layout
     y: Array | None = None
     extras: dict[str, Array] = field(default_factory=dict)  # Such as `sample_weight`.
@@ -105,14 +110,22 @@ def as_labels(y: Array) -> Array:
             f"The target has {len(classes):,} classes in {len(y):,} rows. Is it the right column, "
             "and does it need a regression model?"
         )
-    _warn_of_false_classes(classes)
-    plain = all(c.removeprefix("-").isdecimal() and len(c) < 19 for c in classes)
-    return y.astype(np.int64) if plain and all(str(int(c)) == c for c in classes) else y
+    warn_of_spellings(classes, "class")
+    return y.astype(np.int64) if are_plain_integers(classes) else y
 
 
-def _warn_of_false_classes(classes: list[str]) -> None:
-    meanings = {float(c) if is_number(c) else folded(c).strip(".\0") for c in classes}
-    if len(meanings) < len(classes):
-        warnings.warn(f"Each spelling is a class of its own: {listing(classes)}.", stacklevel=2)
-    for label in sorted(set(classes) & set(MISSING)):
-        warnings.warn(f"The label {label!r} counts as a class, not as missing.", stacklevel=2)
+def are_plain_integers(texts: Sequence[str]) -> bool:
+    """Whether each would be written back as it was read, unlike 007 or +1."""
+    digits = all(text.removeprefix("-").isdecimal() and len(text) < 19 for text in texts)
+    return digits and all(str(int(text)) == text for text in texts)
+
+
+def warn_of_spellings(labels: list[str], kind: str) -> None:
+    """Note the labels that seem to mean the same as another, or to be missing values."""
+    meanings = defaultdict(list)
+    for label in labels:
+        meanings[float(label) if is_number(label) else folded(label).strip(".\0")].append(label)
+    if alike := [label for same in meanings.values() if len(same) > 1 for label in same]:
+        warnings.warn(f"Each spelling is a separate {kind}: {listing(alike)}.", stacklevel=2)
+    for label in sorted(set(labels) & set(MISSING)):
+        warnings.warn(f"The label {label!r} counts as a {kind}, not as missing.", stacklevel=2)

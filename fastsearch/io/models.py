@@ -25,6 +25,7 @@ EXTRAS = {
     "multipliers": "_support",
     "sgd_progress": "_state",
     "first_index": "_first_index",
+    "deviations": "_deviations",
     "column_flags": "_column_flags",
 }
 # What fits record today and format 1 did not, with its value in a model of that format.

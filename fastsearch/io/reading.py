@@ -15,7 +15,7 @@ from fastsearch.runtime.arrays import Array
 
 SUFFIXES = {".csv": "csv", ".tsv": "csv", ".parquet": "parquet", ".pq": "parquet", ".npy": "npy"}
 ROLES = {"target", *NUMBERS, *TEXTS}
-COLUMNS = ROLES | {"ignore"}
+COLUMNS = ROLES | {"ignore", "categorical"}
 DIALECT = {"sep", "skip", "decimal", "encoding", "no_header"}
 
 

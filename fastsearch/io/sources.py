@@ -24,7 +24,7 @@ class Source:
     batches: Callable[[list[int]], Iterator[list[pa.ChunkedArray]]]  # Of those columns.
     separator: str | None = None  # Of a text file.
     index: Sequence[str] = ()  # Columns that label the rows, and are no features.
-    factors: Sequence[str] = ()  # Columns that the file declares to be categories.
+    factors: Sequence[str] = ()  # pandas' categories, whose levels have an order.
 
     def error(self, problem: str) -> ValueError:
         advice = FLAGS if self.separator else ""
@@ -43,8 +43,7 @@ def parquet(request: Request) -> Iterator[Source]:
         pandas = schema.pandas_metadata or {}
         # A range index is a dict there, and no column.
         index = [name for name in pandas.get("index_columns", []) if isinstance(name, str)]
-        factors = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-        factors += [  # Parquet itself keeps only categories that are text.
+        factors = [
             column["field_name"]
             for column in pandas.get("columns", [])
             if column["pandas_type"] == "categorical"

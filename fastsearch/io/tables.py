@@ -2,7 +2,7 @@
 
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 from fastsearch.io.cells import Numbers, as_text
 from fastsearch.io.columns import Roles, choose_columns
 from fastsearch.io.dataset import Dataset, Layout, Request, listing
+from fastsearch.io.factors import check_factor, holds_text, with_levels
 from fastsearch.io.sources import Source
 from fastsearch.runtime.arrays import Array
 
@@ -42,36 +43,79 @@ class _Table:
         self.roles = roles
         self.numbers = Numbers.of(request.decimal, source.separator)
         self.rows = 0
+        self.factors: dict[int, list[Any]] = {}  # Each one's chunks of codes.
+        self.guessed: set[int] = set()  # The factors that nobody declared.
+        self.ordered: set[int] = set()  # Those whose levels have an order in the file.
 
     def read(self, file: IO[bytes]) -> Dataset:
         roles, labels = self.roles, self.request.labels
         quantities = [*([] if labels else roles.targets), *roles.numbers.values()]
-        texts = [*(roles.targets if labels else []), *roles.texts.values()]
+        texts: dict[int, list[Any]] = {j: [] for j in roles.texts.values()}
+        texts |= {j: [] for j in roles.targets if labels}
         others: list[Array] = []
-        coded: dict[int, list[Any]] = {j: [] for j in texts}
-        columns = list(dict.fromkeys([*roles.features, *quantities, *texts]))
-        for batch in self.source.batches(columns):
-            cells = dict(zip(columns, batch, strict=True))
-            block = self._block(cells, [*roles.features, *quantities], len(batch[0]))
-            file.write(np.ascontiguousarray(block[:, : len(roles.features)]).data)
-            others.append(block[:, len(roles.features) :].copy())
-            for j, chunks in coded.items():
+        for cells, rows in self._batches([*roles.features, *quantities, *texts]):
+            numeric = [j for j in roles.features if j not in self.factors]
+            block = self._block(cells, numeric + quantities, rows)
+            file.write(np.ascontiguousarray(block[:, : len(numeric)]).data)
+            others.append(block[:, len(numeric) :].copy())
+            for j, chunks in texts.items():
                 chunks += self._text(cells[j], j).dictionary_encode().chunks
-            self.rows += len(block)
-        if not self.rows:
-            raise self.source.error("The table has no rows.")
+            for j, chunks in self.factors.items():
+                chunks += _coded(cells[j]).chunks
         self.numbers.check()
         found = dict(zip(quantities, np.concatenate(others).T, strict=True))
-        text = {j: _strings(chunks) for j, chunks in coded.items()}
+        text = {j: _strings(chunks) for j, chunks in texts.items()}
         targets = [(text if labels else found)[j] for j in roles.targets]
         extras = {name: found[j] for name, j in roles.numbers.items()}
         extras |= {name: text[j] for name, j in roles.texts.items()}
-        return Dataset(
-            _matrix(file, self.rows),
-            Layout(len(roles.features), [self.source.names[j] for j in roles.features]),
-            np.column_stack(targets) if len(targets) > 1 else next(iter(targets), None),
-            extras,
-        )
+        y = np.column_stack(targets) if len(targets) > 1 else next(iter(targets), None)
+        names = [self.source.names[j] for j in roles.features]
+        return Dataset(self._features(file, names), Layout(len(names), names), y, extras)
+
+    def _batches(self, columns: list[int]) -> Iterator[tuple[dict[int, Any], int]]:
+        """Each batch's cells by column, and its number of rows. The first settles the factors."""
+        columns = list(dict.fromkeys(columns))
+        for batch in self.source.batches(columns):
+            if rows := len(batch[0]):
+                cells = dict(zip(columns, batch, strict=True))
+                if not self.rows:
+                    self._choose_factors(cells)
+                yield cells, rows
+                self.rows += rows
+        if not self.rows:
+            raise self.source.error("The table has no rows.")
+
+    def _choose_factors(self, cells: dict[int, Any]) -> None:
+        layout, names = self.request.layout, self.source.names
+        for k, j in enumerate(self.roles.features):
+            if layout and j in self.roles.categorical and k not in layout.levels:
+                raise ValueError(
+                    f"--categorical names {names[j]!r}, which the model has as numbers."
+                )
+            declared = j in self.roles.categorical or names[j] in self.source.factors
+            if k in layout.levels if layout else declared or holds_text(cells[j]):
+                self.factors[j] = []
+                if pa.types.is_dictionary(cells[j].type):
+                    if cells[j].type.ordered or names[j] in self.source.factors:
+                        self.ordered.add(j)
+                elif not (layout or declared):
+                    self.guessed.add(j)
+
+    def _features(self, file: IO[bytes], names: list[str]) -> Any:
+        X = _matrix(file, self.rows)
+        if not (self.factors or self.request.named):
+            return X
+        layout, numbers, columns = self.request.layout, iter(X.T), []
+        for k, j in enumerate(self.roles.features):
+            if j not in self.factors:
+                columns.append(pa.array(next(numbers)))
+                continue
+            coded = pa.chunked_array(self.factors.pop(j)).combine_chunks()
+            if j in self.guessed:
+                check_factor(coded, names[k])
+            fitted = layout.levels[k] if layout else None
+            columns.append(with_levels(coded, fitted, j in self.ordered))
+        return pa.table(columns, names if not layout or layout.names is None else [*layout.names])
 
     def _block(self, cells: dict[int, Any], columns: list[int], rows: int) -> Array:
         """These columns of a batch as finite numbers."""
@@ -98,8 +142,12 @@ class _Table:
         if j in self.roles.targets:
             fix += "; text labels need a classifier"
         elif j in self.roles.features and not self.request.layout:
-            fix += ", or leave the column out of the fit with --ignore"
+            fix += ", leave the column out with --ignore, or make it a factor with --categorical"
         return self.source.error(f"{where}: {listing([text])} is not a finite number. {fix}.")
+
+
+def _coded(cells: Any) -> Any:
+    return cells if pa.types.is_dictionary(cells.type) else as_text(cells).dictionary_encode()
 
 
 def _strings(chunks: list[Any]) -> Array:
@@ -110,6 +158,8 @@ def _strings(chunks: list[Any]) -> Array:
 
 def _matrix(file: IO[bytes], rows: int) -> Array:
     size = file.tell()
+    if size == 0:  # Every feature is a factor.
+        return np.empty((rows, 0))
     file.flush()
     X = np.memmap(file, np.float64, "r").reshape(rows, -1)  # The map outlives the file's handle.
     return np.array(X) if size <= IN_MEMORY else X
