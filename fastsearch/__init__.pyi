@@ -34,4 +34,7 @@ from .problems.schedule import InverseTime as InverseTime
 from .problems.user_loss import Loss as Loss
 
 __version__: str
+from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
+from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
+from .estimators.ridge.cv import RidgeCV as RidgeCV
 from .optimize import solve_qp as solve_qp

@@ -1,6 +1,8 @@
 """Dense X in either order, in memory or memory-mapped, read in sequential blocks of lines."""
 
 from collections.abc import Callable
+from mmap import mmap
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -25,6 +27,12 @@ def is_native(A: Array) -> bool:
     return A.dtype in (np.float64, np.float32) and A.flags.aligned and contiguous
 
 
+def is_mapped(A: Any) -> bool:
+    if isinstance(A, memoryview):  # np.frombuffer puts one between the array and its map.
+        return is_mapped(A.obj)
+    return isinstance(A, mmap) or (isinstance(A, np.ndarray) and is_mapped(A.base))
+
+
 class DenseMatrix(Matrix):
     """Its `lines` are X's rows or, in Fortran order, its columns.
 
@@ -34,6 +42,7 @@ class DenseMatrix(Matrix):
     def __init__(self, array: Array, context: Context) -> None:
         super().__init__((len(array), array.shape[1]), array.size, context)
         self.array: Array = array
+        self.is_mapped = is_mapped(array)
         # The stride of an axis of length 1 means nothing, and longer lines vectorise.
         m, n = array.shape
         self.by_rows = m == 1 or (n > 1 and abs(array.strides[1]) <= abs(array.strides[0]))
@@ -72,6 +81,9 @@ class DenseMatrix(Matrix):
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
         return streamed_gram(self, weights, columns, center, scale, dtype)
+
+    def row_product(self, rows: slice, W: Array, center: Array) -> Array:
+        return (self.array[rows] - center) @ W
 
     def bordered_gram(
         self,

@@ -17,6 +17,8 @@ from fastsearch.runtime.context import Context
 LARGEST_SQUARE = 1e290
 SMALLEST_SQUARE = 1e-290
 GATHERED = 32  # Columns at a time, where a storage has no quicker way than a product.
+ROW_GRAM_TILE = 1 << 17  # Entries gathered at a time, which stay in cache,
+ROW_GRAM_DEPTH = 512  # but enough columns to outweigh adding up the products.
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Matrix(ABC):
     array: Any  # The NumPy or SciPy object, if there is one. Solvers do not read it.
     by_rows = False  # Whether it is stored a row at a time.
     is_sparse = False  # Whether a pass skips the zeros, so that gathered columns should too.
+    is_mapped = False  # Whether it may lie on disk, and be too large to copy.
 
     def __init__(self, shape: tuple[int, int], size: int, context: Context) -> None:
         self.shape = shape
@@ -100,6 +103,24 @@ class Matrix(ABC):
             G[k, :k] = G[:k, k] = (self.rmatvec(weights, center) * scale)[columns] * constant
         G[k, k] = weights.sum() * constant**2
         return G
+
+    def row_gram(self, center: Array, scale: Array) -> Array:
+        """Z Z' for Z = (X - center) * scale, as a new array."""
+        m = self.shape[0]
+        columns = np.flatnonzero(scale)
+
+        def share(some: Array) -> Array:
+            self.context.checkpoint()
+            Z = np.empty((len(some), m))
+            self.gather(some, center, scale, Z)
+            return Z.T @ Z
+
+        count = len(columns) // max(ROW_GRAM_TILE // m, ROW_GRAM_DEPTH) + 1
+        return self.context.team.total(share, np.array_split(columns, count))
+
+    def row_product(self, rows: slice, W: Array, center: Array) -> Array:
+        """(X - center)[rows] W, for a W of many columns."""
+        return self.take_rows(rows).matvec(W, center)
 
     def product_cost(self, width: int = 1) -> float:
         """Rough nanoseconds for a `matvec` and an `rmatvec` of that many vectors."""

@@ -8,8 +8,8 @@ and sums are exact in any order, so only the terms with a rest are rounded.
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.runtime.arrays import Array
 
@@ -36,9 +36,10 @@ def _sums(
     part: Samples, W_high: Array, W_low: Array, b: Array, grid: Array, u_grid: Array
 ) -> tuple[Array, Array, Array]:
     (m, n), y, W = part.shape, part.y.reshape(len(part.y), -1), W_high + W_low
+    rows = part.X.sparse_rows()
 
     def share(at: slice) -> tuple[Array, Array, Array]:
-        high, low = _cut(part.X.array[at], grid)
+        high, low = _cut(part.X.dense_rows(at) if rows is None else csr_array(rows, (m, n)), grid)
         r = (y[at] - high @ W_high - b) - (high @ W_low + low @ W)
         u = r * part.weights[at, None]
         u_high, u_low = _cut(u, u_grid)
@@ -46,7 +47,7 @@ def _sums(
         rest = np.vstack([high.T @ u_low + low.T @ u, u_low.sum(axis=0)])
         return exact, rest, (u * r).sum(axis=0)
 
-    height = max(TILE // n, 64) if isinstance(part.X, DenseMatrix) else m
+    height = max(TILE // n, 64) if rows is None else m
     return part.context.team.total(share, [slice(i, i + height) for i in range(0, m, height)])
 
 

@@ -1,7 +1,6 @@
 """X's rows in any order, for methods that visit one row at a time."""
 
 from collections.abc import Callable
-from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ class Rows:
                 X = DenseMatrix(_by_rows(X.dense_rows(slice(None))), X.context)
             if is_native(X.array):
                 self._arrays = X.array, _NO_INDEX, _NO_INDEX
-            if X.size > SMALL and (self._arrays is None or is_mapped(X.array)):
+            if X.size > SMALL and (self._arrays is None or X.is_mapped):
                 copied = min(max(X.array.nbytes // 512, 1 << 15), MAX_CALL_WORK // 2)
                 entries = copied if self._arrays is None else min(X.size // 32, MAPPED_WINDOW)
                 self.window = max(entries // X.shape[1], 1)
@@ -155,9 +154,3 @@ def _alike(pairs: Array) -> bool:
 def _by_rows(A: Array) -> Array:
     dtype = np.float32 if A.dtype == np.float32 else np.float64
     return A if is_native(A) else np.require(A, dtype, ["C", "A"])
-
-
-def is_mapped(A: Any) -> bool:
-    if isinstance(A, memoryview):  # np.frombuffer puts one between the array and its map.
-        return is_mapped(A.obj)
-    return isinstance(A, mmap) or (isinstance(A, np.ndarray) and is_mapped(A.base))

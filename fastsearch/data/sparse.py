@@ -43,19 +43,34 @@ class SparseMatrix(Matrix):
         k, A = len(columns), self.array[:, columns].tocsr()
         A, c = _standardised(A, center[columns], scale[columns])
         Z = SparseMatrix(A, self.context)
-
-        def partial(at: slice) -> Array:
-            self.context.checkpoint()
-            H = np.zeros((k, k))
-            self._kernels.row_gram(*Z.lines(at), weights[at], H)
-            return H
-
-        pairs = np.square(np.diff(Z.array.indptr), dtype=float).sum()
-        H = self.context.team.total(partial, Z.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
+        H = Z._row_products(weights)
         if c.any():
             self._kernels.subtract_outer(H, c, Z.rmatvec(weights) - c * weights.sum() / 2)
         self.context.kernels.gram.mirror(H, 0, k)
         return H.astype(dtype, copy=False)
+
+    def row_gram(self, center: Array, scale: Array) -> Array:
+        m, n = self.shape
+        A, c = _standardised(self.array.tocsr(copy=True), center, scale)
+        Z = SparseMatrix(A.T.tocsr(), self.context)
+        K = Z._row_products(np.ones(n))
+        if c.any():
+            self._kernels.subtract_outer(K, np.ones(m), A @ c - c @ c / 2)
+        self.context.kernels.gram.mirror(K, 0, m)
+        return K
+
+    def _row_products(self, weights: Array) -> Array:
+        """The lower triangle of X' diag(weights) X, for CSR."""
+        k = self.shape[1]
+
+        def partial(at: slice) -> Array:
+            self.context.checkpoint()
+            H = np.zeros((k, k))
+            self._kernels.row_gram(*self.lines(at), weights[at], H)
+            return H
+
+        pairs = np.square(np.diff(self.array.indptr), dtype=float).sum()
+        return self.context.team.total(partial, self.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
 
     def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
         A = self.take_columns(columns).array

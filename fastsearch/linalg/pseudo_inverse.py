@@ -75,6 +75,13 @@ class PseudoInverse:
         z[factor.kept] += factor.back(factor.back(G[factor.kept], transposed=True))
         return z if self._null is None else self._null.shorten(z)
 
+    def inverse_root(self) -> Array:
+        """A matrix U with `rank` columns, for which U'HU = I."""
+        kept = self._pivoted.kept
+        U = np.zeros((len(self._faint), len(kept)))
+        U[kept] = self._pivoted.back(np.eye(len(kept)))
+        return np.hstack([U, self._faint])
+
     def root(self) -> Array:
         """A matrix B with `rank` rows, for which B'B = H."""
         kept, rest, R, coupling = self._pivoted

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 
 import fastsearch as fs
-from fastsearch.data.rows import is_mapped
+from fastsearch.data.dense import is_mapped
 
 M, N = 160_000, 250
 MODELS = [

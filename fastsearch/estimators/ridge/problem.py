@@ -4,12 +4,19 @@ The model may be scikit-learn's.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import is_classifier
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import is_multilabel
 
-from fastsearch.estimators.base import per_column
-from fastsearch.estimators.dask_input import regression_parts
+from fastsearch.data.samples import Parts, Samples, as_targets, is_dask
+from fastsearch.estimators.base import per_column, read_samples
+from fastsearch.estimators.dask_input import classification_parts, regression_parts
+from fastsearch.estimators.labels import class_factors, require_two_classes
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.penalty import Penalty, elastic_net
 from fastsearch.problems.ridge import RidgeProblem
@@ -21,6 +28,50 @@ from fastsearch.solvers.ridge import assess
 TOL = 1e-6
 
 
+def signed_parts(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    context: Context,
+    classes: Array | None,
+    **vectors: Any,
+) -> tuple[Parts, Array, bool]:
+    """Rows whose targets are 1 for their class and -1 for the others, the classes, and whether y
+    is multilabel. Class weights are applied. Without `classes` this starts a fit."""
+    if (
+        not is_dask(y)
+        and len(getattr(y, "shape", None) or np.asarray(y).shape) == 2
+        and is_multilabel(y)
+    ):
+        rows = read_samples(model, X, None, sample_weight, context, classes is None, **vectors)
+        labels = np.asarray(y.toarray() if issparse(y) else y, np.float64)
+        factors = compute_sample_weight(model.class_weight, labels) if model.class_weight else 1
+        signs = as_targets(np.where(labels > 0, 1, -1), rows.shape[0])
+        return (
+            replace(rows, y=signs, weights=rows.weights * factors),
+            np.arange(signs.shape[1]),
+            True,
+        )
+    parts, classes = classification_parts(model, X, y, sample_weight, context, classes, **vectors)
+    totals = parts.total(_class_totals, len(classes))
+    factors = class_factors(model.class_weight, classes, totals)
+    require_two_classes(totals * factors)
+    parts = parts.transform(_signed, factors)
+    if parts.is_remote:  # Its chunks cannot be asked for their shapes.
+        parts = replace(cast(Any, parts), target_shape=(len(classes) - (len(classes) == 2),))
+    return parts, classes, False
+
+
+def _class_totals(part: Samples, count: int) -> Array:
+    return np.bincount(part.y, part.weights, count)
+
+
+def _signed(part: Samples, factors: Array) -> Samples:
+    codes = np.ascontiguousarray((2 * np.eye(len(factors)) - 1)[:, len(factors) == 2 :])
+    return replace(part, y=codes.take(part.y, axis=0), weights=part.weights * factors[part.y])
+
+
 def penalty_of(model: Any, problem: RidgeProblem) -> Penalty:
     """scikit-learn's models have no weights and no scaling."""
     norms = problem.loss.norms
@@ -29,7 +80,9 @@ def penalty_of(model: Any, problem: RidgeProblem) -> Penalty:
 
 
 def _alphas(model: Any, targets: int) -> Array:
-    alphas = np.ravel(np.asarray(getattr(model, "alpha", 0.0), np.float64))
+    alphas = np.ravel(
+        np.asarray(getattr(model, "alpha_", getattr(model, "alpha", 0.0)), np.float64)
+    )
     if len(alphas) not in (1, targets):
         raise ValueError(f"The number of penalties is {len(alphas)}, but y has {targets} targets.")
     if not 0 <= alphas.min() <= alphas.max() < np.inf:
@@ -48,10 +101,13 @@ def by_alpha(
 
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
-    """The certificate of a fitted LinearRegression or Ridge, ours or scikit-learn's."""
+    """The certificate of a fitted least-squares model, ours or scikit-learn's."""
     w, proofs = np.atleast_2d(model.coef_).astype(np.float64), []
     with Context(getattr(model, "backend", "auto"), None) as context:
-        samples = regression_parts(model, X, y, sample_weight, context)
+        if is_classifier(model):
+            samples = signed_parts(model, X, y, sample_weight, context, model.classes_)[0]
+        else:
+            samples = regression_parts(model, X, y, sample_weight, context)
         problem = RidgeProblem.of(samples, model.fit_intercept)
         if len(problem.y_center) != len(w):
             raise ValueError(f"y has {len(problem.y_center)} targets, but the model has {len(w)}.")
@@ -65,6 +121,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
             penalty.value(w * (problem.scale == 0)) * _alphas(model, len(w)) / problem.loss.weight
         )
         excess = (model.intercept_ - problem.intercept(w)) ** 2 / 2 + idle
+        positive = getattr(model, "positive", False)
         for k, part in by_alpha(model, problem, penalty):
-            proofs += assess(part, w[k], excess[k], model.positive, TOL if tol is None else tol)
+            proofs += assess(part, w[k], excess[k], positive, TOL if tol is None else tol)
     return combine(proofs)

@@ -4,92 +4,23 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
-from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
-from fastsearch.estimators.lasso.path import starting_point
-from fastsearch.estimators.ridge.problem import TOL, by_alpha, penalty_of
-from fastsearch.estimators.ridge.problem import judge as judge
-from fastsearch.problems.certificate import combine
+from fastsearch.estimators.ridge.base import METHODS, THEIR_METHODS, LeastSquaresRegressor
+from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.context import Context, History
-from fastsearch.solvers.first_order import LEARNING_RATE
 from fastsearch.solvers.ridge import Fit, Solver
 
-MAX_ITER = 10_000
 EAGER_RANK = 16  # Up to this, the singular values take microseconds.
-METHODS = {name: name for name in ("auto", "newton", "cg", "gradient")}
-THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
-    ("lsqr", "sparse_cg", "sag", "saga", "lbfgs"), "auto"
-)
 
 
-class _LeastSquaresRegressor(MultiOutputMixin, Regressor, Estimator):
-    _rules = {
-        "fit_intercept": rules.BOOLEAN,
-        "copy_X": rules.BOOLEAN,
-        "max_iter": rules.NONE | rules.integer(1),
-        "tol": rules.NONNEGATIVE,
-        "solver": rules.one_of(*METHODS),
-        "positive": rules.BOOLEAN,
-        "warm_start": rules.BOOLEAN,
-        "learning_rate": LEARNING_RATE,
-    }
-
-    fit_intercept: bool
-    max_iter: int | None
-    tol: float
-    solver: str
-    positive: bool
-    warm_start: bool
-    learning_rate: float | InverseTime | None
-
+class _LeastSquaresRegressor(LeastSquaresRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, and to y, which may have a column for each target."""
-        with self._fitting() as context:
-            solver = self._solver(context)
-            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
-            problem = RidgeProblem.of(samples, self.fit_intercept)
-            start = self._start(len(problem.y_center), samples.shape[1])
-            fits: dict[int, Fit] = {}
-            for targets, part in by_alpha(self, problem, penalty_of(self, problem)):
-                fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
-            ordered = [fits[k] for k in sorted(fits)]
-            self._store(problem, ordered, solver, bool(samples.target_shape))
-        self._conclude(combine([fit.certificate for fit in ordered]))
+        self._conclude(self._fit(X, y, sample_weight))
         return self
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_' + intercept_."""
-        return linear_scores(self, X)
-
-    def _solver(self, context: Context) -> Solver:
-        method = (METHODS | THEIR_METHODS)[self.solver]
-        if self.learning_rate is not None and method != "gradient":
-            raise rules.ParameterError("learning_rate applies only to solver='gradient'.")
-        if self.positive and method != "auto":
-            raise rules.ParameterError(
-                f"solver={self.solver!r} cannot hold positive=True; use 'auto'."
-            )
-        limits = self.tol, self.max_iter or MAX_ITER, History(context), self.learning_rate
-        return Solver("coordinate" if self.positive else method, *limits)
-
-    def _start(self, targets: int, n: int) -> Array:
-        warm = self.warm_start and hasattr(self, "coef_")
-        start = starting_point(np.atleast_2d(self.coef_), (targets, n)) if warm else None
-        return np.zeros((targets, n)) if start is None else start
-
-    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
-        w, b = np.array([fit.w for fit in fits]), np.array([fit.b for fit in fits])
-        self.coef_ = w if several else w[0]
-        self.intercept_ = 0.0 if not self.fit_intercept else b if several else b[0]
-        self.n_iter_ = np.array([fit.iterations for fit in fits])
-        self.solver_, self.history_ = fits[0].method, solver.history.columns()
 
 
 class LinearRegression(_LeastSquaresRegressor):
@@ -146,6 +77,12 @@ class LinearRegression(_LeastSquaresRegressor):
     backend_ : str
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsearch import LinearRegression
+    >>> LinearRegression().fit([[0, 1], [1, 0], [2, 2]], [4, 3, 11]).coef_.round(6).tolist()
+    [2.0, 3.0]
     """
 
     def __init__(
@@ -184,8 +121,9 @@ class LinearRegression(_LeastSquaresRegressor):
     def _is_unpenalised(self) -> bool:
         return not self.positive
 
-    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
-        super()._store(problem, fits, solver, several)
+    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver) -> None:
+        super()._store(problem, fits, solver)
+        self.coef_ = self.coef_.reshape(*problem.raw.target_shape, -1)
         for stale in ("rank_", "singular_", "_root"):
             self.__dict__.pop(stale, None)
         if solver.system is not None or not len(problem.columns):
@@ -280,6 +218,12 @@ class Ridge(_LeastSquaresRegressor):
     backend_ : str
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsearch import Ridge
+    >>> Ridge(alpha=2.0).fit([[0], [1], [2]], [0, 2, 4]).coef_.round(6).tolist()
+    [1.0]
     """
 
     _rules = _LeastSquaresRegressor._rules | {
@@ -330,8 +274,3 @@ class Ridge(_LeastSquaresRegressor):
         self.max_time = max_time
         self.verbose = verbose
         self.n_jobs = n_jobs
-
-    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver, several: bool) -> None:
-        super()._store(problem, fits, solver, several)
-        if len(fits) == 1:  # scikit-learn's Ridge drops the axis of a lone target.
-            self.coef_ = self.coef_.ravel()

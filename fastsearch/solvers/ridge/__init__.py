@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.rows import is_mapped
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.linalg.cholesky import SERIAL_ORDER
 from fastsearch.problems.certificate import Certificate, explain
@@ -16,8 +14,9 @@ from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.solvers.ridge import iterative
+from fastsearch.solvers.ridge import iterative, leave_one_out
 from fastsearch.solvers.ridge.bound import Bound
+from fastsearch.solvers.ridge.leave_one_out import Summary
 from fastsearch.solvers.ridge.newton import ByColumns, ByRows, newton_steps
 
 LARGEST_SYSTEM = 8192  # Unknowns, beyond which no Gram matrix is formed.
@@ -64,6 +63,23 @@ class Solver:
             if context.expired or all(fit.certificate.converged for fit in best):
                 break
         return best
+
+    def leave_one_out(self, problem: RidgeProblem, factors: Array, summary: Summary) -> Any:
+        """A summary of the left-out residuals, for the problem's penalty times each factor."""
+        shape = _Shape(problem)
+        if shape.unknowns > LARGEST_SYSTEM:
+            raise ValueError(
+                f"Leaving one out would decompose a matrix of {shape.unknowns} rows, and the limit "
+                f"is {LARGEST_SYSTEM}; pass cv=5."
+            )
+        if shape.unknowns > SERIAL_ORDER:
+            self.history.context.team.limit_blas()
+        if shape.by_rows:
+            return leave_one_out.by_rows(problem, factors, summary)
+        if not shape.n:
+            return leave_one_out.by_intercept(problem, factors, summary)
+        self.method = "newton"  # The Gram matrix is paid for.
+        return leave_one_out.by_columns(self._by_columns(problem), factors, summary)
 
     def _attempts(self, shape: "_Shape") -> Iterator[tuple[str, int]]:
         """Methods with their most steps. Each gives way to the next if it proves too little."""
@@ -219,5 +235,5 @@ def _storage(samples: Parts) -> tuple[int, bool]:
     if not isinstance(samples, Samples):
         return m * n, n <= SMALL_SYSTEM
     # The step holds about eight Gram matrices, which must be small beside a memory-mapped X.
-    roomy = min(m, n) <= max(SMALL_SYSTEM, max(m, n) / 80) or not is_mapped(samples.X.array)
-    return samples.X.size, isinstance(samples.X, DenseMatrix) and roomy
+    roomy = min(m, n) <= max(SMALL_SYSTEM, max(m, n) / 80) or not samples.X.is_mapped
+    return samples.X.size, roomy and not samples.X.is_sparse

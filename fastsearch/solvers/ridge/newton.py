@@ -5,16 +5,15 @@ The step needs the Gram matrix of the columns or, if X is wide, the smaller one 
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fastsearch.data.dense import TILE, DenseMatrix
 from fastsearch.data.samples import Samples
 from fastsearch.linalg.pseudo_inverse import invert_gram
 from fastsearch.problems.ridge import EPS, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
 
+TILE = 1 << 17  # Entries of a product with X that are worth a pass of their own.
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
 SMALL_PIVOT = 1e-5  # A step divides the gradient's rounding error by the pivots. Here it shows.
 
@@ -139,24 +138,11 @@ def _column_probe(part: Samples, W: Array, center: Array) -> tuple[Array, Array]
 
 def _row_gram(part: Samples, D: Array, center: Array) -> Array:
     """A A' for A = S^1/2 (X - center) D."""
-    X: Any = part.X
-    if isinstance(X, DenseMatrix):
-        width = max(TILE // X.shape[0], 256)
-        blocks = [slice(j, j + width) for j in range(0, X.shape[1], width)]
-        K = X.context.team.total(partial(_block_gram, X, D, center), blocks)
-    else:
-        A, c = X.array.multiply(D).tocsr(), center * D
-        shift = A @ c - c @ c / 2
-        K = (A @ A.T).toarray() - shift - shift[:, None]
     roots = np.sqrt(part.weights)
-    return K * roots * roots[:, None]
-
-
-def _block_gram(X: DenseMatrix, D: Array, center: Array, columns: slice) -> Array:
-    X.context.checkpoint()
-    B = X.array[:, columns] - center[columns]
-    B *= D[columns]
-    return B @ B.T
+    K = part.X.row_gram(center, D)
+    K *= roots
+    K *= roots[:, None]
+    return K
 
 
 def _row_probe(part: Samples, V: Array, D: Array, center: Array) -> tuple[Array, Array]:

@@ -1,0 +1,136 @@
+"""What the least-squares estimators share: a fit of real targets, or of classes coded as such."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from fastsearch.data.samples import Parts
+from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.dask_input import (
+    LinearClassifier,
+    Regressor,
+    lazy_on_dask,
+    regression_parts,
+)
+from fastsearch.estimators.lasso.path import starting_point
+from fastsearch.estimators.ridge.problem import by_alpha, penalty_of, signed_parts
+from fastsearch.estimators.ridge.problem import judge as judge
+from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.problems.ridge import RidgeProblem
+from fastsearch.problems.schedule import InverseTime
+from fastsearch.runtime import rules
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context, History
+from fastsearch.solvers.first_order import LEARNING_RATE
+from fastsearch.solvers.ridge import Fit, Solver
+
+MAX_ITER = 10_000
+METHODS = {name: name for name in ("auto", "newton", "cg", "gradient")}
+THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
+    ("lsqr", "sparse_cg", "sag", "saga", "lbfgs"), "auto"
+)
+
+
+class LeastSquaresModel(Estimator):
+    """A subclass says how to `_read` its targets. The options that it lacks keep these values."""
+
+    _rules = {
+        "fit_intercept": rules.BOOLEAN,
+        "copy_X": rules.BOOLEAN,
+        "max_iter": rules.NONE | rules.integer(1),
+        "tol": rules.NONNEGATIVE,
+        "solver": rules.one_of(*METHODS),
+        "positive": rules.BOOLEAN,
+        "warm_start": rules.BOOLEAN,
+        "learning_rate": LEARNING_RATE,
+    }
+
+    fit_intercept: bool
+    tol: float
+    solver: str = "auto"
+    positive: bool = False
+    warm_start: bool = False
+    learning_rate: float | InverseTime | None = None
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Certificate:
+        with self._fitting() as context:
+            solver = self._solver(context)
+            samples = self._read(X, y, sample_weight, context)
+            return self._solve(RidgeProblem.of(samples, self.fit_intercept), solver)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
+        raise NotImplementedError
+
+    def _solver(self, context: Context) -> Solver:
+        method = (METHODS | THEIR_METHODS)[self.solver]
+        if self.learning_rate is not None and method != "gradient":
+            raise rules.ParameterError("learning_rate applies only to solver='gradient'.")
+        if self.positive and method != "auto":
+            raise rules.ParameterError(
+                f"solver={self.solver!r} cannot hold positive=True; use 'auto'."
+            )
+        max_iter = getattr(self, "max_iter", None) or MAX_ITER
+        limits = self.tol, max_iter, History(context), self.learning_rate
+        return Solver("coordinate" if self.positive else method, *limits)
+
+    def _solve(self, problem: RidgeProblem, solver: Solver) -> Certificate:
+        start = self._start(len(problem.y_center), len(problem.scale))
+        fits: dict[int, Fit] = {}
+        for targets, part in by_alpha(self, problem, penalty_of(self, problem)):
+            fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
+        ordered = [fits[k] for k in sorted(fits)]
+        self._store(problem, ordered, solver)
+        return combine([fit.certificate for fit in ordered])
+
+    def _start(self, targets: int, n: int) -> Array:
+        warm = self.warm_start and hasattr(self, "coef_")
+        start = starting_point(np.atleast_2d(self.coef_), (targets, n)) if warm else None
+        return np.zeros((targets, n)) if start is None else start
+
+    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver) -> None:
+        """scikit-learn's ridges drop the axis of a lone target from coef_, but not intercept_."""
+        w = np.array([fit.w for fit in fits])
+        b = np.array([fit.b for fit in fits])
+        self.coef_ = w if len(w) > 1 else w[0]
+        self.intercept_ = 0.0 if not self.fit_intercept else b if problem.raw.target_shape else b[0]
+        self.n_iter_ = np.array([fit.iterations for fit in fits])
+        self.solver_ = fits[0].method
+        self.history_ = solver.history.columns()
+
+
+class LeastSquaresRegressor(MultiOutputMixin, Regressor, LeastSquaresModel):
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """X coef_' + intercept_."""
+        return linear_scores(self, X)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
+        return regression_parts(self, X, y, sample_weight, context, reset=True, **vectors)
+
+
+class LeastSquaresClassifier(LinearClassifier, LeastSquaresModel):
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> Array:
+        """The scores X coef_' + intercept_; for two classes, only that of the second."""
+        return linear_scores(self, X)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The class of highest score or, after a multilabel fit, 1 for each positive score."""
+        return self._classes_of(self.decision_function(X))
+
+    def _classes_of(self, scores: Array) -> Array:
+        if self.multilabel_:
+            return (scores > 0).astype(int)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
+        found = signed_parts(self, X, y, sample_weight, context, None, **vectors)
+        parts, self.classes_, self.multilabel_ = found
+        return parts
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,85 @@
+"""`RidgeClassifier`."""
+
+from typing import Any, Self
+
+from fastsearch.estimators.labels import CLASS_WEIGHT
+from fastsearch.estimators.ridge.base import LeastSquaresClassifier
+from fastsearch.estimators.ridge.problem import TOL
+from fastsearch.estimators.ridge.regression import Ridge
+
+
+class RidgeClassifier(LeastSquaresClassifier):
+    """Ridge regression on the classes, each coded as 1 against -1 for the rest.
+
+    One factorisation serves all the classes. The other parameters and attributes are `Ridge`'s.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (n_classes,), default=1.0
+        The penalty's strength, which may be 0.
+    class_weight : dict or "balanced", default=None
+        A factor on the sample weights of each class.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) for two classes, else (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,), or 0.0 without `fit_intercept`
+    classes_ : ndarray of shape (n_classes,)
+    multilabel_ : bool
+        Whether y was a matrix of 0 and 1, with a column for each label.
+
+    Examples
+    --------
+    >>> from fastsearch import RidgeClassifier
+    >>> model = RidgeClassifier(alpha=0.1).fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[2], [3]]).tolist()
+    ['low', 'high']
+    """
+
+    _rules = Ridge._rules | {"class_weight": CLASS_WEIGHT}
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = TOL,
+        class_weight: Any = None,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+        penalty_weights: Any = None,
+        standardize: bool = False,
+        warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
+        backend: str = "auto",
+        max_time: float | None = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.class_weight = class_weight
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+        self.penalty_weights = penalty_weights
+        self.standardize = standardize
+        self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
+        self.backend = backend
+        self.max_time = max_time
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X and the class labels y, or to a matrix y of 0 and 1 for several labels."""
+        self._conclude(self._fit(X, y, sample_weight))
+        return self
