@@ -17,17 +17,30 @@ def code_type(sizes: Array) -> type:
 
 @dataclass(frozen=True)
 class Coded:
-    """Each level stands for a column of X, which is 1 in the rows that have the level, else 0."""
+    """Row i has the *slot* starts[f] + codes[f, i] of each factor f. A slot may stand for a column
+    of X, which is 1 in the slot's rows and 0 in the others.
 
+    A column that neither a slot nor `numbers` stands for is all 0, as a reference level's is.
+    """
+
+    width: int
+    codes: Array  # A line for each factor.
+    starts: Array  # Each factor's first slot, and then the number of slots.
+    slot_columns: Array  # Each slot's column, or -1.
     numbers: Any  # An array or a sparse matrix.
-    codes: Array  # A line for each factor. The code sizes[f] marks a row that has no level of f.
-    sizes: Array  # Each factor's number of levels.
-    number_columns: Array  # The columns of X that `numbers` holds.
-    level_columns: Array  # Those that the levels stand for, one factor after another.
+    number_columns: Array  # The columns that it holds.
+
+    @classmethod
+    def of(cls, codes: Array, sizes: Array, numbers: Any, is_level: Array) -> "Coded":
+        """For factors whose levels are the marked columns, in order. The code sizes[f] means that
+        a row has no level of f."""
+        slot_columns = np.insert(np.flatnonzero(is_level), sizes.cumsum(), -1)
+        starts = np.append(0, (sizes + 1).cumsum())
+        return cls(len(is_level), codes, starts, slot_columns, numbers, np.flatnonzero(~is_level))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.codes.shape[1], len(self.number_columns) + len(self.level_columns)
+        return self.codes.shape[1], self.width
 
     def __sizeof__(self) -> int:
         numbers = self.numbers if isinstance(self.numbers, np.ndarray) else self.numbers.data
@@ -35,29 +48,57 @@ class Coded:
 
     def without(self, columns: Array) -> "Coded":
         """The same, but with zeros in those levels' columns."""
-        codes, dropped = self.codes.copy(), np.isin(self.level_columns, columns)
-        for line, own in zip(codes, np.split(dropped, self.sizes.cumsum()[:-1]), strict=True):
-            for level in np.flatnonzero(own):
-                line[line == level] = len(own)
-        return replace(self, codes=codes)
+        dropped = np.isin(self.slot_columns, columns)
+        return replace(self, slot_columns=np.where(dropped, -1, self.slot_columns))
 
-    def expanded(self) -> Any:
-        """`one_hot`, but dense if it is full enough. That depends on the columns alone."""
-        entries = len(self.number_columns) + len(self.sizes)
-        X = self.one_hot()
-        return X.toarray() if entries >= DENSE_SHARE * self.shape[1] else X
+    def take_rows(self, rows: Array | slice) -> "Coded":
+        codes = np.ascontiguousarray(self.codes[:, rows])
+        return replace(self, codes=codes, numbers=self.numbers[rows])
+
+    def take_columns(self, columns: Array) -> "Coded":
+        """Those distinct columns. A factor that keeps none of its levels goes."""
+        place = np.full(self.width + 1, -1)  # The last entry serves the column -1.
+        place[columns] = np.arange(len(columns))
+        slot_columns, number_columns = place[self.slot_columns], place[self.number_columns]
+        sizes = np.diff(self.starts)
+        used = np.maximum.reduceat(slot_columns, self.starts[:-1]) >= 0
+        used[0] |= not used.any()  # The kernels need one.
+        kept = np.flatnonzero(number_columns >= 0)
+        return Coded(
+            len(columns),
+            self.codes if used.all() else self.codes[used],
+            np.append(0, sizes[used].cumsum()),
+            slot_columns[used.repeat(sizes)],
+            self.numbers if len(kept) == len(number_columns) else self.numbers[:, kept],
+            number_columns[kept],
+        )
 
     def one_hot(self) -> Any:
         """All of X as a CSR matrix."""
         from scipy import sparse
 
-        present = (self.codes < self.sizes[:, None]).T
-        levels = (self.codes.T + (self.sizes.cumsum() - self.sizes))[present]
-        starts = np.append(0, present.sum(axis=1).cumsum())
-        shape = self.shape[0], len(self.level_columns)
-        ones = sparse.csr_array((np.ones(len(levels)), levels, starts), shape)
-        both = sparse.hstack([sparse.csr_array(self.numbers), ones], "csr", np.float64)
-        order = np.concatenate([self.number_columns, self.level_columns])
-        X = sparse.csr_array((both.data, order[both.indices], both.indptr), self.shape)
+        dense = isinstance(self.numbers, np.ndarray)
+        (m, n), k = self.shape, len(self.number_columns) * dense
+        index: Any = np.int32 if max(n, m * (k + len(self.codes))) < 1 << 31 else np.int64
+        columns = np.empty((m, k + len(self.codes)), index)
+        values = np.ones(columns.shape)
+        for f, line in enumerate(self.codes):
+            columns[:, k + f] = self.slot_columns[self.starts[f] :].astype(index)[line]
+        if dense:
+            columns[:, :k] = self.number_columns
+            values[:, :k] = self.numbers
+        values[columns < 0] = 0
+        starts = np.arange(m + 1, dtype=index) * columns.shape[1]
+        X = sparse.csr_array((values.ravel(), columns.ravel().clip(0), starts), (m, n))
+        X.eliminate_zeros()
         X.sort_indices()
-        return X
+        if dense:
+            return X
+        A = self.numbers.tocoo()
+        return X + sparse.csr_array((A.data, (A.row, self.number_columns[A.col])), (m, n))
+
+    def expanded(self) -> Any:
+        """`one_hot`, but dense if it is full enough. That depends on the columns alone."""
+        entries = len(self.number_columns) + len(self.codes)
+        X = self.one_hot()
+        return X.toarray() if entries >= DENSE_SHARE * self.width else X

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastsearch.data.matrix import Matrix, non_finite
+from fastsearch.data.matrix import Matrix, NonFinite
 from fastsearch.data.panels import streamed_gram
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -145,7 +145,7 @@ class DenseMatrix(Matrix):
             if not np.isfinite(A).all():
                 line, place = np.argwhere(~np.isfinite(A))[0]
                 position = (at.start + line, place) if self.by_rows else (place, at.start + line)
-                raise non_finite(A[line, place], *position)
+                raise NonFinite(A[line, place], *position)
 
         if self.array.dtype.kind == "f":
             with np.errstate(all="ignore"):

@@ -93,16 +93,19 @@ def read_parts(
     X: Any, y: Any, sample_weight: Any, context: Context, reading: Reading, offset: Any = None
 ) -> tuple[Parts, Layout]:
     """Rows with real targets, in memory or on Dask, for the functions that keep no model."""
-    parts: Parts
     if is_dask(X):
         from fastsearch.data.distributed import read
 
-        parts, layout = read(X, y, sample_weight, context, reading, offset)
-        return parts.transform(with_real_targets), layout
+        remote, layout = read(X, y, sample_weight, context, reading, offset)
+        return remote.transform(with_real_targets), layout
     values, layout = reading.read(X)
     matrix, m = as_matrix(values, context), values.shape[0]
     weights = as_weights(sample_weight, m)
     parts = Samples(matrix, as_targets(y, m), weights, offset=as_offset(offset, m))
+    if parts.X.is_sparse:  # Otherwise SciPy need not load.
+        from fastsearch.data.one_hot import with_factors_found
+
+        parts = with_factors_found(parts)
     return reading.with_references(parts, layout)
 
 

@@ -91,7 +91,7 @@ class Layout:
         for line, j in zip(codes, self.levels, strict=True):
             self._recode(j, frame.labels[j], unseen, line)
         is_level = np.isin(self.owners, list(self.levels))
-        return Coded(numbers, codes, sizes, np.flatnonzero(~is_level), np.flatnonzero(is_level))
+        return Coded.of(codes, sizes, numbers, is_level)
 
     def spread(self, value: Any, name: str, default: float) -> Array:
         """A per-column parameter, with an entry for each coefficient.
@@ -200,7 +200,10 @@ class Layout:
         levels, values = self.levels[j], [*column.values, None]  # The code -1 takes the last.
         index, none = {level: k for k, level in enumerate(levels)}, len(levels)
         table = np.array([index.get(value, none) for value in values], out.dtype)
-        np.take(table, column.codes, out=out, mode="wrap")
+        if (table == np.arange(len(table))).all() and column.codes.min(initial=0) >= 0:
+            out[:] = column.codes
+        else:
+            np.take(table, column.codes, out=out, mode="wrap")
         if out.max(initial=0) < none:
             return
         strangers = np.unique(column.codes[out == none])

@@ -4,6 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,6 +123,17 @@ class Matrix(ABC):
         """(X - center)[rows] W, for a W of many columns."""
         return self.take_rows(rows).matvec(W, center)
 
+    def preconditioner(
+        self, weights: Array, ridge: Array, center: Array | None
+    ) -> Callable[[Array], Array] | None:
+        """Roughly the inverse of Z' diag(weights) Z + diag(ridge), for Z = [X - center, 1], if the
+        storage knows a much better one than the diagonal's. It costs about ten products.
+
+        An infinite ridge leaves that coordinate out. The last is the intercept's, which a nonzero
+        centre needs.
+        """
+        return None
+
     def product_cost(self, width: int = 1) -> float:
         """Rough nanoseconds for a `matvec` and an `rmatvec` of that many vectors."""
         if self.is_sparse:
@@ -153,6 +165,12 @@ class Matrix(ABC):
     def sparse_rows(self) -> tuple[Array, Array, Array] | None:
         """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
         return None
+
+    def as_csr(self) -> Any:
+        """`sparse_rows` as SciPy's matrix, for an X that is sparse."""
+        from scipy import sparse
+
+        return sparse.csr_array(self.sparse_rows(), self.shape)
 
     def dense_rows(self, rows: Array | slice) -> Array:
         """Those rows as float32 or float64, each contiguous. They must not be written."""
@@ -208,6 +226,10 @@ class Matrix(ABC):
             raise ValueError(f"Column {column} of X is too small to square in float64; rescale it.")
 
 
-def non_finite(value: float, row: int, column: int) -> ValueError:
-    kind = "NaN" if np.isnan(value) else "infinity"
-    return ValueError(f"Input X contains {kind} at row {row}, column {column}.")
+class NonFinite(ValueError):
+    """Its arguments are the value, its row and its column."""
+
+    def __str__(self) -> str:
+        value, row, column = self.args
+        kind = "NaN" if np.isnan(value) else "infinity"
+        return f"Input X contains {kind} at row {row}, column {column}."

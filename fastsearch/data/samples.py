@@ -12,6 +12,7 @@ from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.frames import TIME_TYPES, is_missing
 from fastsearch.data.levels import time_error
 from fastsearch.data.matrix import LARGEST_SQUARE, SMALLEST_SQUARE, Matrix
+from fastsearch.data.stacked import coded_matrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -116,10 +117,7 @@ class Samples:
         return replace(self, y=np.ascontiguousarray(self.y[:, which]))
 
     def without_levels(self, columns: Array) -> "Samples":
-        return replace(
-            self,
-            X=as_matrix(self.X.array * ~np.isin(np.arange(self.shape[1]), columns), self.context),
-        )
+        return replace(self, X=coded_matrix(self.X.array.without(columns), self.context))
 
 
 def row_counts(rows: Array, m: int) -> Array:
@@ -143,7 +141,7 @@ def is_dask(values: Any) -> bool:
 def as_matrix(X: Any, context: Context) -> Matrix:
     """Wrap X. Its values are checked by the first pass over it: `moments` or `check_finite`."""
     if isinstance(X, Coded):
-        return as_matrix(X.one_hot(), context)
+        return coded_matrix(X, context)
     is_sparse = "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
     X = X if is_sparse else as_numbers(X, "X")
     if X.ndim != 2 or 0 in X.shape:

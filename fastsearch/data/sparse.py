@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.matrix import Matrix, non_finite
+from fastsearch.data.matrix import Matrix, NonFinite
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -94,7 +94,7 @@ class SparseMatrix(Matrix):
             p = np.argmin(finite)
             line, place = np.searchsorted(self.array.indptr, p, "right") - 1, self.array.indices[p]
             position = (line, place) if self.by_rows else (place, line)
-            raise non_finite(self.array.data[p], *position)
+            raise NonFinite(self.array.data[p], *position)
 
     def lines(self, at: slice) -> tuple[Array, Array, Array]:
         """The arguments by which a kernel reads those lines."""

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import column_or_1d
 
 from fastsearch.data.features import column_names
+from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import (
     Parts,
     Samples,
@@ -53,7 +54,8 @@ def regression_parts(
 ) -> Parts:
     """`regression_samples`, for a model that can fit on Dask. The vectors: `offset`, `groups`."""
     if not is_dask(X):
-        return regression_samples(model, X, y, sample_weight, context, reset, **vectors)
+        samples = regression_samples(model, X, y, sample_weight, context, reset, **vectors)
+        return with_factors_found(samples)
     return _read(model, X, y, sample_weight, context, reset, vectors).transform(with_real_targets)
 
 
@@ -68,7 +70,10 @@ def classification_parts(
 ) -> tuple[Parts, Array]:
     """`classification_samples`, for a model that can fit on Dask."""
     if not is_dask(X):
-        return classification_samples(model, X, y, sample_weight, context, classes, **vectors)
+        samples, classes = classification_samples(
+            model, X, y, sample_weight, context, classes, **vectors
+        )
+        return with_factors_found(samples), classes
     parts = _read(model, X, y, sample_weight, context, classes is None, vectors)
     classes = np.unique(np.concatenate(parts.total(_classes))) if classes is None else classes
     return parts.transform(_encoded, classes), classes

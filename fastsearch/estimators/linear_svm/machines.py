@@ -145,11 +145,13 @@ class Machines:
 def _prepared(samples: Samples, fit_intercept: bool) -> tuple[Samples, Array | None]:
     """X as the L2 solvers like it, and a dense X's centre if an intercept can absorb that."""
     X = samples.X
+    if X.is_sparse and X.shape[0] * X.shape[1] <= CHEAPER_DENSE:
+        X = DenseMatrix(X.dense_rows(slice(None)), X.context)
     if isinstance(X, SparseMatrix):
-        if X.shape[0] * X.shape[1] > max(CHEAPER_DENSE, min(2 * X.size, LARGEST_DENSE)):
+        if X.shape[0] * X.shape[1] > min(2 * X.size, LARGEST_DENSE):
             if not float(np.einsum("i,i", X.array.data, X.array.data)) < LARGEST_SQUARE:
                 X.moments(samples.weights)  # It names the cause.
             return replace(samples, X=X.as_format("csr")), None
         X = DenseMatrix(X.array.toarray(order="C"), X.context)
     mean = X.moments(samples.weights).mean
-    return replace(samples, X=X), mean if fit_intercept else None
+    return replace(samples, X=X), mean if fit_intercept and not X.is_sparse else None

@@ -126,7 +126,7 @@ def _whole(problem: Hinge) -> Lines | None:
     """X's rows, unless shuffling them would take a large copy or reads from all over a disk."""
     X: Any = problem.X
     if not isinstance(X, DenseMatrix):
-        return *X.as_format("csr").lines(slice(0, X.shape[0])), np.empty(0)
+        return *X.sparse_rows(), np.empty(0)
     in_place = X.native and X.array.flags.c_contiguous
     return _dense(problem, X.array) if X.size <= (LARGEST_SHUFFLED if in_place else SMALL) else None
 

@@ -9,7 +9,6 @@ method, so it reaches the exact optimum at a finite width.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import issparse
 
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
@@ -149,8 +148,7 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
     if n > 64:
         X.context.team.limit_blas()  # NumPy's and SciPy's pools would fight.
     if len(rows) < min(0.8 * n, MOST_ROWS, MOST_COPIED / n):
-        Z = X.take_rows(rows).array
-        Z = ((Z.toarray() if issparse(Z) else Z) - center) * curvature[rows, None] ** 0.5
+        Z = (X.dense_rows(rows) - center) * curvature[rows, None] ** 0.5
         if (d := _solve_by_rows(Z, g)) is not None:
             return d
     if n <= MOST_FACTORED:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import csc_array
 
 from fastsearch.data.matrix import Matrix
 from fastsearch.problems.penalty import Penalty
@@ -36,7 +37,8 @@ class SparseQuadratic:
         self._center = self._curvature = np.zeros(0)
 
     def extend(self, columns: Array) -> None:
-        new, (data, indices, indptr) = self._X.take_columns(columns).array, self._A
+        new = csc_array(self._X.sparse_columns(columns), (self._X.shape[0], len(columns)))
+        data, indices, indptr = self._A
         values = new.data * self._roots[new.indices]
         values *= np.repeat(self._scale[columns], np.diff(new.indptr))
         index = np.int32 if max(len(data) + len(values), self._X.shape[0]) < 2**31 else np.int64

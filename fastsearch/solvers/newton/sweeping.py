@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from fastsearch.data.matrix import Matrix
 from fastsearch.problems.smooth.gap import ROUNDING
@@ -87,9 +88,13 @@ class SparseColumns:
     forcing = 0.2
 
     def __init__(self, X: Any, objective: Objective) -> None:
-        self.X, self.norms, self.context = X.as_format("csc").array, objective.norms, X.context
+        self.X, self.norms, self.context = (
+            csc_array(X.sparse_columns(np.arange(X.shape[1])), X.shape),
+            objective.norms,
+            X.context,
+        )
         self.offset = np.zeros(X.shape[1]) if objective.center is None else objective.center
-        self.weighted = np.empty(X.size, np.float32), np.empty_like(self.X.indices)
+        self.weighted = np.empty(self.X.size, np.float32), np.empty_like(self.X.indices)
 
     def suits(self, k: int) -> bool:
         return k > 0

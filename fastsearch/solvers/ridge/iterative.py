@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastsearch.data.samples import Samples
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.lasso import LassoProblem
 from fastsearch.problems.penalty import Penalty
@@ -57,11 +58,13 @@ def by_cg(
 
 
 def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
-    """The exact inverse on the block, and Jacobi's elsewhere.
+    """The matrix's own; or else the exact inverse on the block, and Jacobi's elsewhere.
 
     Jacobi's leans to the penalty, so as to keep together the many eigenvalues that it dominates.
     With no penalty it undoes the scaling, which makes the answer the shortest w.
     """
+    if block is None and problem.l2.any() and (inverse := _storage_inverse(problem)):
+        return inverse
     diagonal = 1 / (JACOBI_SHARE + problem.l2) if problem.l2.any() else problem.loss.norms**2
     if block is not None:
         diagonal[block.columns] = 0
@@ -70,6 +73,19 @@ def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[
     if block is None:
         return lambda G: G * diagonal
     return lambda G: G * diagonal + block.solve(G[None])[0]
+
+
+def _storage_inverse(problem: RidgeProblem) -> Callable[[Array], Array] | None:
+    """The matrix's own preconditioner, if it has one, in the variables z."""
+    rows, free = problem.samples, problem.scale > 0
+    if not isinstance(rows, Samples):
+        return None
+    norms = problem.loss.norms * free
+    ridge = np.append(
+        np.where(free, problem.l2 * norms**2, np.inf), 0 if problem.has_intercept else np.inf
+    )
+    inverse = rows.X.preconditioner(rows.weights, ridge, problem.loss.center)
+    return inverse and (lambda G: inverse(np.append(G * norms, 0))[:-1] * norms)
 
 
 def by_gradient(

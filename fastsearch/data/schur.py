@@ -1,0 +1,113 @@
+"""A preconditioner for normal equations with factors.
+
+Every factor's columns sum to the intercept's, and a factor may be nested in another, wholly or
+nearly. Those few directions are what slows conjugate gradient. So the intercept, the numbers and
+the factors of few levels form a *core*. A large factor's own block is diagonal, and so the system
+on it and the core is solved exactly, by the core's Schur complement. The sum of these inverses,
+less the core's own for all but one, is exact if the large factors are independent given the core.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastsearch.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from fastsearch.data.categorical import CategoricalMatrix
+
+# The core may grow until its Schur complements take about as long as ten passes over the codes,
+# in each of which a code takes the time of twenty operations of a matrix product.
+FLOPS_PER_CODE = 200
+FEWEST_IN_CORE = 64  # Columns that cost nothing, whatever X is.
+JITTER = 1e-9  # The least ridge, over the diagonal. It outweighs the complements' rounding.
+
+
+@dataclass(frozen=True)
+class Border:
+    """Dense columns of the core: the numbers and the intercept, centred as the caller has them."""
+
+    columns: Array  # Their places in the system.
+    gram: Array
+    totals: Array  # Their weighted totals in each slot.
+
+
+def core_capacity(X: "CategoricalMatrix") -> int:
+    return max(int((FLOPS_PER_CODE * X.size / X.array.starts[-1]) ** 0.5), FEWEST_IN_CORE)
+
+
+class SchurInverse:
+    """Roughly the inverse of Z' diag(weights) Z + diag(ridge), for Z = [X - center, 1].
+
+    A coordinate whose ridge is infinite is left out, and gets 0.
+    """
+
+    def __init__(
+        self,
+        X: "CategoricalMatrix",
+        weights: Array,
+        ridge: Array,
+        center: Array | None,
+        border: Border,
+    ) -> None:
+        self.center = np.zeros(X.shape[1]) if center is None else center * np.isfinite(ridge[:-1])
+        self.inverse_ridge = 1 / np.where(ridge > 0, ridge, np.inf)
+        slots = X.slots[np.isfinite(ridge[X.columns])]
+        counts = np.bincount(X.factor_of[slots], minlength=len(X.array.codes))
+        order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
+        slots = slots[np.argsort(counts[X.factor_of[slots]], kind="stable")]
+        ends = np.append(0, counts[order].cumsum())
+        small = np.count_nonzero(ends[1:-1] + len(border.columns) <= core_capacity(X))
+        k, columns = ends[small], X.array.slot_columns[slots]
+        place = X.places(columns)
+        depths = np.minimum(np.arange(1, len(order) + 1), small)
+        terms = order, depths, order[:small], place, np.where(place < k, place, -1)
+        width = k + len(border.columns)
+        table = X.cross_table(weights, *terms, len(slots), width)[:, :width]
+        table[:, k:] = border.totals[slots]
+        self.core = np.append(columns[:k], border.columns)
+        A = _core_matrix(table[:k], border.gram, ridge[self.core])
+        self.large = columns[k:]
+        totals = X.totals(weights)[slots[k:]]
+        diagonal = totals + np.maximum(ridge[self.large], JITTER * totals)
+        self.roots = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        E = np.multiply(table[k:], self.roots[:, None], out=table[k:])
+        self.parts = list(map(slice, ends[small:-1] - k, ends[small + 1 :] - k))
+        self.couplings = [E[at] for at in self.parts]
+        X.context.team.limit_blas()
+        self.inverses = X.context.team.map(lambda C: _inverse(A - C.T @ C), self.couplings)
+        self.overlap = _inverse(A) * (len(self.parts) - 1)
+
+    def __call__(self, g: Array) -> Array:
+        # The levels' columns are not centred here; the intercept makes up for that.
+        g = np.append(g[:-1] + self.center * g[-1], g[-1])
+        core, t = g[self.core], g[self.large] * self.roots
+        total = -(self.overlap @ core)
+        for at, C, inverse in zip(self.parts, self.couplings, self.inverses, strict=True):
+            own = inverse @ (core - t[at] @ C)
+            t[at] -= C @ own
+            total += own
+        x = g * self.inverse_ridge  # This stays only for columns of zeros.
+        x[self.core] = total
+        x[self.large] = t * self.roots
+        x[-1] += self.center @ x[:-1]
+        return x
+
+
+def _core_matrix(levels: Array, border: Array, ridge: Array) -> Array:
+    """`levels` has the small factors' rows: their lower triangle, and then the border."""
+    k = len(levels)
+    A = np.zeros((len(ridge), len(ridge)))
+    A[:k] = levels
+    A += A.T - np.diag(A.diagonal())
+    A[k:, k:] = border
+    diagonal = A.diagonal() + np.maximum(ridge, JITTER * A.diagonal())
+    np.fill_diagonal(A, np.where(diagonal > 0, diagonal, 1))
+    return A
+
+
+def _inverse(A: Array) -> Array:
+    scale = np.outer(*[A.diagonal() ** -0.5] * 2)
+    inverse = np.linalg.inv(A * scale)
+    return (inverse + inverse.T) * (scale / 2)
