@@ -77,6 +77,15 @@ class Rows:
 
         return gather
 
+    def first(self, count: int) -> Matrix:
+        """The first rows, without a copy where the storage allows."""
+        if not self.sparse:
+            return self.X.take_rows(slice(count))
+        values, indices, indptr = self._arrays
+        stored = slice(indptr[count])
+        parts = values[0, stored], indices[stored], indptr[: count + 1]
+        return SparseMatrix(csr_array(parts, (count, self.shape[1])), self.context)
+
     def without_empty_columns(self) -> tuple["Rows", Array]:
         """Of sparse rows: the same on the columns that store an entry, and those columns."""
         values, indices, indptr = self._arrays
@@ -109,7 +118,8 @@ class Rows:
         """How many adjacent rows may stay together in a shuffle.
 
         Runs are read up to twice as fast as single rows. They are as good a sample where
-        neighbours are no more alike than any two rows, in their targets and in their sums.
+        neighbours are no more alike than any two rows, in their targets or, where those tell
+        nothing, in their sums.
         """
         m, n = self.shape
         if self.window:
@@ -119,8 +129,10 @@ class Rows:
         if size < CACHED_BYTES or length < 2:
             return 1
         pairs = np.add.outer(spread_indices(NEIGHBOURS, m - 1), [0, 1]).ravel()
-        sums = self.X.take_rows(pairs).matvec(np.ones(n))
-        return 1 if _alike(y[pairs]) or _alike(sums) else length
+        values = y[pairs]
+        if values.min() == values.max():
+            values = self.X.take_rows(pairs).matvec(np.ones(n))
+        return 1 if _alike(values) else length
 
     def shuffled(self, visits: Array, seed: int, run: int = 1) -> Array:
         """The visits in random order, in runs of that length; within a window, row by row."""

@@ -178,4 +178,17 @@ def test_adjacent_rows_stay_together_only_where_they_are_unrelated():
         assert run > 1
         assert (np.sort(rows.shuffled(np.arange(19_999), 0, run)) == np.arange(19_999)).all()
         assert rows.run_length(np.sort(y > 0) * 1.0) == 1
-        assert Rows(as_matrix(X.cumsum(axis=0), context)).run_length(y) == 1
+        assert Rows(as_matrix(X.cumsum(axis=0), context)).run_length(0 * y) == 1
+
+
+@pytest.mark.parametrize("late", ["same", "new", "wider", "shifted", "NaN"])
+def test_the_first_rows_steer_a_large_fit_only_if_the_rest_are_like_them(late):
+    X, y = regression(18_000, 60)
+    X[:9000, 0] *= {"new": 0, "wider": 1e-6}.get(late, 1)
+    X[9000:, 0] += {"shifted": 1e3, "NaN": np.nan}.get(late, 0)
+    model = SGDRegressor(max_iter=4, tol=None, random_state=0)
+    if late == "NaN":
+        with pytest.raises(ValueError, match="NaN at row 9000"):
+            model.fit(X, y)
+    else:
+        assert model.fit(X, y).score(X, y) > Ridge().fit(X, y).score(X, y) - 1e-3

@@ -24,6 +24,7 @@ cdef enum:
     NEAR = 8  # A row is fetched whole this many visits ahead,
     FAR = 16  # and touched this many ahead, so that its page has been looked up by then.
     PADDING = 8  # The lanes of the widest vector.
+    STREAK = 64  # Vectors that go untested for zeros after a nonzero, so the branch is predictable.
     RESCALE = 1000000
 
 ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
@@ -156,7 +157,7 @@ def pay_idle(
     const double[::1] coef, const Py_ssize_t[::1] used, const double[::1] squares,
     double curvature, double l2, double top, double survival, double toll, double[::1] out,
 ):
-    cdef Py_ssize_t j = 0, k, stop, count
+    cdef Py_ssize_t j = 0, busy = 0, k, stop, count
     cdef f64v sizes = splat64(0), sum_squares = sizes, largest = sizes, h = splat64(top), w
     cdef double last[PADDING]
     with nogil:
@@ -165,7 +166,10 @@ def pay_idle(
             while j < stop:
                 count = min(stop - j, F64_LANES)
                 w = widen(&coef[j]) if count == F64_LANES else head(&coef[j], count)
-                if largest64(abs64(w)) != 0:
+                if busy == 0 and largest64(abs64(w)) != 0:
+                    busy = STREAK
+                if busy:
+                    busy -= 1
                     if squares.shape[0]:
                         h = widen(&squares[j]) if count == F64_LANES else head(&squares[j], count)
                         h = max64(curvature * h + l2, splat64(DBL_MIN))

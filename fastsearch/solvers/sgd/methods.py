@@ -11,7 +11,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
 from fastsearch.solvers.sgd.descent import Descent
 from fastsearch.solvers.sgd.divergence import automatic_ceiling, check_ceilings, check_given_rate
-from fastsearch.solvers.sgd.plan import absorb, passive_aggressive, raw_plan, scaled_plan
+from fastsearch.solvers.sgd.plan import absorb, passive_aggressive, raw_plan, sampled_plan, scaled_plan
 from fastsearch.solvers.sgd.rates import Rate, automatic_rate
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
@@ -50,9 +50,13 @@ def descend_automatically(risks: Sequence[Risk], state: State, settings: Setting
         state = State(state.coef, state.intercept + constant)
     weights = _largest_weights(risks, settings.training)
     m = len(settings.training)
-    seen = absorb(memory.get("seen"), risk.rows, weights, m, inverse_curvature(risk, constant))
+    scale = inverse_curvature(risk, constant)
     age = memory.get("age", 0)
-    plan = scaled_plan(risks, settings, weights, seen, age)
+    if sampled := sampled_plan(risks, settings, weights, scale, age):
+        plan, seen = sampled
+    else:
+        seen = absorb(memory.get("seen"), risk.rows.X, weights, m, scale)
+        plan = scaled_plan(risks, settings, weights, seen, age)
     ceilings = [inf] * len(risks)
     if risk.loss.cap == inf and (risk.source is not None or settings.batch > 1):
         ceilings = [

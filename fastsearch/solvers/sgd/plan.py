@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastsearch.data.dense import SMALL
+from fastsearch.data.matrix import Matrix
 from fastsearch.data.rows import Rows
 from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
@@ -23,6 +25,9 @@ FLAT_SLOWDOWN = 1.5  # One h for all the columns may slow the descent by this fa
 POWER_ROWS = 2048  # The power method reads at least this many rows,
 POWER_STEPS = 6  # this often,
 POWER_MARGIN = 1.2  # and its estimate, which is low, is raised by this factor.
+SAMPLED_SHARE = 8  # One row in this many gives a large fit its statistics,
+MIN_SAMPLE = 2000  # if those are at least this many,
+SAMPLE_ERROR = 0.1  # and predict the mean load of all to this share.
 LOAD_MEMORY = 50  # The calls over which a narrowed stream averages its rows' loads.
 OLD_STREAM_MARGIN = 4  # A row's step is this much below its stable size, once the rate has fallen.
 # Replicas halve the time of an epoch, but also its number of steps in a row, so they need many
@@ -71,13 +76,13 @@ def passive_aggressive(plan: Plan, rows: Rows, C: float, variant: str) -> Plan:
 
 
 def absorb(
-    seen: dict[str, Any] | None, rows: Rows, weights: Array, m: int, inverse_curvature: float
+    seen: dict[str, Any] | None, X: Matrix, weights: Array, m: int, inverse_curvature: float
 ) -> dict[str, Any]:
     """The statistics of all the rows so far. m of these rows are for training.
 
     Saved models hold these keys, among which "reach" is the mean inverse curvature.
     """
-    x = new = rows.X.moments(weights)
+    x = new = X.moments(weights)
     if seen is not None:
         x = replace(new, weight=seen["weight"], mean=seen["mean"], squares=seen["squares"]) + new
         share = new.weight / x.weight
@@ -87,8 +92,37 @@ def absorb(
     return (seen or {}) | columns | {"rows": m, "weight": x.weight, "reach": inverse_curvature}
 
 
+def sampled_plan(
+    risks: Sequence[Risk], settings: Settings, weights: Array, inverse_curvature: float, age: float
+) -> tuple[Plan, dict[str, Any]] | None:
+    """A plan from the first rows' statistics, which saves a pass, if all the rows bear it out.
+
+    Statistics only steer: the loads, on which stability rests, are measured on every row.
+    """
+    rows = risks[0].rows
+    m = rows.shape[0] // SAMPLED_SHARE
+    plain = settings.batch == 1 and not (settings.streaming or settings.score or rows.window)
+    if not (plain and m >= MIN_SAMPLE and rows.X.size > SMALL and weights[:m].any()):
+        return None
+    seen = absorb(None, rows.first(m), weights[:m], m, inverse_curvature)
+    try:
+        with np.errstate(all="ignore"):  # Nothing has checked the later rows yet.
+            return scaled_plan(risks, settings, weights, seen, age, sampled=True), seen
+    except _PoorSample:
+        return None
+
+
+class _PoorSample(Exception):
+    """The first rows' statistics do not describe the others."""
+
+
 def scaled_plan(
-    risks: Sequence[Risk], settings: Settings, weights: Array, seen: dict[str, Any], age: float
+    risks: Sequence[Risk],
+    settings: Settings,
+    weights: Array,
+    seen: dict[str, Any],
+    age: float,
+    sampled: bool = False,
 ) -> Plan:
     """`weights` bounds each row's weight in any of the problems, which have made `age` updates."""
     risk = risks[0]
@@ -103,6 +137,11 @@ def scaled_plan(
     partial = settings.narrowed and settings.streaming
     h, mean_load = _diagonal(unit * squares, risk, unit, center, constant, not partial)
     mean_load = max(mean_load + risk.fit_intercept, 1.0)
+    if sampled and len(constant):
+        # Later rows may use these columns. Words that are so rare take their h from the penalty.
+        if not (risk.rows.sparse and len(h) == 1 and h[0] <= FLAT_SLOWDOWN * risk.l2):
+            raise _PoorSample
+        constant = _NO_COLUMNS
 
     loads = None
     if batch < m or batch == 1 or partial:
@@ -112,6 +151,8 @@ def scaled_plan(
         if partial and "load" in seen:
             share = min(max(2 * m / seen["rows"], 1 / LOAD_MEMORY), 1)
             mean_load = max(seen["load"] + share * (curvature * loads.mean() - seen["load"]), 1.0)
+        if sampled and not abs(curvature * loads.mean() - mean_load) < SAMPLE_ERROR * mean_load:
+            raise _PoorSample
     noise = 2 * mean_load / batch
     stiffness = 0.0
     if batch > 1:
