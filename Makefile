@@ -8,7 +8,7 @@ BENCH := $(BIN)/pytest benchmarks --benchmark-only --benchmark-columns=min,media
 	--benchmark-max-time=0.3 --benchmark-min-rounds=3
 SLOWDOWN ?= 30%
 
-.PHONY: build demo test lint levels wheel sanitize bench bench-save bench-compare race
+.PHONY: build demo test lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
 
 build: $(READY)
 
@@ -37,11 +37,18 @@ levels: $(READY)
 	for level in $$($(BIN)/python -c "from fastsearch.kernels import *; print(*cpu_levels()[:-1])"); \
 	do FASTSEARCH_CPU=$$level $(BIN)/pytest --numprocesses 2 -k compiled || exit 1; done
 
+docs: $(READY)
+	$(BIN)/pdoc --template-directory docs/reference --output-directory build/reference \
+		--docformat markdown --no-show-source fastsearch fastsearch.plot
+
 wheel: $(READY)
 	.ci/wheel
 
-sanitize: $(READY)
-	.ci/sanitize
+sanitize clang aarch64 oldest old-manual: $(READY)
+	.ci/$@ $(TESTS)
+
+git-install:
+	PYTHON=$(PYTHON) .ci/use "git+file://$(CURDIR)"
 
 bench: $(READY)
 	$(BENCH)

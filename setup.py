@@ -1,6 +1,7 @@
 """Build each Cython kernel once per instruction level; `fastsearch.kernels` picks at run time.
 
-FASTSEARCH_CHECKED=1 adds bounds checks and AddressSanitizer.
+FASTSEARCH_CHECKED=1 adds bounds checks and AddressSanitizer. FASTSEARCH_LEVELS="avx2" builds only
+the levels that it lists, and if it is empty, no kernels.
 """
 
 import os
@@ -71,7 +72,9 @@ def extensions(names: list[str], levels: list[str]) -> list[Extension]:
 
 
 if __name__ == "__main__":
+    names = sorted(path.stem for path in SOURCES.glob("*.pyx"))
+    levels = os.environ.get("FASTSEARCH_LEVELS", " ".join(LEVELS)).split()
     setup(
-        ext_modules=extensions(sorted(p.stem for p in SOURCES.glob("*.pyx")), list(LEVELS)),
+        ext_modules=extensions(names, levels) if levels else [],
         options={"build_ext": {"parallel": os.cpu_count()}},
     )

@@ -7,7 +7,7 @@ scikit-learn nor Numba.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name != "plot"]  # `import *` must not need matplotlib.

@@ -51,6 +51,12 @@ def coefficient_path(
     alphas, coefs : as `lasso_path` returns them, of shapes (k,) and (n_features, k).
     names : of the features, for the legend, which lists the ten that grow largest.
     scales : the columns' standard deviations, to draw and rank the effect of one of them.
+
+    Examples
+    --------
+    >>> from fastsearch import lasso_path, plot
+    >>> alphas, coefs, _ = lasso_path([[1, 0], [0, 2], [1, 1]], [1, 4, 3])
+    >>> ax = plot.coefficient_path(alphas, coefs, names=["a", "b"])
     """
     alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
     if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
@@ -88,6 +94,12 @@ def coefficients(
     summary : the model's `summary(X, y)`, which gives the intervals.
     level : their confidence.
     top : how many to draw.
+
+    Examples
+    --------
+    >>> from fastsearch import Ridge, plot
+    >>> X, y = [[1, 0], [0, 200], [1, 100]], [1, 4, 3]
+    >>> ax = plot.coefficients(Ridge().fit(X, y), X)
     """
     integer(1).check("top", top)
     coef = np.atleast_2d(model.coef_.toarray() if issparse(model.coef_) else model.coef_)
@@ -122,6 +134,12 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     model : a fitted `LassoCV`, `ElasticNetCV`, `LogisticRegressionCV` or `SVCCV`. Where it searched
         `l1_ratio` or `gamma` too, the curve is that of the best.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastsearch import LassoCV, plot
+    >>> ax = plot.cross_validation(LassoCV().fit(*load_diabetes(return_X_y=True)))
     """
     name, grid, folds = _search(model)
     sign = 1 if name == "alpha" else -1  # A lower error is better, and so is a higher score.
@@ -173,6 +191,11 @@ def convergence(
     runs : for each label, a fitted model with a `history_`, or a sequence of objective values.
         All must minimise the same objective.
     against : "iterations", or for models "seconds".
+
+    Examples
+    --------
+    >>> from fastsearch import plot
+    >>> ax = plot.convergence({"slow": [9, 5, 3, 2], "fast": [9, 2, 1.01, 1]})
     """
     one_of("iterations", "seconds").check("against", against)
     histories = {label: _history(label, run, against) for label, run in runs.items()}
@@ -214,6 +237,12 @@ def boundary(model: Any, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) 
     model : an `SVC`, `SVCCV` or `LinearSVC` fitted to two features. With more than two classes,
         their regions are shaded and no margins are drawn.
     X, y : the data that it was fitted to.
+
+    Examples
+    --------
+    >>> from fastsearch import SVC, plot
+    >>> X, y = [[0, 0], [1, 0], [2, 2], [3, 2]], [0, 0, 1, 1]
+    >>> ax = plot.boundary(SVC().fit(X, y), X, y)
     """
     points, y = np.asarray(X, float), np.ravel(y)
     if points.shape != (len(y), 2):
@@ -262,6 +291,11 @@ def iterates(
     ----------
     fun : takes one point, as for `minimize`.
     paths : for each label, the points in order, of shape (k, 2).
+
+    Examples
+    --------
+    >>> from fastsearch import plot
+    >>> ax = plot.iterates(lambda x: x @ x, {"descent": [[2, 1], [1, 0.2], [0, 0]]})
     """
     tracks = [np.asarray(path, float) for path in paths.values()]
     if not tracks or any(
