@@ -131,11 +131,11 @@ class CategoricalMatrix(Matrix):
         return starts.astype(index), rows
 
     def sparse_rows(self) -> tuple[Array, Array, Array]:
-        A = self.array.one_hot()
+        A = self.array.one_hot(self.context.kernels)
         return A.data, A.indices, A.indptr
 
     def dense_rows(self, rows: Array | slice) -> Array:
-        return self.array.take_rows(rows).one_hot().toarray()
+        return self.array.take_rows(rows).one_hot(self.context.kernels).toarray()
 
     def take_rows(self, rows: Array | slice) -> "CategoricalMatrix":
         return CategoricalMatrix(self.array.take_rows(rows), self.context)

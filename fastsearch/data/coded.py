@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsearch.kernels import Kernels
 from fastsearch.runtime.arrays import Array
 
 DENSE_SHARE = 0.1  # From this share of nonzeros on, dense inner products are the quicker.
@@ -73,32 +74,40 @@ class Coded:
             number_columns[kept],
         )
 
-    def one_hot(self) -> Any:
+    def row_entries(self, rows: Array, kernels: Kernels) -> tuple[Array, Array, Array]:
+        """Those rows' values, columns and starts as CSR. A row's columns are in no order."""
+        if not isinstance(self.numbers, np.ndarray):
+            levels = replace(self, numbers=np.empty((self.shape[0], 0)), number_columns=rows[:0])
+            own = self.numbers[rows].tocsr()
+            A = _csr(levels.row_entries(rows, kernels), self.width)
+            A += _csr((own.data, self.number_columns[own.indices], own.indptr), self.width)
+            return A.data, A.indices, A.indptr
+        most = len(rows) * (len(self.number_columns) + len(self.codes))
+        index = np.int32 if max(most, self.width) < 1 << 31 else np.int64
+        data, indices, indptr = (
+            np.empty(most),
+            np.empty(most, index),
+            np.empty(len(rows) + 1, index),
+        )
+        numbers = np.asarray(self.numbers[rows], np.float64), self.number_columns
+        terms = self.codes, self.starts, self.slot_columns, *numbers, rows
+        kernels.factors.write_rows(*terms, data, indices, indptr)
+        return data[: indptr[-1]], indices[: indptr[-1]], indptr
+
+    def one_hot(self, kernels: Kernels) -> Any:
         """All of X as a CSR matrix."""
-        from scipy import sparse
-
-        dense = isinstance(self.numbers, np.ndarray)
-        (m, n), k = self.shape, len(self.number_columns) * dense
-        index: Any = np.int32 if max(n, m * (k + len(self.codes))) < 1 << 31 else np.int64
-        columns = np.empty((m, k + len(self.codes)), index)
-        values = np.ones(columns.shape)
-        for f, line in enumerate(self.codes):
-            columns[:, k + f] = self.slot_columns[self.starts[f] :].astype(index)[line]
-        if dense:
-            columns[:, :k] = self.number_columns
-            values[:, :k] = self.numbers
-        values[columns < 0] = 0
-        starts = np.arange(m + 1, dtype=index) * columns.shape[1]
-        X = sparse.csr_array((values.ravel(), columns.ravel().clip(0), starts), (m, n))
-        X.eliminate_zeros()
+        X = _csr(self.row_entries(np.arange(self.shape[0]), kernels), self.width)
         X.sort_indices()
-        if dense:
-            return X
-        A = self.numbers.tocoo()
-        return X + sparse.csr_array((A.data, (A.row, self.number_columns[A.col])), (m, n))
+        return X
 
-    def expanded(self) -> Any:
+    def expanded(self, kernels: Kernels) -> Any:
         """`one_hot`, but dense if it is full enough. That depends on the columns alone."""
         entries = len(self.number_columns) + len(self.codes)
-        X = self.one_hot()
+        X = self.one_hot(kernels)
         return X.toarray() if entries >= DENSE_SHARE * self.width else X
+
+
+def _csr(entries: tuple[Array, Array, Array], width: int) -> Any:
+    from scipy import sparse
+
+    return sparse.csr_array(entries, (len(entries[2]) - 1, width))

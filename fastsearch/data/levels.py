@@ -12,6 +12,8 @@ from fastsearch.data.frames import Kind, Labels
 
 # In a shorter table, a real factor too may have a level for every other row.
 FEWEST_ROWS_OF_IDENTIFIERS = 20
+TRIAL_ROWS = 4096  # They show every level of most factors.
+COUNTED_ROWS = 1 << 15  # At a time, so that their widened codes stay in cache.
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.I | re.A)
 # Also numbers as they are printed for people: $1,200 or 3,5 or 12%.
@@ -33,12 +35,18 @@ class Census:
 
     @classmethod
     def of(cls, column: Labels) -> "Census":
-        missing, *found = np.bincount(column.codes + np.intp(1), None, len(column.values) + 1)
-        counts = dict(zip(column.values, map(int, found), strict=True))
+        codes, k = column.codes, len(column.values)
+        missing, *found = np.bincount(codes[:TRIAL_ROWS] + np.intp(1), None, k + 1).tolist()
+        if column.kind != "text" and all(found):  # Only of text do the counts matter, beyond 0.
+            missing = codes.min(initial=0) < 0
+        elif len(codes) > TRIAL_ROWS:
+            pieces = np.split(codes, range(COUNTED_ROWS + k, len(codes), COUNTED_ROWS + k))
+            missing, *found = sum(np.bincount(c + np.intp(1), None, k + 1) for c in pieces).tolist()
+        counts = dict(zip(column.values, found, strict=True))
         if len(counts) < len(found):  # Two values became one, as NaN and None do.
             counts = dict.fromkeys(counts, 0)
             for value, count in zip(column.values, found, strict=True):
-                counts[value] += int(count)
+                counts[value] += count
         counts[None] = counts.pop(None, 0) + int(missing)
         return cls(column.kind, counts)
 

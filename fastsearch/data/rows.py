@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastsearch.data.coded import Coded
 from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.sparse import SPARSE_COST, SparseMatrix
@@ -16,6 +17,7 @@ VISIT_COST = 32  # Evaluating a loss takes about as long as reading this many en
 WINDOW_BLOCKS = 256  # So many blocks mix that a window of sorted data is still a fair sample.
 FEWEST_BLOCKS = 64  # A small window has fewer, so that a block's column fills its cache lines.
 MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
+EXPANDED_ENTRIES = 1 << 16  # Of factors' rows at a time, which stay in cache for the kernel.
 MAPPED_WINDOW = 1 << 26  # Entries. A shorter window's blocks are less than a disk reads at once.
 RUN_BYTES = 1 << 14  # Memory delivers a run this long at nearly its sequential speed.
 MIN_RUNS = 2048  # With fewer, an epoch's order would be far from random.
@@ -41,10 +43,12 @@ class Rows:
         self.shape = X.shape
         self.window = 0
         self._arrays: Any = None
-        csr = X.sparse_rows()
+        # Large factors stay codes, and only the rows of one call are written out as CSR.
+        self._coded = isinstance(getattr(X, "array", None), Coded) and X.size > SMALL
+        csr = None if self._coded else X.sparse_rows()
         if csr is not None:
             self._arrays = csr[0][None], *csr[1:]
-        else:
+        elif not self._coded:
             if X.size <= SMALL or not isinstance(X, DenseMatrix):
                 X = DenseMatrix(_by_rows(X.dense_rows(slice(None))), X.context)
             if is_native(X.array):
@@ -54,9 +58,11 @@ class Rows:
                 entries = copied if self._arrays is None else min(X.size // 32, MAPPED_WINDOW)
                 self.window = max(entries // X.shape[1], 1)
         self.X = X
-        self.sparse = csr is not None
+        self.sparse = self._coded or csr is not None
         self.cost = (SPARSE_COST if self.sparse else 1) * X.size / X.shape[0] + VISIT_COST
         self.span = min(max(int(MAX_CALL_WORK / self.cost), 1), self.window or MAX_SPAN, MAX_SPAN)
+        if self._coded:
+            self.span = min(self.span, max(EXPANDED_ENTRIES * X.shape[0] // X.size, 1))
 
     def reader(
         self, y: Array = _NO_VALUES, weights: Array = _NO_VALUES, denominators: Array = _NO_VALUES
@@ -70,12 +76,17 @@ class Rows:
             examples = Examples(*self._arrays, y, weights, denominators)
             return lambda order: (examples, order)
 
+        def expand(order: Array) -> tuple[Any, Array]:
+            values, *rest = self.X.array.row_entries(order, self.context.kernels)
+            vectors = (v[order] if len(v) else v for v in (y, weights, denominators))
+            return Examples(values[None], *rest, *vectors), np.arange(len(order))
+
         def gather(order: Array) -> tuple[Any, Array]:
             rows, places = np.unique(order, return_inverse=True)
             vectors = (v[rows] if len(v) else v for v in (y, weights, denominators))
             return Examples(self._gather(rows), _NO_INDEX, _NO_INDEX, *vectors), places
 
-        return gather
+        return expand if self._coded else gather
 
     def first(self, count: int) -> Matrix:
         """The first rows, without a copy where the storage allows."""
@@ -88,13 +99,13 @@ class Rows:
 
     def without_empty_columns(self) -> tuple["Rows", Array]:
         """Of sparse rows: the same on the columns that store an entry, and those columns."""
-        values, indices, indptr = self._arrays
+        values, indices, indptr = self._arrays or self.X.sparse_rows()
         used = np.zeros(self.shape[1], bool)
         used[indices if len(indices) else 0] = True
         columns = np.flatnonzero(used)
         places = np.empty(self.shape[1], indices.dtype)
         places[columns] = np.arange(len(columns))
-        A = csr_array((values[0], places.take(indices), indptr), (self.shape[0], len(columns)))
+        A = csr_array((values.ravel(), places.take(indices), indptr), (self.shape[0], len(columns)))
         return Rows(SparseMatrix(A, self.context)), columns
 
     def _gather(self, rows: Array) -> Array:

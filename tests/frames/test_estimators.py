@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastsearch as fs
+from fastsearch.data import rows
 from tests.frames.tables import dummies, table
 from tests.product.catalogue import ALL, CLASSIFIERS, EXACT, make, scores, tight
 
@@ -69,6 +70,24 @@ def test_a_bounded_fit_uses_every_level():
     X, y = table()
     model = fs.LinearRegression(positive=True).fit(X[["size"]], -y)
     assert_allclose(model.predict(X[["size"]]), pd.Series(-y).groupby(X["size"]).transform("mean"))
+
+
+def test_a_stream_knows_the_categories_that_its_first_rows_lack():
+    X, y = table()
+    first = X["size"] != "L"
+    model = fs.SGDRegressor(random_state=0).partial_fit(X[first], y[first])
+    assert model.coef_[2] == 0 and model.partial_fit(X, y).coef_[2] != 0
+
+
+def test_sgd_writes_out_a_few_rows_at_a_time(backend, monkeypatch):
+    (X, y), model = (
+        table(),
+        fs.SGDRegressor(random_state=0, learning_rate="constant", backend=backend),
+    )
+    expected = model.fit(X, y).coef_
+    monkeypatch.setattr(rows, "SMALL", 0)
+    monkeypatch.setattr(rows, "EXPANDED_ENTRIES", 64)
+    assert_allclose(model.fit(X, y).coef_, expected, atol=1e-9)
 
 
 def test_folds_that_lack_a_level_and_any_scorer():

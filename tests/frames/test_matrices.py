@@ -10,6 +10,7 @@ from scipy import sparse
 from fastsearch.data import one_hot, schur
 from fastsearch.data.coded import Coded, code_type
 from fastsearch.data.samples import as_matrix
+from fastsearch.kernels import select
 from fastsearch.runtime import threads
 from fastsearch.runtime.context import Context
 
@@ -116,7 +117,10 @@ def test_the_preconditioner_undoes_nesting(monkeypatch):
     region = r.integers(0, 4, 20_000)
     codes = np.uint16([region, *(20 * region + r.integers(0, 20, (2, 20_000)))])
     coded = Coded.of(codes, np.array([4, 80, 80]), np.empty((20_000, 0)), np.ones(164, bool))
-    Z, ridge = sparse.hstack([coded.one_hot(), np.ones((20_000, 1))]), np.append(np.ones(164), 0)
+    Z, ridge = (
+        sparse.hstack([coded.one_hot(select("auto")), np.ones((20_000, 1))]),
+        np.append(np.ones(164), 0),
+    )
     with Context() as context:
         inverse = as_matrix(coded, context).preconditioner(np.ones(20_000), ridge, None)
     spectrum = np.linalg.eigvals([inverse(row) for row in Z.T @ Z + np.diag(ridge)]).real

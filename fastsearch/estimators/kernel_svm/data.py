@@ -143,7 +143,7 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
     if isinstance(values, Coded):
         if model.kernel == "precomputed":
             raise ValueError("A precomputed kernel must hold numbers, but X has factors.")
-        values = values.expanded()
+        values = values.expanded(context.kernels)
     matrix = as_matrix(values, context)
     if sparse.issparse(matrix.array) and model.kernel == "precomputed":
         raise TypeError("Sparse precomputed kernels are not supported.")

@@ -36,6 +36,17 @@ def add_pairs(
 ) -> None: ...
 def finish_gram(H: Array, center: Array, sums: Array, scale: Array, out: Array) -> None: ...
 def list_rows(codes: Array, starts: Array, ends: Array, rows: Array) -> None: ...
+def write_rows(
+    codes: Array,
+    starts: Array,
+    slot_columns: Array,
+    numbers: Array,
+    number_columns: Array,
+    rows: Array,
+    data: Array,
+    indices: Array,
+    indptr: Array,
+) -> None: ...
 def survey(data: Array, indices: Array, indptr: Array, previous: Array, others: Array) -> None: ...
 def split_rows(
     data: Array,

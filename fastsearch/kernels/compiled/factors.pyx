@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint16_t
 from libc.stdlib cimport free, malloc
 
-from .simd cimport index, real
+from .simd cimport index, prefetch, real
 
 ctypedef fused code:
     uint16_t
@@ -11,6 +11,7 @@ ctypedef fused code:
 
 cdef enum:
     TILE = 512  # Rows, whose scores stay in the first cache while each factor visits them.
+    AHEAD = 8  # Rows, by which a random row's codes are asked for before they are needed.
 
 
 cdef inline void gather(
@@ -255,6 +256,26 @@ def list_rows(
                 if end[0] >= 0:
                     rows[end[0]] = <index> i
                     end[0] += 1
+
+
+def write_rows(
+    const code[:, ::1] codes, const Py_ssize_t[::1] starts, const Py_ssize_t[::1] slot_columns,
+    const double[:, :] numbers, const Py_ssize_t[::1] number_columns, const Py_ssize_t[::1] rows,
+    double[::1] data, index[::1] indices, index[::1] indptr,
+):
+    cdef Py_ssize_t i, j, f, column, p = 0, count = rows.shape[0]
+    with nogil:
+        indptr[0] = 0
+        for i in range(count):
+            for j in range(numbers.shape[1]):
+                data[p], indices[p] = numbers[i, j], <index> number_columns[j]
+                p += numbers[i, j] != 0
+            for f in range(codes.shape[0]):
+                prefetch(&codes[f, rows[min(i + AHEAD, count - 1)]])
+                column = slot_columns[starts[f] + codes[f, rows[i]]]
+                data[p], indices[p] = 1, <index> column
+                p += column >= 0
+            indptr[i + 1] = <index> p
 
 
 def survey(

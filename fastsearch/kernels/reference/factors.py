@@ -73,6 +73,20 @@ def list_rows(codes: Array, starts: Array, ends: Array, rows: Array) -> None:
             ends[slot] += len(own)
 
 
+def write_rows(
+    codes: Array, starts: Array, slot_columns: Array, numbers: Array, number_columns: Array,
+    rows: Array, data: Array, indices: Array, indptr: Array,
+) -> None:  # fmt: skip
+    """Write those rows as CSR: the nonzero entries of a row of `numbers`, which has one for each,
+    and then a 1 for each slot that has a column."""
+    levels = slot_columns[codes[:, rows].T + starts[:-1]]
+    columns = np.hstack([np.broadcast_to(number_columns, numbers.shape), levels])
+    values = np.hstack([numbers, levels >= 0])
+    indptr[:] = np.append(0, np.count_nonzero(values, axis=1).cumsum())
+    data[: indptr[-1]] = values[values != 0]
+    indices[: indptr[-1]] = columns[values != 0]
+
+
 def survey(data: Array, indices: Array, indptr: Array, previous: Array, others: Array) -> None:
     """For rows of CSR: count in `others` each column's entries that are neither 0 nor 1. Raise
     previous[j] to every earlier column that has a 1 in the same row as j has one."""
