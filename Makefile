@@ -6,9 +6,12 @@ READY := .venv/ready
 KERNELS := $(wildcard $(addprefix fastsearch/kernels/compiled/*., pyx pxd pxi h))
 BENCH := $(BIN)/pytest benchmarks --benchmark-only --benchmark-columns=min,median,rounds \
 	--benchmark-max-time=0.3 --benchmark-min-rounds=3
+DROP_IN ?= $(addprefix sklearn.svm.tests.test_, bounds sparse svm) sklearn.linear_model._glm \
+	$(addprefix sklearn.linear_model.tests.test_, base common coordinate_descent huber logistic \
+	perceptron quantile ransac ridge sgd sparse_coordinate_descent)
 SLOWDOWN ?= 30%
 
-.PHONY: build demo test lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
+.PHONY: build demo test drop-in lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
 
 build: $(READY)
 
@@ -25,6 +28,11 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 $(TESTS)
+
+# scikit-learn's own installed tests, with our classes in place of its own.
+drop-in: $(READY)
+	$(BIN)/python -m pytest --numprocesses 2 --config-file /dev/null -p no:cacheprovider \
+		-p tests.drop_in.swap --pyargs $(DROP_IN)
 
 lint: $(READY)
 	$(BIN)/ruff check

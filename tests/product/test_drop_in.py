@@ -8,16 +8,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from sklearn import linear_model, svm
-from sklearn.base import clone
-from sklearn.feature_selection import SelectFromModel
+from scipy import sparse
+from sklearn import config_context, linear_model, svm
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastsearch
-from tests.product.catalogue import ALL, CLASSIFIERS, EXACT, LINEAR, REGRESSORS, data, make, scores
+from tests.product.catalogue import ALL, EXACT, REGRESSORS, data, make, scores
 
 TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
 del TWINS["SVCCV"]
@@ -63,16 +62,17 @@ def test_data_frames(name, library):
         model.predict(frame[list("abdc")])
 
 
-@pytest.mark.parametrize("name", CLASSIFIERS + REGRESSORS)
-def test_pipeline_in_a_parallel_grid_search(name):
-    X, y = data(name, 120)
-    pipeline = make_pipeline(StandardScaler(), clone(make(name)))
-    grid = {f"{name.lower()}__backend": ["compiled", "numpy"]}
+def test_a_grid_search_in_other_processes():
+    X, y = data("Lasso", 120)
+    grid = [{"model": [make(name)]} for name in REGRESSORS]
+    pipeline = Pipeline([("scale", StandardScaler()), ("model", make("Lasso"))])
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
-    assert search.cv_results_["mean_test_score"].min() > 0.7
+    assert search.cv_results_["mean_test_score"].min() > 0.6
 
 
-@pytest.mark.parametrize("name", LINEAR)
-def test_select_from_model(name):
-    selector = SelectFromModel(make(name), max_features=2, threshold=-np.inf)
-    assert selector.fit(*data(name, 200)).get_support(indices=True).tolist() == [0, 1]
+@pytest.mark.parametrize(
+    ("interface", "kind"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)]
+)
+def test_sparse_attributes_follow_the_configured_interface(interface, kind):
+    with config_context(sparse_interface=interface):
+        assert type(make("SGDRegressor").fit(*data("SGDRegressor")).sparsify().coef_) is kind

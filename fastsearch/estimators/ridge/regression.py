@@ -1,5 +1,6 @@
 """`LinearRegression` and `Ridge`."""
 
+import sys
 from functools import cached_property
 from typing import Any, Self
 
@@ -147,6 +148,12 @@ class LinearRegression(_LeastSquaresRegressor):
         if state.pop("_root", None):
             state["singular_"] = self.singular_
         return state
+
+    def __sklearn_clone__(self) -> Self:
+        # RANSACRegressor clones a model, and then knows how many rows it needs only by its class.
+        if "sklearn.linear_model" in sys.modules:
+            sys.modules["sklearn.linear_model"].LinearRegression.register(LinearRegression)
+        return super().__sklearn_clone__()
 
 
 def _singular_values(root: Array, count: int) -> Array:

@@ -11,7 +11,13 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
 from fastsearch.solvers.sgd.descent import Descent
 from fastsearch.solvers.sgd.divergence import automatic_ceiling, check_ceilings, check_given_rate
-from fastsearch.solvers.sgd.plan import absorb, passive_aggressive, raw_plan, sampled_plan, scaled_plan
+from fastsearch.solvers.sgd.plan import (
+    absorb,
+    passive_aggressive,
+    raw_plan,
+    sampled_plan,
+    scaled_plan,
+)
 from fastsearch.solvers.sgd.rates import Rate, automatic_rate
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
