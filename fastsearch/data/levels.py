@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,8 @@ class Census:
             missing = codes.min(initial=0) < 0
         elif len(codes) > TRIAL_ROWS:
             pieces = np.split(codes, range(COUNTED_ROWS + k, len(codes), COUNTED_ROWS + k))
-            missing, *found = sum(np.bincount(c + np.intp(1), None, k + 1) for c in pieces).tolist()
+            counted = (np.bincount(c + np.intp(1), None, k + 1) for c in pieces)
+            missing, *found = reduce(np.add, counted).tolist()
         counts = dict(zip(column.values, found, strict=True))
         if len(counts) < len(found):  # Two values became one, as NaN and None do.
             counts = dict.fromkeys(counts, 0)

@@ -99,7 +99,8 @@ class Rows:
 
     def without_empty_columns(self) -> tuple["Rows", Array]:
         """Of sparse rows: the same on the columns that store an entry, and those columns."""
-        values, indices, indptr = self._arrays or self.X.sparse_rows()
+        entries: Any = self._arrays or self.X.sparse_rows()
+        values, indices, indptr = entries
         used = np.zeros(self.shape[1], bool)
         used[indices if len(indices) else 0] = True
         columns = np.flatnonzero(used)

@@ -1,8 +1,11 @@
 """What every estimator shares: checking its input, running a fit, and linear prediction."""
 
+import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
@@ -54,6 +57,8 @@ class Estimator(BaseEstimator):
         The coefficients of the reference levels, which an unpenalised fit holds at 0.
     coef_names_ : array of str
         A linear model's name for each coefficient: `column`, or `column[level]`.
+    column_norms_ : array of shape (n_features_in_,)
+        The norm of each column's coefficients, by which a selector can choose whole factors.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {}
@@ -103,6 +108,13 @@ class Estimator(BaseEstimator):
             raise AttributeError("Only a fitted linear model has coef_names_.")
         return layout_of(self).coef_names()
 
+    @property
+    def column_norms_(self) -> Array:
+        if not hasattr(self, "coef_"):
+            raise AttributeError("Only a fitted linear model has column_norms_.")
+        coef = np.atleast_2d(self.coef_.toarray() if issparse(self.coef_) else self.coef_)
+        return np.sqrt(np.bincount(layout_of(self).owners, np.square(coef).sum(axis=0)))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -129,9 +141,25 @@ def record_layout(model: Any, layout: Layout) -> None:
     if layout.names is not None:
         model.feature_names_in_ = layout.names
     if layout.levels:
+        _refuse_selection_by_coef(model)
         found = map(layout.levels.get, range(layout.width))
         model.categories_ = [None if own is None else np.array(own, object) for own in found]
         model.references_ = np.array(layout.references, np.intp)
+
+
+def _refuse_selection_by_coef(model: Any) -> None:
+    """scikit-learn's selectors take `coef_` for one entry a column, and tell the model nothing of
+    themselves. So only the call stack shows that one is about to choose the wrong columns."""
+    frame = inspect.currentframe() if "sklearn.feature_selection" in sys.modules else None
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("sklearn.feature_selection"):
+            selector = frame.f_locals.get("self")
+            if getattr(selector, "importance_getter", None) in ("auto", "coef_"):
+                raise ValueError(
+                    f"{type(selector).__name__} needs one coefficient for each column, but X has "
+                    f"factors, and {type(model).__name__} has one for each level. Give it "
+                    "importance_getter='column_norms_' to choose whole columns."
+                )
 
 
 def reading_of(model: Any, X: Any, reset: bool, streaming: bool = False) -> Reading:
@@ -293,13 +321,13 @@ def linear_scores(model: Any, X: Any) -> Array:
     if dense and len(values) * coef.size <= TINY_PRODUCT and np.isfinite(values).all():
         scores = np.einsum("ij,...j->i...", values, coef, dtype=np.float64, casting="same_kind")
         return scores + model.intercept_
+    if issparse(values) and _has_few_entries(values, coef):
+        return _few_entries_product(values, coef) + model.intercept_
     with model._predicting() as context:
         return _product(as_matrix(values, context), coef) + model.intercept_
 
 
 def _product(X: Matrix, coef: Any) -> Array:
-    if X.by_rows and issparse(X.array) and X.size < X.shape[1]:
-        return _few_entries_product(X, coef)
     coef = coef.toarray() if issparse(coef) else coef
     single = coef.ndim == 2 and len(coef) == 1
     with np.errstate(invalid="ignore"):
@@ -310,12 +338,25 @@ def _product(X: Matrix, coef: Any) -> Array:
     return scores
 
 
-def _few_entries_product(X: Matrix, coef: Any) -> Array:
-    """For CSR with fewer entries than columns, in a time that follows the entries."""
-    X.check_finite()
-    A = X.array
+def _has_few_entries(A: Any, coef: Any) -> bool:
+    """Whether it is CSR with fewer entries than columns, or very few; and with no fault to name."""
+    if A.format != "csr" or A.dtype.kind not in "biuf":
+        return False
+    count, n, starts = len(A.data), A.shape[1], A.indptr
+    if count >= n and count * prod(coef.shape[:-1]) > TINY_PRODUCT // 8:
+        return False
+    shaped = (
+        len(starts) == A.shape[0] + 1 and starts[0] == 0 and starts[-1] == count == len(A.indices)
+    )
+    if not (shaped and (starts[1:] >= starts[:-1]).all() and np.isfinite(A.data).all()):
+        return False
+    return not count or 0 <= A.indices.min() <= A.indices.max() < n == coef.shape[-1]
+
+
+def _few_entries_product(A: Any, coef: Any) -> Array:
+    """In a time that follows the entries."""
     met = coef[:, A.indices].toarray() if issparse(coef) else coef[..., A.indices]
-    filled = np.flatnonzero(np.diff(A.indptr))
+    filled = (A.indptr[1:] > A.indptr[:-1]).nonzero()[0]
     scores = np.zeros((A.shape[0], *coef.shape[:-1]))
     if len(filled):
         terms = np.multiply(met, A.data, dtype=np.float64)

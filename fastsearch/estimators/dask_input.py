@@ -113,6 +113,8 @@ class Classifier(ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted share of the rows whose class is predicted."""
         predicted, y, weights = predicted_with(self, "predict", X, y=y, sample_weight=sample_weight)
+        if weights is None and _are_plain(y, predicted, "biu"):
+            return float((y == predicted).mean())
         return accuracy_score(y, predicted, sample_weight=weights)
 
 
@@ -137,7 +139,19 @@ class Regressor(RegressorMixin):
         """The coefficient of determination, R^2."""
         predicted, y, weights = predicted_with(self, "predict", X, y=y, sample_weight=sample_weight)
         y = y if y is None else as_numbers(y, "y")
+        if weights is None and _are_plain(y, predicted, "f"):
+            with np.errstate(all="ignore"):
+                spread = np.square(y - y.mean(dtype=np.float64), dtype=np.float64).sum()
+                unexplained = np.square(y - predicted).sum() / spread
+            if np.isfinite(unexplained) and np.isfinite(spread):
+                return float(1 - unexplained)
         return r2_score(y, predicted, sample_weight=weights)
+
+
+def _are_plain(y: Any, predicted: Array, kinds: str) -> bool:
+    """Whether a metric can do without scikit-learn's checks, which take longer than a small fit."""
+    vectors = type(y) is np.ndarray and y.ndim == 1 and y.shape == predicted.shape
+    return vectors and y.dtype.kind in kinds and predicted.dtype.kind in kinds
 
 
 def _frozen(model: Any, method: str, X: Any) -> tuple[Any, Array]:

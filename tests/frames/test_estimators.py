@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_selection import RFE, SelectFromModel
 
 import fastsearch as fs
 from fastsearch.data import rows
@@ -96,6 +97,16 @@ def test_folds_that_lack_a_level_and_any_scorer():
     model = make("LogisticRegressionCV", scoring="roc_auc")
     expected = make("LogisticRegressionCV", scoring="roc_auc").fit(dummies(X), y).scores_[1]
     assert_allclose(model.fit(X, y).scores_[1], expected, atol=0.01)
+
+
+def test_selectors_choose_whole_columns_or_refuse():
+    X, y = table()
+    with pytest.raises(ValueError, match="importance_getter='column_norms_'"):
+        SelectFromModel(fs.Lasso(0.1)).fit(X, y)
+    with pytest.raises(ValueError, match="RFE needs one coefficient for each column"):
+        RFE(fs.Ridge(categorical=[1])).fit(X[["x", "z"]], y)
+    selector = SelectFromModel(fs.Ridge(), threshold=1, importance_getter="column_norms_")
+    assert list(selector.fit(X, y).get_feature_names_out()) == ["size", "x", "city"]
 
 
 def test_paths():
