@@ -18,7 +18,7 @@ ROWS, COLS, COEF = np.arange(4000), np.arange(512), np.ones(512)
 
 def dual_of(rows, kernels):
     ends = 10 * y[rows]
-    return Dual.at_zero(rows, y[rows], ends.clip(max=0), ends.clip(0), 0, kernels)
+    return Dual.at_zero(rows, y[rows], ends.clip(max=0), ends.clip(0), kernels)
 
 
 @pytest.fixture
@@ -50,13 +50,19 @@ def test_block(benchmark, one_thread):
 
 
 def test_smo_steps(benchmark, one_thread, kernels):
-    block, state = one_thread(X).fast.square(COLS), dual_of(COLS, kernels).state
-    benchmark(lambda: kernels.smo.descend(block, state.copy(), 0.0, 1.0, 1e-3, 1000))
+    block = one_thread(X).fast.block(COLS)
+
+    def steps():
+        dual = dual_of(COLS, kernels)
+        return dual.descend(block, dual.survey(), 1e-3, 100)
+
+    assert benchmark(steps) == 100
 
 
 def test_survey(benchmark, kernels):
     dual = dual_of(ROWS, kernels)
-    benchmark(lambda: (dual.survey(), dual.slopes(), dual.gap(0.0)))
+    survey = dual.survey()
+    benchmark(lambda: (dual.survey(), dual.slopes(survey), dual.gap(survey)))
 
 
 def test_svc_fit(benchmark, backend):

@@ -5,6 +5,9 @@ from .estimators.certify import certify as certify
 from .estimators.kernel_svm.cv import SVCCV as SVCCV
 from .estimators.kernel_svm.machines import SVC as SVC
 from .estimators.kernel_svm.machines import SVR as SVR
+from .estimators.kernel_svm.nu import NuSVC as NuSVC
+from .estimators.kernel_svm.nu import NuSVR as NuSVR
+from .estimators.kernel_svm.nu import OneClassSVM as OneClassSVM
 from .estimators.lasso.cv import ElasticNetCV as ElasticNetCV
 from .estimators.lasso.cv import LassoCV as LassoCV
 from .estimators.lasso.elastic_net import ElasticNet as ElasticNet

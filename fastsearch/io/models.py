@@ -22,6 +22,7 @@ HEADER = "fastsearch"
 EXTRAS = {
     "kernel_gamma": "_gamma",
     "kernel_centre": "_centre",
+    "kernel_weights": "_weights",
     "multipliers": "_support",
     "sgd_progress": "_state",
     "first_index": "_first_index",

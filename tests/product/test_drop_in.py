@@ -28,6 +28,9 @@ WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in (
 def test_check_estimator(name):
     model = getattr(fastsearch, name)(**({"tol": 1e-12} if name in EXACT else {}))
     excused = {} if name in EXACT else dict.fromkeys(WEIGHT_CHECKS, "the rows' order matters")
+    if name == "NuSVC":
+        model.set_params(nu=0.35)  # The weight checks' classes allow no more.
+        excused = {"check_class_weight_classifiers": "both classes' multipliers have one sum"}
     results = check_estimator(model, expected_failed_checks=excused, on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
 

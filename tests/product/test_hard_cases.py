@@ -251,9 +251,12 @@ def test_compiled_agrees_with_reference_and_both_bracket_the_optimum(
     X = STORAGES[storage](X * scale * (r.random(X.shape) < density))
     weights = r.choice([0, 0.3, 1, 5], m)
     y[:2], weights[:2] = [0, 1], 1
+    if name == "NuSVC":  # Its classes need like weights, and a margin between them.
+        weights /= np.bincount(y, weights)[y]
+        X = STORAGES[storage](scale * r.normal(size=(m, n)))
     fits = [make(name, backend=b).fit(X, y, sample_weight=weights) for b in ("compiled", "numpy")]
     proofs = [model.certificate_ for model in fits] + [certify(fits[0], X, y, weights)]
-    optimum, slack = min(p.primal for p in proofs), 1e-9 * (1 + proofs[0].primal)
+    optimum, slack = min(p.primal for p in proofs), 1e-9 * (1 + abs(proofs[0].primal))
     assert not any(p.dual > optimum + slack for p in proofs)
     assert proofs[2].primal == pytest.approx(proofs[0].primal, rel=1e-5, abs=slack)
     assert proofs[1].primal == pytest.approx(proofs[0].primal, rel=2e-2, abs=slack)

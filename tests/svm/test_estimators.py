@@ -5,28 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
-from fastsearch import SVC, SVCCV, SVR, certify
-
-
-@pytest.mark.parametrize(
-    "model", [SVC(tol=1e-12), SVR(tol=1e-12), SVCCV(Cs=[1], cv=2, tol=1e-12)], ids=repr
-)
-def test_scikit_learns_checks(model):
-    results = check_estimator(model, on_fail=None, on_skip=None)
-    assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]
-
-
-def test_probabilities_come_from_calibration(clf):
-    X, y = clf(150, 3, classes=3)
-    with pytest.raises(ValueError, match="CalibratedClassifierCV"):
-        SVC(probability=True).fit(X, y)
-    model = CalibratedClassifierCV(SVC(), ensemble=False).fit(X, y)
-    assert np.mean(model.predict_proba(X).argmax(axis=1) == y) > 0.7
+from fastsearch import SVC, SVR, certify
 
 
 @numba.njit

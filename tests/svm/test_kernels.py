@@ -1,5 +1,7 @@
 """The inner loops against scikit-learn's pairwise kernels, and against their NumPy forms."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,9 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 
-from fastsearch.kernels import select
 from fastsearch.problems.kernel.cache import CachedMatrix
-from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.dual import Dual, Norm
 from fastsearch.problems.kernel.functions import Kernel
 from fastsearch.runtime.context import Context
 
@@ -39,14 +40,43 @@ def test_products_and_blocks(backend, m, width, n, name, storage, precision):
 
 @pytest.mark.parametrize("epsilon", [0.0, 0.2])
 @pytest.mark.parametrize("relaxation", [1.0, 1.4])
-@pytest.mark.parametrize("m", [2, 7, 33])
+@pytest.mark.parametrize("m", [2, 7, 70])
 def test_both_builds_take_the_same_steps(m, relaxation, epsilon):
     rng = np.random.default_rng(m)
-    K, y, bound = rbf_kernel(rng.normal(size=(m, 3))), rng.normal(size=m), rng.random(m)
+    X, y, bound = rng.normal(size=(m, 3)), rng.normal(size=m), rng.random(m)
     found = []
-    for backend in ("compiled", "numpy"):
-        dual = Dual.at_zero(np.arange(m), y, -bound, bound, epsilon, select(backend))
-        dual.kernels.descend(np.pad(K, [(0, 0), (0, 16)]), dual.state, epsilon, relaxation, 1e-9, 4)
-        assert_allclose(dual.residual, y - K @ dual.beta, atol=1e-14)
-        found.append(np.r_[dual.beta, dual.slopes().ravel(), dual.survey(), dual.gap(0.1)])
-    assert_allclose(*found, atol=1e-13)
+    for backend, lazy in product(("compiled", "numpy"), (False, True)):
+        context = Context(backend)
+        dual = Dual.at_zero(np.arange(m), y, -bound, bound, context.kernels, epsilon=epsilon)
+        block = Kernel("rbf", 0.3).matrix(X, X, context).block(dual.ids, lazy)
+        dual.descend(block, dual.survey(), 1e-9, 4, relaxation)
+        assert_allclose(dual.residual, y - rbf_kernel(X, gamma=0.3) @ dual.beta, atol=1e-14)
+        survey = dual.survey()
+        found.append(np.r_[dual.beta, dual.slopes(survey).ravel(), survey, dual.gap(survey)])
+    assert_allclose(found, [found[0]] * 4, atol=1e-13)
+
+
+@pytest.mark.parametrize("radius", [3.0, 1e3])
+@pytest.mark.parametrize("name", ["rbf", "poly", "sigmoid"])
+@pytest.mark.parametrize("precision", ["exact", "fast"])
+def test_steps_keep_to_a_bounded_norm(backend, name, precision, radius):
+    rng = np.random.default_rng(0)
+    X, y, bound = rng.normal(size=(40, 3)), rng.normal(size=40), rng.random(40)
+    context = Context(backend)
+    terms = {"norm": Norm.BOUNDED, "radius": radius}
+    dual = Dual.at_zero(np.arange(40), y, -bound, bound, context.kernels, **terms)
+    K = Kernel(name, 0.1, 3, 0.5).matrix(X, X, context)
+    block = (K.fast if precision == "fast" else K).block(dual.ids, lazy=True)
+    dual.descend(block, dual.survey(), 1e-4, 10**4)
+    values = pairwise_kernels(X, X, name, filter_params=True, gamma=0.1, coef0=0.5)
+    assert_allclose(dual.residual, y - values @ dual.beta, atol=1e-5)
+    assert abs(dual.beta).sum() + dual.slack == pytest.approx(radius)
+    assert dual.survey().violation < 1.1e-4 and (dual.slack > 0) == (radius > 40)
+
+
+def test_outlying_rows_keep_their_distances_in_float32(backend):
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    X[:6] += 100
+    K = Kernel("rbf", 0.3).matrix(X, X, Context(backend)).fast
+    assert K.dtype == np.float32
+    assert_allclose(K.square(np.arange(50))[:, :50], rbf_kernel(X, gamma=0.3), atol=1e-5)

@@ -1,28 +1,44 @@
-"""What SVC, SVR and SVCCV share: solving their machines, storing them, and scoring with them."""
+"""What the kernel machines share: solving their duals, and storing the solutions."""
 
-from collections.abc import Sequence
-from itertools import combinations, pairwise
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.base import Estimator
-from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
-from fastsearch.estimators.kernel_svm.data import Machine, Training, dense, read_points
-from fastsearch.estimators.labels import CLASS_WEIGHT
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
+from fastsearch.estimators.kernel_svm.data import (
+    Machine,
+    Training,
+    dense,
+    read_points,
+    read_training,
+)
+from fastsearch.estimators.kernel_svm.expansion import linear_coef, origin_scores, scores_of
+from fastsearch.estimators.kernel_svm.judge import judge as judge
 from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.problems.kernel.dual import Dual
 from fastsearch.problems.kernel.functions import NAMES, Kernel, take
+from fastsearch.problems.kernel.matrices import LinearMatrix
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.smo import Settings, Solution, Solver
 
+T = TypeVar("T")
+
 PENALTY = rules.number(0, ends="(]")
 GAMMA = rules.one_of("scale", "auto") | rules.NONNEGATIVE
 SHARED_WORK = 3e6  # A machine of fewer multiply-adds is mostly Python, and threads only contend.
+# cache_size="auto" is a share of the physical memory, which unlike the free memory is the same in
+# every run. The cap is for containers and parallel searches, which may use only a part of it.
+AUTO_CACHE_SHARE = 1 / 8
+AUTO_CACHE_BYTES = 2000 * 2**20
 
 
 class KernelMachine(Estimator):
@@ -30,23 +46,26 @@ class KernelMachine(Estimator):
 
     _rules = {
         "C": PENALTY,
+        "nu": rules.number(0, 1, "(]"),
+        "epsilon": rules.NONNEGATIVE,
         "kernel": rules.one_of(*NAMES) | rules.CALLABLE,
         "degree": rules.integer(0, bits=31),
         "gamma": GAMMA,
         "coef0": rules.number(ends="()"),
         "shrinking": rules.BOOLEAN,
         "tol": rules.POSITIVE,
-        "cache_size": rules.POSITIVE,
+        "cache_size": rules.one_of("auto") | rules.POSITIVE,
         "max_iter": rules.integer(-1),
         "warm_start": rules.BOOLEAN,
     }
 
     kernel: Any
     degree: int
+    gamma: float | str
     coef0: float
     shrinking: bool
     tol: float
-    cache_size: float
+    cache_size: float | str
     max_iter: int
     warm_start: bool
 
@@ -68,165 +87,121 @@ class KernelMachine(Estimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         return tags
 
-    def _settings(self, definite: bool, threads: int, brief: bool) -> Settings:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to dense or sparse X. A row of weight 2 counts as two rows."""
+        with self._fitting() as context:
+            data = read_training(self, X, y, sample_weight, context)
+            kernel = data.kernel(self, self.gamma, context)
+            certificate = self._train(data, kernel, getattr(self, "C", 1.0), context)
+        self._conclude(certificate)
+        return self
+
+    def _machines(self, data: Training) -> list[Machine]:
+        return data.machines(self)
+
+    def _settings(self, definite: bool, threads: int) -> Settings:
         """For each of `threads` machines that are solved at once."""
         max_iter = inf if self.max_iter < 0 else self.max_iter
-        memory = self.cache_size * 2**20 / threads
-        return Settings(self.tol, max_iter, self.shrinking, memory, definite, brief)
+        if isinstance(self.cache_size, str):
+            physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+            memory = min(AUTO_CACHE_SHARE * physical, AUTO_CACHE_BYTES)
+        else:
+            memory = self.cache_size * 2**20
+        return Settings(self.tol, max_iter, self.shrinking, memory / threads, definite)
 
     def _start(self, data: Training) -> Array | None:
         """The table of multipliers to start from: the last fit's, if it had this shape."""
+        if not (self.warm_start and hasattr(self, "support_")):
+            return None
         table = data.empty_table()
-        fitted = self.warm_start and hasattr(self, "support_")
-        if not fitted or (self.dual_coef_.shape[0], self.shape_fit_[0]) != table.shape:
+        if (self.dual_coef_.shape[0], self.shape_fit_[0]) != table.shape:
             return None
         table[:, self.support_] = dense(self.dual_coef_)
         return table
 
-    def _train(
-        self, data: Training, machines: list[Machine], C: float, kernel: Kernel, context: Context
-    ) -> Certificate:
-        K, history = kernel.matrix(data.X, data.X, context), History(context)
-        team, start = context.team, self._start(data)
+    def _train(self, data: Training, kernel: Kernel, C: float, context: Context) -> Certificate:
+        return self._solve(data, kernel, C, context, lambda *_: None)[0]
+
+    def _solve(
+        self,
+        data: Training,
+        kernel: Kernel,
+        C: float,
+        context: Context,
+        afterwards: Callable[[Solver, Machine, Dual], T],
+        fits: int = 1,
+    ) -> tuple[Certificate, list[T]]:
+        """Solve and store the machines. `afterwards` gets each while its kernel values are kept."""
+        machines = self._machines(data)
+        K = kernel.matrix(data.X, data.X, context)
+        history = History(context)
+        start = self._start(data)
+        team = context.team
         work = K.cost * sum(len(machine.ids) ** 2 for machine in machines)
         across = K.threaded and team.size <= len(machines) < work / SHARED_WORK
-        definite = kernel.is_definite(K, len(data.y))
-        settings = self._settings(definite, team.size if across else 1, len(machines) > 1)
+        settings = self._settings(kernel.is_definite(K, len(data.y)), team.size if across else 1)
 
-        def train(machine: Machine) -> Solution:
-            beta = None if start is None else start[machine.cells]
-            return Solver(K, machine.ids, settings, history).solve(machine.dual(C, context), beta)
+        def train(machine: Machine) -> tuple[Solution, T]:
+            solver = Solver(K, machine.ids, settings, history, fits)
+            dual = machine.dual(C, context)
+            beta = None if start is None else machine.unscaled(start[machine.cells])[0]
+            return solver.solve(dual, beta), afterwards(solver, machine, dual)
 
-        solutions = team.map(train, machines) if across else list(map(train, machines))
+        results = team.map(train, machines) if across else list(map(train, machines))
         self.history_ = history.columns()
-        return self._store(data, kernel, machines, solutions)
+        solutions = [solution for solution, _ in results]
+        return self._store(data, kernel, K, machines, solutions), [extra for _, extra in results]
 
     def _store(
-        self, data: Training, kernel: Kernel, machines: list[Machine], solutions: Sequence[Solution]
+        self,
+        data: Training,
+        kernel: Kernel,
+        K: Any,
+        machines: list[Machine],
+        solutions: Sequence[Solution],
     ) -> Certificate:
+        if data.classes is not None:
+            solutions = [s.on_unit_margin() for s in solutions]
         table = data.table(machines, [s.beta for s in solutions])
         support = np.flatnonzero(table.any(axis=0))
         if data.classes is None:
             counts = np.array([len(support)])
             self.n_iter_: Any = solutions[0].rounds
         else:
-            support = support[np.argsort(data.y[support], kind="stable")]
+            support = support[data.y[support].argsort(kind="stable")]
             counts = np.bincount(data.y[support], minlength=len(data.classes))
             self.n_iter_ = np.array([s.rounds for s in solutions], np.int32)
             self.margin_ = np.array([s.margin for s in solutions])
+        self.support_ = support.astype(np.int32)
+        self.n_support_ = counts.astype(np.int32)
         precomputed = self.kernel == "precomputed"
-        self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if precomputed else take(data.X, support)
         coef = table.take(support, axis=1)
         self.dual_coef_: Any = sparse.csr_matrix(coef) if sparse.issparse(data.X) else coef
         self.shape_fit_: tuple[int, ...] = tuple(getattr(data.X, "shape", [len(data.y)]))
-        self._gamma, self._centre = kernel.gamma, kernel.centre
+        self._gamma = kernel.gamma
+        self._centre = kernel.centre
+        self.__dict__.pop("_weights", None)
+        if any(s.weights is not None for s in solutions):
+            self._weights = np.array(list(map(partial(_weights, K), machines, solutions)))
         self.intercept_ = np.array([s.intercept for s in solutions]) - origin_scores(self, kernel)
         certificate = combine([s.certificate for s in solutions])
         self.fit_status_ = int(not certificate.converged)
         return certificate
 
     def _scores(self, X: Any) -> Array:
-        """f(x), with a column for each machine."""
         with self._predicting() as context:
-            X = read_points(self, X, context)
-            rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
-            if self.kernel == "linear":
-                scores = X @ linear_coef(self).T
-            elif len(self.support_) == 0:
-                scores = np.zeros((len(rows), len(self.intercept_)))
-            else:
-                kernel = Kernel(self.kernel, self._gamma, self.degree, self.coef0, self._centre)
-                B = self.support_ if self.kernel == "precomputed" else self.support_vectors_
-                K = kernel.matrix(X, B, context)
-                scores = expand(self, lambda cols, coef: K.product(rows, cols, coef))
-        return finite_scores(scores) + self.intercept_
+            return scores_of(self, read_points(self, X, context), context)
 
 
-class KernelClassifier(Classifier, KernelMachine):
-    """One machine for each pair of classes, and a vote."""
+def _weights(K: LinearMatrix, machine: Machine, solution: Solution) -> Array:
+    if solution.weights is not None:
+        return solution.weights
+    return solution.beta @ K.left[0][machine.ids]
 
-    _rules = KernelMachine._rules | {
-        "class_weight": CLASS_WEIGHT,
-        "decision_function_shape": rules.one_of("ovr", "ovo"),
-        "break_ties": rules.BOOLEAN,
-    }
 
-    class_weight: Any
-    decision_function_shape: str
-    break_ties: bool
-
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Array:
-        """Scores of shape (m,) for two classes, where positive means the second.
-
-        For k > 2 classes, "ovo" gives each pair's score, positive for its first class. "ovr"
-        gives each class's votes, plus less than a third of a vote for its summed scores.
-        """
-        return self._shaped(self._scores(X))
-
+class KernelRegressor(Regressor, KernelMachine):
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
-        """The class with most votes. A tie goes to the first class, unless `break_ties` is set."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._winners(self._scores(X))
-        return self.classes_[winners]
-
-    def _shaped(self, scores: Array) -> Array:
-        if len(self.classes_) == 2:
-            return scores[:, 0]
-        if self.decision_function_shape == "ovo":
-            return scores
-        votes, sums = _tally(scores, len(self.classes_))
-        return votes + sums / (3 * (abs(sums) + 1))
-
-    def _winners(self, scores: Array) -> Array:
-        if len(self.classes_) == 2:
-            return (scores[:, 0] > 0).astype(np.intp)
-        ranks = self._shaped(scores) if self.break_ties else _tally(scores, len(self.classes_))[0]
-        return ranks.argmax(axis=1)
-
-    def _pairs(self, data: Training) -> list[Machine]:
-        self.classes_: Any = data.classes
-        self.class_weight_ = data.class_weights(self.class_weight)
-        return data.pairs(self.class_weight_)
-
-
-def _tally(scores: Array, k: int) -> tuple[Array, Array]:
-    """Each class's votes, and the sum of the scores in its favour."""
-    first, second = np.eye(k)[np.array(np.triu_indices(k, 1))]
-    return (scores > 0) @ (first - second) + second.sum(axis=0), scores @ (first - second)
-
-
-def expand(model: Any, product: Any) -> Array:
-    """Each machine's sum over its support vectors, given product(those vectors, coefficients)."""
-    table = dense(model.dual_coef_)
-    if len(table) == 1:
-        return product(np.arange(table.shape[1]), np.ascontiguousarray(table[0]))[:, None]
-    edges = [0, *np.cumsum(model.n_support_)]
-    return pair_sums([product(np.arange(a, b), table[:, a:b].T) for a, b in pairwise(edges)])
-
-
-def pair_sums(sums: list[Array]) -> Array:
-    """From each class's sums, whose last axis is the table's lines, to each machine's."""
-    return np.stack(
-        [sums[i][..., j - 1] + sums[j][..., i] for i, j in combinations(range(len(sums)), 2)], -1
-    )
-
-
-def finite_scores(scores: Array) -> Array:
-    if not np.isfinite(scores).all():
-        raise ValueError("The kernel's values overflow float64 on this X.")
-    return scores
-
-
-def linear_coef(model: Any) -> Array:
-    return expand(model, lambda cols, coef: model.support_vectors_[cols].T @ coef).T
-
-
-def origin_scores(model: Any, kernel: Kernel) -> Array | float:
-    """What centring X takes from each machine's scores, and so adds to its intercept."""
-    if kernel.function != "linear" or kernel.centre is None:
-        return 0.0
-    return linear_coef(model) @ kernel.centre
+        """The fitted function at each row of X."""
+        return self._scores(X)[:, 0]

@@ -15,14 +15,10 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from fastsearch.estimators.kernel_svm.base import (
-    GAMMA,
-    PENALTY,
-    KernelClassifier,
-    finite_scores,
-    pair_sums,
-)
+from fastsearch.estimators.kernel_svm.base import GAMMA, PENALTY
+from fastsearch.estimators.kernel_svm.classifier import KernelClassifier
 from fastsearch.estimators.kernel_svm.data import Machine, Training, read_training
+from fastsearch.estimators.kernel_svm.expansion import finite_scores, pair_sums
 from fastsearch.estimators.kernel_svm.judge import judge as judge
 from fastsearch.estimators.kernel_svm.machines import SVC
 from fastsearch.problems.certificate import Certificate, after_search, combine
@@ -70,7 +66,7 @@ class SVCCV(KernelClassifier):
     max_time : float, default=None
         Seconds for the search and the final fit together.
     kernel, degree, coef0, shrinking, tol, cache_size, class_weight, verbose, max_iter : see `SVC`
-    decision_function_shape, break_ties, backend, n_jobs : see `SVC`
+    decision_function_shape, break_ties, categorical, unseen, backend, n_jobs : see `SVC`
 
     Attributes
     ----------
@@ -103,13 +99,15 @@ class SVCCV(KernelClassifier):
         coef0: float = 0.0,
         shrinking: bool = True,
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | str = "auto",
         class_weight: Any = None,
         verbose: int = False,
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -130,6 +128,8 @@ class SVCCV(KernelClassifier):
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs
@@ -138,11 +138,11 @@ class SVCCV(KernelClassifier):
         """Search the grid and fit its best point. `groups` goes to the splitter."""
         with self._fitting() as context:
             data = read_training(self, X, y, sample_weight, context)
-            machines = self._pairs(data)
+            self._machines(data)
             trials = self._search(data, groups, sample_weight is not None, context)
             self._tabulate(trials)
             kernel = data.kernel(self, self.best_params_["gamma"], context)
-            certificate = self._train(data, machines, self.best_params_["C"], kernel, context)
+            certificate = self._train(data, kernel, self.best_params_["C"], context)
         self._conclude(after_search(certificate, (t.certificate for row in trials for t in row)))
         return self
 
@@ -191,9 +191,9 @@ class SVCCV(KernelClassifier):
     ) -> list[Trial]:
         began = context.seconds
         model = self._candidate(gamma=gamma, n_jobs=1 if threads > 1 else self.n_jobs)
-        machines, kernel = model._pairs(train), train.kernel(model, gamma, context)
+        machines, kernel = model._machines(train), train.kernel(model, gamma, context)
         K = kernel.matrix(train.X, train.X, context)
-        settings = model._settings(kernel.is_definite(K, len(train.y)), threads, brief=True)
+        settings = model._settings(kernel.is_definite(K, len(train.y)), threads)
 
         def path(machine: Machine) -> list[Solution]:
             solver = Solver(K, machine.ids, settings, History(context), len(self.Cs))
@@ -209,7 +209,7 @@ class SVCCV(KernelClassifier):
             scorer, labels = check_scoring(model, self.scoring), self.classes_[test.y]
             weights = {"sample_weight": test.sample_weight} if weighted else {}
             for model.C, solutions in zip(self.Cs, steps, strict=True):
-                model._store(train, kernel, machines, solutions)
+                model._store(train, kernel, K, machines, solutions)
                 scores.append(scorer(model, test.X, labels, **weights))
         times = (fitted - began) / len(steps), (context.seconds - fitted) / len(steps)
         proofs = [combine([one.certificate for one in solutions]) for solutions in steps]
@@ -259,7 +259,7 @@ def _test_scores(
         coef = tables[..., cols].reshape(count * lines, len(cols)).T
         sums.append(K.product(rows, cols, coef).reshape(len(rows), count, lines))
     intercepts = [[one.intercept for one in step] for step in steps]
-    return (finite_scores(pair_sums(sums)) + intercepts).swapaxes(0, 1)
+    return (finite_scores(pair_sums(np.stack(sums, axis=-2))) + intercepts).swapaxes(0, 1)
 
 
 def _values(items: list[Any]) -> Any:

@@ -5,45 +5,75 @@ of classes i < j keeps those of class i in line j - 1, and those of class j in l
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from math import inf
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin, OutlierMixin
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastsearch.data.coded import Coded
 from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import as_matrix, as_numbers, as_targets, as_weights
-from fastsearch.estimators.base import read_features, refuse_dask, require_target
+from fastsearch.estimators.base import Estimator, read_features, refuse_dask, require_target
 from fastsearch.estimators.labels import class_factors, encode_labels, require_two_classes
-from fastsearch.problems.kernel.dual import Dual
+from fastsearch.problems.kernel.dual import FEASIBLE, Dual, Norm
 from fastsearch.problems.kernel.functions import Kernel, far_centre, is_python, scale_gamma, take
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 
 class Machine(NamedTuple):
-    """One binary problem, or the regression."""
+    """One binary problem, the regression, or the one-class problem."""
 
     ids: Array  # its rows of X
     lines: Array  # their lines in the table
     y: Array
     weights: Array
-    epsilon: float | None  # None for classes
+    task: Literal["classes", "regression", "novelty"]
+    nu: float | None
+    epsilon: float = 0.0
 
     @property
     def cells(self) -> tuple[Array, Array]:
         return self.lines, self.ids
 
     def dual(self, C: float, context: Context) -> Dual:
-        bound = C * self.weights
-        if self.epsilon is not None:
-            return Dual.at_zero(self.ids, self.y, -bound, bound, self.epsilon, context.kernels)
+        bound = C * self.weights if inf > C else np.where(self.weights > 0, inf, 0)
+        pose = partial(Dual.at_zero, self.ids, kernels=context.kernels)
+        share = 0.0 if self.nu is None else self.nu * float(bound.sum())
+        if self.task == "novelty":
+            return pose(0.0, 0.0, bound, total=share)
+        if self.task == "regression" and self.nu is None:
+            return pose(self.y, -bound, bound, epsilon=float(self.epsilon))
+        if self.task == "regression":
+            return pose(self.y, -bound, bound, norm=Norm.BOUNDED, radius=share)
         ends = bound * self.y
-        low, high = np.minimum(ends, 0), np.maximum(ends, 0)
-        return Dual.at_zero(self.ids, self.y, low, high, 0.0, context.kernels)
+        low = np.minimum(ends, 0)
+        high = np.maximum(ends, 0)
+        if radius := self._radius():
+            return pose(0.0, low, high, norm=Norm.FIXED, radius=radius)
+        return pose(self.y, low, high)
+
+    def unscaled(self, stored: Array) -> tuple[Array, float]:
+        """The dual's multipliers from a model's, and the rho that NuSVC divided them by."""
+        radius = self._radius()
+        if not (radius and stored.any()):
+            return stored, 1.0
+        rho = radius / float(abs(stored).sum())
+        bound = self.y * self.weights
+        beta = rho * stored
+        return np.where(abs(beta - bound) <= FEASIBLE * self.weights, bound, beta), rho
+
+    def _radius(self) -> float:
+        """A nu classifier's |b|_1, within what the weights allow: 0 with one class."""
+        if self.nu is None or self.task != "classes":
+            return 0.0
+        sides = np.bincount(self.y > 0, self.weights, 2)
+        return float(min(self.nu * sides.sum(), 2 * sides.min()))
 
 
 @dataclass(frozen=True)
@@ -81,31 +111,44 @@ class Training:
         require_two_classes(totals * factors)
         return factors
 
-    def pairs(self, factors: Array) -> list[Machine]:
+    def machines(self, model: Any) -> list[Machine]:
+        """The problems of that model, ours or scikit-learn's, whose classes are already weighed."""
+        nu = getattr(model, "nu", None) or None  # scikit-learn's SVC and SVR have a nu of 0.
+        if self.classes is not None:
+            ignored = nu and not isinstance(
+                model, Estimator
+            )  # LIBSVM's nu-SVC has no class weights.
+            return self._pairs(np.ones(len(self.classes)) if ignored else model.class_weight_, nu)
+        ids = self.sample_weight.nonzero()[0]
+        rows = ids, np.zeros_like(ids), self.y[ids], self.sample_weight[ids]
+        if isinstance(model, OutlierMixin):
+            return [Machine(*rows, "novelty", nu)]
+        return [Machine(*rows, "regression", nu, 0.0 if nu else model.epsilon)]
+
+    def _pairs(self, factors: Array, nu: float | None) -> list[Machine]:
         """Class i is positive against j > i. With two classes alone, the second is."""
         weights = self.sample_weight * factors[self.y]
-        members = [np.flatnonzero((self.y == c) & (weights > 0)) for c in range(len(factors))]
+        labels = np.where(weights > 0, self.y, -1)
+        members = [(labels == c).nonzero()[0] for c in range(len(factors))]
         m = len(self.y)
-        signs = np.repeat([-1.0, 1.0] if len(factors) == 2 else [1.0, -1.0], m)
+        signs = np.array([-1.0, 1.0] if len(factors) == 2 else [1.0, -1.0]).repeat(m)
 
         def pair(i: int, j: int) -> Machine:
             ids = np.concatenate([members[i], members[j]])
             first, second = len(members[i]), len(members[j])
             lines = np.array([j - 1, i]).repeat((first, second))
-            return Machine(ids, lines, signs[m - first : m + second], weights[ids], None)
+            return Machine(ids, lines, signs[m - first : m + second], weights[ids], "classes", nu)
 
         return [pair(i, j) for i, j in combinations(range(len(factors)), 2)]
-
-    def regression(self, epsilon: float) -> Machine:
-        ids = np.flatnonzero(self.sample_weight)
-        return Machine(ids, np.zeros_like(ids), self.y[ids], self.sample_weight[ids], epsilon)
 
     def kernel(self, model: Any, gamma: float | str, context: Context) -> Kernel:
         """The model's kernel on these rows."""
         if model.kernel == "precomputed" or callable(model.kernel):
             return Kernel(model.kernel)
         moments = as_matrix(self.X, context).moments(self.sample_weight)
-        centre = far_centre(moments) if model.kernel in ("linear", "rbf") else None
+        # A one-class machine measures from the origin, so a shift would change its linear kernel.
+        shifts = ("rbf",) if isinstance(model, OutlierMixin) else ("rbf", "linear")
+        centre = far_centre(moments) if model.kernel in shifts else None
         return Kernel(model.kernel, _gamma(gamma, moments), model.degree, model.coef0, centre)
 
 
@@ -118,17 +161,21 @@ def _gamma(gamma: float | str, moments: Moments) -> float:
 def read_training(
     model: Any, X: Any, y: Any, sample_weight: Any, context: Context, reset: bool = True
 ) -> Training:
-    require_target(model, y)
+    if not isinstance(model, OutlierMixin):
+        require_target(model, y)
     X = read_points(model, X, context, reset)
     m = X.shape[0] if hasattr(X, "shape") else len(X)
     if model.kernel == "precomputed" and X.shape[1] != m:
         raise ValueError(f"A precomputed kernel must be a square matrix; its shape is {X.shape}.")
-    if is_classifier(model):
+    classes = None
+    if isinstance(model, OutlierMixin):
+        y = np.zeros(m)
+    elif isinstance(model, ClassifierMixin):
         y, classes = encode_labels(y, m, None if reset else model.classes_)
     else:
         y = as_numbers(y, "y")
         y = y if y.ndim == 1 else column_or_1d(y, warn=True)
-        y, classes = as_targets(y, m), None
+        y = as_targets(y, m)
     return Training(X, y, as_weights(sample_weight, m), classes)
 
 

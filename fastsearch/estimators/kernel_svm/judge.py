@@ -6,49 +6,70 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastsearch.estimators.kernel_svm.base import origin_scores
-from fastsearch.estimators.kernel_svm.data import Training, dense, read_training
+from fastsearch.estimators.kernel_svm.data import Machine, Training, dense, read_training
+from fastsearch.estimators.kernel_svm.expansion import linear_coef, origin_scores
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.kernel.dual import Dual
-from fastsearch.problems.kernel.matrices import KernelMatrix
+from fastsearch.problems.kernel import verdict
+from fastsearch.problems.kernel.dual import Dual, Norm
+from fastsearch.problems.kernel.matrices import KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
+
+DEFAULT_TOL = 1e-3
+ROUNDING = 1e-9  # The share of the largest multiplier by which a constraint may be missed.
 
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """`tol` bounds the KKT violation."""
+    tol = DEFAULT_TOL if tol is None else tol
     with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
         data = read_training(model, X, y, sample_weight, context, reset=False)
         kernel = data.kernel(model, model._gamma, context)
         K = kernel.matrix(data.X, data.X, context)
-        definite, table = kernel.is_definite(K, len(data.y)), _table(model, data)
-        if data.classes is None:
-            machines = [data.regression(model.epsilon)]
-        else:
-            machines = data.pairs(model.class_weight_)
-        C = model.best_params_["C"] if hasattr(model, "best_params_") else model.C
+        definite = kernel.is_definite(K, len(data.y))
+        table = _table(model, data)
+        # The machines without a C have bounds of 1. scikit-learn gives them a C of 0.
+        C = getattr(model, "best_params_", vars(model)).get("C") or 1.0
         intercepts = model.intercept_ + origin_scores(model, kernel)
-        tol = 1e-3 if tol is None else tol
-        parts = [
-            _judge(K, one.dual(C, context), table[one.cells], float(b), tol, definite)
-            for one, b in zip(machines, intercepts, strict=True)
-        ]
-    return combine(parts)
+        coefs = linear_coef(model) if model.kernel == "linear" else [None] * len(intercepts)
+
+        def one(machine: Machine, intercept: float, w: Array | None) -> Certificate:
+            beta, rho = machine.unscaled(table[machine.cells])
+            w = None if w is None else rho * w
+            return _judge(K, machine.dual(C, context), beta, w, rho, intercept, tol, definite)
+
+        return combine(list(map(one, data.machines(model), intercepts.tolist(), coefs)))
 
 
 def _judge(
-    K: KernelMatrix, dual: Dual, beta: Array, intercept: float, tol: float, definite: bool
+    K: KernelMatrix,
+    dual: Dual,
+    beta: Array,
+    w: Array | None,
+    rho: float,
+    intercept: float,
+    tol: float,
+    definite: bool,
 ) -> Certificate:
-    dual.beta[:] = beta
-    dual.refresh(K)
-    certificate = dual.certificate(intercept, tol, definite)
+    def at(point: Array) -> Certificate:
+        dual.place(point)
+        weights = None
+        if isinstance(K, LinearMatrix) and w is not None:
+            X = K.left[0][dual.ids]
+            dual.residual[:] = dual.y - X @ w
+            weights = w, point @ X
+        else:
+            dual.refresh(K)
+        survey = dual.survey(-rho if dual.norm == Norm.FIXED else None)
+        survey = survey._replace(intercept=rho * intercept)
+        return verdict.certificate(dual, survey, tol, definite, weights)
+
+    certificate = at(beta)
     feasible = dual.feasible(beta)
     excess = float(abs(feasible - beta).max(initial=0))
-    if excess <= 1e-9 * abs(beta).max(initial=0):
+    if excess <= ROUNDING * abs(beta).max(initial=0):
         return certificate
-    dual.beta[:] = feasible  # Only a feasible point bounds the optimum.
-    dual.refresh(K)
-    bound = dual.certificate(intercept, tol, definite).dual
+    bound = at(feasible).dual  # Only a feasible point bounds the optimum.
     message = f"Not converged: the multipliers break their constraints by {excess:.2g}."
     violation = max(certificate.kkt_violation, excess)
     gap = certificate.primal - bound

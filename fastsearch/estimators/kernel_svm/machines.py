@@ -1,20 +1,9 @@
 """Support vector classification and regression with a kernel, by SMO on the dual."""
 
-from typing import Any, Self
+from typing import Any
 
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
-from fastsearch.estimators.kernel_svm.base import KernelClassifier, KernelMachine
-from fastsearch.estimators.kernel_svm.data import read_training
-from fastsearch.estimators.kernel_svm.judge import judge
-from fastsearch.runtime import rules
-from fastsearch.runtime.arrays import Array
-
-__all__ = ["SVC", "SVR", "judge"]
-
-NO_PROBABILITY = rules.Rule(
-    "False: for probabilities, use scikit-learn's CalibratedClassifierCV(SVC(), ensemble=False)",
-    lambda value: value in (False, "deprecated"),
-)
+from fastsearch.estimators.kernel_svm.base import KernelRegressor
+from fastsearch.estimators.kernel_svm.classifier import KernelClassifier
 
 
 class SVC(KernelClassifier):
@@ -45,12 +34,15 @@ class SVC(KernelClassifier):
         The constant term of "poly" and "sigmoid".
     shrinking : bool, default=True
         Set aside multipliers that rest at a bound, and check them again at the end.
-    probability : False or "deprecated", default="deprecated"
-        True is refused: use scikit-learn's `CalibratedClassifierCV`.
+    probability : bool, default="deprecated"
+        True also fits Platt's sigmoids on five folds, for `predict_proba`. The default, which is
+        scikit-learn's, means False.
     tol : float, default=1e-3
-        The largest KKT violation allowed, as in LIBSVM.
-    cache_size : float, default=200
-        Megabytes of kernel values that may be kept.
+        The largest KKT violation allowed, as in LIBSVM. The relative duality gap must also be
+        under 1%.
+    cache_size : float or "auto", default="auto"
+        Megabytes of kernel values that may be kept. "auto" is an eighth of the machine's memory,
+        up to 2,000.
     class_weight : dict or "balanced", default=None
         Multiplies C for each class. "balanced" counts rows by their sample weight.
     verbose : bool or int, default=False
@@ -62,9 +54,10 @@ class SVC(KernelClassifier):
     break_ties : bool, default=False
         Settle tied votes by the largest "ovr" score, not by the order of the classes.
     random_state : int, RandomState or None, default=None
-        Accepted for scikit-learn's sake. The solver draws nothing.
+        Seeds the folds of `probability`. None is the seed 0. The solver draws nothing.
     warm_start : bool, default=False
         Start from the last fit's multipliers, if it had as many rows and classes.
+    categorical, unseen : see `Estimator`. The kernel sees each factor's one-hot columns.
     backend : {"auto", "compiled", "numpy"}, default="auto"
         Which build of the inner loops runs.
     max_time : float, default=None
@@ -86,6 +79,9 @@ class SVC(KernelClassifier):
         Each machine's b, its margin 1 / |w|, and its rounds.
     coef_ : ndarray or CSR matrix of shape (n_pairs, n_features)
         w, for the linear kernel only.
+    probA_, probB_ : ndarray of shape (n_pairs,), with `probability` only
+        The first class of a pair wins with probability 1 / (1 + exp(A f + B)), for a score f that
+        is positive in its favour.
     certificate_ : Certificate
         The primal, dual and gap summed over the machines, and their largest KKT violation.
     history_ : dict
@@ -102,8 +98,6 @@ class SVC(KernelClassifier):
     (array([[0.5, 0.5]]), array([-2.]))
     """
 
-    _rules = KernelClassifier._rules | {"probability": NO_PROBABILITY, "random_state": rules.SEED}
-
     def __init__(
         self,
         *,
@@ -115,7 +109,7 @@ class SVC(KernelClassifier):
         shrinking: bool = True,
         probability: bool | str = "deprecated",
         tol: float = 1e-3,
-        cache_size: float = 200,
+        cache_size: float | str = "auto",
         class_weight: Any = None,
         verbose: int = False,
         max_iter: int = -1,
@@ -123,6 +117,8 @@ class SVC(KernelClassifier):
         break_ties: bool = False,
         random_state: Any = None,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -143,21 +139,14 @@ class SVC(KernelClassifier):
         self.break_ties = break_ties
         self.random_state = random_state
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse X. A row of weight 2 counts as two rows."""
-        with self._fitting() as context:
-            data = read_training(self, X, y, sample_weight, context)
-            kernel = data.kernel(self, self.gamma, context)
-            certificate = self._train(data, self._pairs(data), self.C, kernel, context)
-        self._conclude(certificate)
-        return self
 
-
-class SVR(Regressor, KernelMachine):
+class SVR(KernelRegressor):
     """Support vector regression.
 
     With the kernel's features phi and the sample weights s, the primal is
@@ -171,14 +160,15 @@ class SVR(Regressor, KernelMachine):
     Parameters
     ----------
     tol : float, default=1e-3
-        The largest KKT violation allowed, in the units of y, as in LIBSVM.
+        The largest KKT violation allowed, in the units of y, as in LIBSVM. Where y's spread is
+        under 1, the fit aims at tol times that spread. The relative gap must also be under 1%.
     C : float, default=1.0
         The cost of an error beyond epsilon. With `np.inf` there may be none, and targets that no
         function of this kernel can follow so closely raise a ValueError.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
     kernel, degree, gamma, coef0, shrinking, cache_size, verbose, max_iter : see `SVC`
-    warm_start, backend, max_time, n_jobs : see `SVC`
+    warm_start, categorical, unseen, backend, max_time, n_jobs : see `SVC`
 
     Attributes
     ----------
@@ -189,9 +179,14 @@ class SVR(Regressor, KernelMachine):
         The rounds of SMO.
     support_, support_vectors_, coef_, certificate_, history_, fit_status_ : see `SVC`
     backend_, n_features_in_, feature_names_in_, shape_fit_
-    """
 
-    _rules = KernelMachine._rules | {"epsilon": rules.NONNEGATIVE}
+    Examples
+    --------
+    >>> from fastsearch import SVR
+    >>> model = SVR(kernel="linear", C=100, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4])
+    >>> model.coef_.round(2), model.intercept_.round(2)
+    (array([[1.5]]), array([0.5]))
+    """
 
     def __init__(
         self,
@@ -204,10 +199,12 @@ class SVR(Regressor, KernelMachine):
         C: float = 1.0,
         epsilon: float = 0.1,
         shrinking: bool = True,
-        cache_size: float = 200,
+        cache_size: float | str = "auto",
         verbose: int = False,
         max_iter: int = -1,
         warm_start: bool = False,
+        categorical: Any = None,
+        unseen: str = "error",
         backend: str = "auto",
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -224,21 +221,8 @@ class SVR(Regressor, KernelMachine):
         self.verbose = verbose
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self.categorical = categorical
+        self.unseen = unseen
         self.backend = backend
         self.max_time = max_time
         self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to dense or sparse X. A row of weight 2 counts as two rows."""
-        with self._fitting() as context:
-            data = read_training(self, X, y, sample_weight, context)
-            kernel = data.kernel(self, self.gamma, context)
-            machines = [data.regression(self.epsilon)]
-            certificate = self._train(data, machines, self.C, kernel, context)
-        self._conclude(certificate)
-        return self
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The fitted function at each row of X."""
-        return self._scores(X)[:, 0]

@@ -9,6 +9,7 @@ from libc.math cimport M_LOG2E
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
 
+from .forms cimport *
 from .simd cimport *
 
 import numpy as np
@@ -44,14 +45,12 @@ cdef extern from *:
     void scaled_exp2(f32v* x, float least, float scale) nogil
 
 cdef enum:
-    POWER, EXP, TANH
     STREAMS = 8  # Stored rows that are read side by side, to keep the memory busy.
     RUN = 2040  # Rows that pass all the panels together, staying in cache. Whole tiles.
-
-cdef struct Form:
-    int kind
-    double scale, offset
-    int degree
+    # An exponent from inner products errs by eps times gamma |a|^2. Beyond these values of the
+    # latter, dense rows take their differences instead, at twice the cost.
+    FAR_32 = 100
+    FAR_64 = 10_000
 
 cdef struct Points:
     const void* values
@@ -72,39 +71,16 @@ cdef struct Panel:
     int used  # vectors of each line
 
 
-cdef inline vector splat(const vector* like, double x) noexcept nogil:
-    if vector is f32v:
-        return splat32(<float>x)
-    else:
-        return splat64(x)
-
-
-cdef inline vector entry(const vector* like, const void* p, Py_ssize_t i) noexcept nogil:
-    if vector is f32v:
-        return splat32((<const float*>p)[i])
-    else:
-        return splat64((<const double*>p)[i])
-
-
 cdef inline void gaussian(vector* tile, int used, double scale) noexcept nogil:
     cdef int j, k
-    # The floor keeps products with small coefficients clear of the slow subnormal numbers.
     for j in range(used):
         if vector is f32v:
-            scaled_exp2(tile, -50 / scale, scale * M_LOG2E)
+            scaled_exp2(tile, LEAST_EXPONENT_32 / scale, scale * M_LOG2E)
         else:
             for k in range(TILE_ROWS):
-                tile[k] = max64(splat64(scale) * tile[k], splat64(-500))
+                tile[k] = max64(splat64(scale) * tile[k], splat64(LEAST_EXPONENT_64))
             exp64_each(tile, TILE_ROWS)
         tile += TILE_ROWS
-
-
-cdef inline vector tanh(vector x) noexcept nogil:
-    cdef vector one = splat(&x, 1)
-    if vector is f32v:
-        return one - (one + one) / (exp32(x + x) + one)
-    else:
-        return one - (one + one) / (exp64(x + x) + one)
 
 
 cdef inline void dense_tile(
@@ -128,6 +104,40 @@ cdef inline void dense_tile(
     for i in range(TILE_ROWS):
         for j in range(used):
             tile[i * used + j] = sums[i][j]
+
+
+cdef void distance_tile(
+    const Points* A, const int64_t* rows, const Panel* panel, vector* tile
+) noexcept nogil:
+    """Minus half the squared distances."""
+    cdef vector sums[TILE_ROWS]
+    cdef const vector* line
+    cdef vector difference
+    cdef Py_ssize_t i, j, k
+    for j in range(panel.used):
+        line = <const vector*>panel.values + j
+        for i in range(TILE_ROWS):
+            sums[i] = splat(tile, 0)
+        for k in range(A.n):
+            line += TILE_VECTORS
+            for i in range(TILE_ROWS):
+                difference = entry(tile, A.values, rows[i] * A.n + k) - line[0]
+                sums[i] += difference * difference
+        for i in range(TILE_ROWS):
+            tile[i * panel.used + j] = splat(tile, -0.5) * sums[i]
+
+
+cdef inline bint is_far(
+    const Points* A, const int64_t* rows, double scale, const vector* like
+) noexcept nogil:
+    cdef bint far = False
+    cdef int i
+    for i in range(TILE_ROWS):
+        if vector is f32v:
+            far |= (<const float*>A.shifts)[rows[i]] < <float>(-FAR_32 / scale)
+        else:
+            far |= (<const double*>A.shifts)[rows[i]] < -FAR_64 / scale
+    return far
 
 
 cdef inline void add_line(
@@ -170,22 +180,13 @@ cdef inline void inner_products(
         sparse_tile(A, rows, panel, used, tile)
 
 
-cdef inline vector power(vector x, int degree) noexcept nogil:
-    cdef vector result = splat(&x, 1)
-    while degree:
-        if degree & 1:
-            result *= x
-        x *= x
-        degree >>= 1
-    return result
-
-
 cdef void fill_tile(
     const Points* A, const int64_t* rows, const Panel* panel, Form f, vector* tile
 ) noexcept nogil:
-    cdef vector scale = splat(tile, f.scale), offset = splat(tile, f.offset)
     cdef int k
-    if panel.used == 1:  # The sums stay in registers only if their number is a constant.
+    if f.kind == EXP and A.columns == NULL and is_far(A, rows, f.scale, tile):
+        distance_tile(A, rows, panel, tile)
+    elif panel.used == 1:  # The sums stay in registers only if their number is a constant.
         inner_products(A, rows, panel, 1, tile)
     elif panel.used == 2:
         inner_products(A, rows, panel, 2, tile)
@@ -195,12 +196,9 @@ cdef void fill_tile(
         inner_products(A, rows, panel, TILE_VECTORS, tile)
     if f.kind == EXP:
         gaussian(tile, panel.used, f.scale)
-    elif f.kind == TANH:
-        for k in range(TILE_ROWS * panel.used):
-            tile[k] = tanh[vector](scale * tile[k] + offset)
     else:
         for k in range(TILE_ROWS * panel.used):
-            tile[k] = power[vector](scale * tile[k] + offset, f.degree)
+            tile[k] = kernel_value[vector](tile[k], f)
 
 
 cdef inline void weigh(const vector* tile, const Panel* panel, vector* lanes) noexcept nogil:
@@ -316,7 +314,7 @@ cdef evaluate(
     form, Block out, const double* coef, double* sums,
 ):
     cdef Points A = view[real](left, s), B = view[real](right, t)
-    cdef Form f = Form(("power", "exp", "tanh").index(form[0]), form[1], form[2], form[3])
+    cdef Form f = read_form(form)
     cdef Py_ssize_t step = VECTOR_BYTES // sizeof(real), width = TILE_VECTORS * step
     cdef Py_ssize_t m = min(rows.shape[0], RUN), run, top, first, j
     cdef Py_ssize_t size = (m + TILE_ROWS) * step + (TILE_ROWS + 3) * width

@@ -8,14 +8,25 @@ from fastsearch.kernels import Array
 
 Form = tuple[str, float, float, int]
 
+FAR = {4: 100, 8: 10_000}  # By bytes of precision: the gamma |a|^2 beyond which digits are lost.
+
+
+def apply_form(x: Array, form: Form) -> Array:
+    """f(x), where x is the inner product, or for "exp" minus half the squared distance."""
+    kind, scale, offset, degree = form
+    with np.errstate(over="ignore"):  # The callers refuse what is not finite.
+        u = scale * x + offset
+        return np.exp(u) if kind == "exp" else np.tanh(u) if kind == "tanh" else u**degree
+
 
 def _values(A: Any, s: Array, rows: Array, B: Any, t: Array, cols: Array, form: Form) -> Array:
-    kind, scale, offset, degree = form
+    dense = isinstance(A, np.ndarray)
     dots = A[rows] @ B[cols].T
-    dots = dots if isinstance(dots, np.ndarray) else dots.toarray()
-    u = scale * (dots + s[rows, None] + t[cols]) + offset
-    with np.errstate(over="ignore"):  # The callers refuse what is not finite.
-        return np.exp(u) if kind == "exp" else np.tanh(u) if kind == "tanh" else u**degree
+    x = (dots if dense else dots.toarray()) + s[rows, None] + t[cols]
+    if dense and form[0] == "exp":
+        for i in np.flatnonzero(-form[1] * s[rows].astype(float) > FAR[A.itemsize]):
+            x[i] = -np.square(B[cols] - A[rows[i]]).sum(axis=1) / 2
+    return apply_form(x, form)
 
 
 def block(

@@ -44,6 +44,9 @@ class CachedMatrix(KernelMatrix):
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
         self.K.fill(rows, cols, out)
 
+    def largest_diagonal(self, ids: Array) -> float:
+        return self.K.largest_diagonal(ids)
+
     def square(self, ids: Array) -> Array:
         """By symmetry, only the values between two columns that are not kept need computing."""
         lines, places = self.lines[ids], self.places[ids]

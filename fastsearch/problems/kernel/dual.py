@@ -1,19 +1,31 @@
-"""The dual of SVC and SVR alike, in the signed multipliers b:
+"""The dual of every kernel machine, in the signed multipliers b:
 
-    maximise  y'b - b'Kb / 2 - epsilon |b|_1   subject to  sum(b) = 0,  low <= b <= high.
+    maximise  y'b - b'Kb / 2 - epsilon |b|_1   subject to  sum(b) = total,  low <= b <= high.
 
-SVR has the bounds -C and C. SVC has epsilon = 0, y = +-1, and b between 0 and y C.
+Regression has the bounds -C and C. A classifier has y = +-1, and b between 0 and y C. The
+one-class machine has y = 0 and a positive total. The nu machines constrain |b|_1 in place of
+penalising it, and epsilon is then that constraint's multiplier.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from math import inf, isfinite, isnan
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, without_bound
-from fastsearch.problems.kernel.matrices import KernelMatrix
+from fastsearch.problems.kernel.matrices import Block, KernelMatrix
 from fastsearch.runtime.arrays import Array
+
+FEASIBLE = 1e-11  # A sum that misses its constraint by this share has only been rounded.
+
+
+class Norm(IntEnum):
+    """What becomes of |b|_1. The kernels know these numbers."""
+
+    PENALISED = 0
+    BOUNDED = 1
+    FIXED = 2
 
 
 class Survey(NamedTuple):
@@ -22,6 +34,7 @@ class Survey(NamedTuple):
     top: float  # the largest gain from raising a multiplier
     bottom: float  # the least cost of lowering one
     intercept: float
+    epsilon: float
     largest: float  # max |b|
     value: float
 
@@ -40,64 +53,118 @@ class Dual:
 
     state: Array
     ids: Array
-    epsilon: float
     kernels: Any
+    epsilon: float = 0.0
+    total: float = 0.0
+    norm: Norm = Norm.PENALISED
+    radius: float = inf  # What bounds or fixes |b|_1.
+    slack: float = 0.0  # How far a bounded |b|_1 is below that.
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        s = self.state
-        self.beta, self.residual, self.low, self.high = s[0], s[1], s[2], s[3]
-        self.first_beta, self.first_residual, self.y = s[4], s[5], s[6]
-        self.reach = float((self.high - self.low).max(initial=0))  # A multiplier's widest range.
+        self.beta = self.state[0]
+        self.residual = self.state[1]
+        self.low = self.state[2]
+        self.high = self.state[3]
+        self.first_beta = self.state[4]
+        self.first_residual = self.state[5]
+        self.y = self.state[6]
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @classmethod
     def at_zero(
-        cls, ids: Array, y: Array, low: Array, high: Array, epsilon: float, kernels: Any
+        cls,
+        ids: Array,
+        y: Array | float,
+        low: Array | float,
+        high: Array,
+        kernels: Any,
+        **terms: Any,
     ) -> "Dual":
-        zero = np.zeros(len(ids))
-        return cls(np.array([zero, y, low, high, zero, y, y]), ids, float(epsilon), kernels.smo)
+        state = np.zeros((7, len(ids)))
+        state[1] = state[5] = state[6] = y
+        state[2] = low
+        state[3] = high
+        dual = cls(state, ids, kernels.smo, **terms)
+        dual.slack = dual.radius if dual.norm == Norm.BOUNDED else 0.0
+        return dual
 
     @property
-    def squared_norm(self) -> float:
-        """|w|^2 = b'Kb, if the variables held fixed are zero."""
-        return float(self.beta @ (self.y - self.residual))
+    def homogeneous(self) -> bool:
+        """Whether y = 0, and the constraints alone keep b from zero."""
+        return self.total > 0 or self.norm == Norm.FIXED
 
     @property
     def regression(self) -> bool:
         return bool(((self.low < 0) & (self.high > 0)).any())
 
     @property
-    def margin(self) -> float:
-        square = self.squared_norm
-        return square**-0.5 if square > 0 else inf
+    def reach(self) -> float:
+        """A multiplier's widest range."""
+        return float((self.high - self.low).max(initial=0))
 
     @property
     def hard(self) -> bool:
         """Whether some multiplier has no bound."""
         return self.reach == inf
 
-    def slopes(self) -> Array:
-        return self.kernels.slopes(self.state, self.epsilon)
+    @property
+    def squared_norm(self) -> float:
+        """|w|^2 = b'Kb, if the variables held fixed are zero."""
+        return float(np.einsum("i,i", self.beta, self.y - self.residual))
 
-    def survey(self) -> Survey:
-        top, bottom, level, largest, rise = self.kernels.survey(self.state, self.epsilon)
+    @property
+    def free(self) -> Array:
+        """Whether each multiplier can move both ways at one slope."""
+        return (self.low < self.beta) & (self.beta < self.high) & (self.beta != 0)
+
+    def rho(self, survey: Survey) -> float:
+        """The score at which a homogeneous problem's margin lies."""
+        return -survey.epsilon if self.norm == Norm.FIXED else -survey.intercept
+
+    def slopes(self, survey: Survey) -> Array:
+        return self.kernels.slopes(self.state, survey.epsilon)
+
+    def survey(self, epsilon: float | None = None) -> Survey:
+        if epsilon is None:
+            epsilon = self.epsilon if self.norm == Norm.PENALISED else self._multiplier()
+        top, bottom, level, largest, rise, growth = self.kernels.survey(self.state, epsilon, 0)
         if isnan(level):  # No variable is free, so any value between the two will do.
-            ends = [end for end in (top, bottom) if isfinite(end)]
-            level = sum(ends) / max(len(ends), 1)
-        return Survey(top, bottom, level, largest, self.offset + rise)
+            level = _middle(top, bottom)
+        value = self.offset + rise - self.epsilon * growth
+        return Survey(top, bottom, level, epsilon, largest, value)
 
-    def gap(self, intercept: float, reach: float = inf) -> float:
+    def _multiplier(self) -> float:
+        """The epsilon of least violation: half the distance between the two signs' slopes."""
+        if self.slack > 0:
+            return 0.0
+        plus, minus = (_middle(*self.kernels.survey(self.state, 0.0, sign)[:2]) for sign in (1, -1))
+        epsilon = (plus - minus) / 2
+        return max(epsilon, 0.0) if self.norm == Norm.BOUNDED else epsilon
+
+    def gap(self, survey: Survey, reach: float = inf) -> float:
         """The primal objective less the dual one, if no bound were beyond `reach`."""
-        return self.kernels.gap(self.state, self.epsilon, intercept, reach)
+        return self.kernels.gap(self.state, survey.epsilon, survey.intercept, reach)
+
+    def descend(
+        self, block: Block, survey: Survey, goal: float, budget: int, relaxation: float = 1.0
+    ) -> int:
+        """Take pairwise steps until the violation is `goal`, and return their number."""
+        if self.norm == Norm.BOUNDED:
+            goal /= 2  # The kernel holds each kind of pair to it, and two kinds can add up.
+        terms = survey.intercept, survey.epsilon, self.norm, self.slack
+        steps, self.slack = self.kernels.descend(
+            *block, self.state, *terms, relaxation, goal, budget
+        )
+        return steps
 
     def take(self, places: Array, value: float) -> "Dual":
         """The subproblem in those variables. `value` is the present objective."""
         state = self.state.take(places, axis=1)
         state[4:6] = state[:2]
-        return Dual(state, self.ids[places], self.epsilon, self.kernels, value)
+        return replace(self, state=state, ids=self.ids[places], offset=value)
 
     def absorb(self, part: "Dual", places: Array, K: KernelMatrix) -> float:
         """Adopt a subproblem's point, and bring the other residuals up to date.
@@ -112,8 +179,11 @@ class Dual:
         outer = K.product(self.ids[others], part.ids[moved], change[moved])
         inner = part.residual - part.first_residual
         self.residual[others] -= outer
-        self.beta[places], self.residual[places] = part.beta, part.residual
-        spread, kept = np.einsum("i,i", outer, outer), np.einsum("i,i", inner, inner)
+        self.beta[places] = part.beta
+        self.residual[places] = part.residual
+        self.slack = part.slack
+        spread = np.einsum("i,i", outer, outer)
+        kept = np.einsum("i,i", inner, inner)
         return float(spread / (spread + kept)) if 0 < spread < inf else 0.0
 
     def refresh(self, K: KernelMatrix, places: Array | slice = slice(None)) -> float:
@@ -124,48 +194,59 @@ class Dual:
         self.residual[places] = exact
         return float(error)
 
-    @property
-    def best_multiple(self) -> float:
-        """The multiple of b with the highest objective, bounds aside."""
-        square = self.squared_norm
-        gain = float(self.y @ self.beta - self.epsilon * abs(self.beta).sum())
-        return gain / square if square > 0 else 1.0
+    def move_to(self, beta: Array, K: KernelMatrix) -> None:
+        """Go to that point, at the price of a column of K for each multiplier that changes."""
+        change = beta - self.beta
+        moved = change.nonzero()[0]
+        self.place(beta)
+        if len(moved) < np.count_nonzero(beta):
+            self.residual -= K.product(self.ids, self.ids[moved], change[moved])
+        else:
+            self.refresh(K)
+
+    def place(self, beta: Array) -> None:
+        """Set b, and leave the residuals to the caller."""
+        self.beta[:] = beta
+        if self.norm == Norm.BOUNDED:
+            slack = self.radius - float(abs(beta).sum())
+            self.slack = slack if slack > FEASIBLE * self.radius else 0.0
 
     def scale(self, factor: float) -> None:
         self.beta *= factor
         self.residual -= (factor - 1) * (self.y - self.residual)
 
-    def restart(self, beta: Array, K: KernelMatrix) -> None:
-        """Go to a feasible point near beta, or to zero if that is better."""
-        self.beta[:] = self.feasible(beta)
-        self.refresh(K)
-        if not self.survey().value > 0:
-            self.beta[:], self.residual[:] = 0, self.y
-
     def feasible(self, beta: Array) -> Array:
-        """beta clipped to the bounds, with its heavier side scaled down to balance the other."""
+        """A point near beta that meets the constraints."""
         beta = beta.clip(self.low, self.high)
-        plus, minus = beta.clip(0).sum(), -beta.clip(max=0).sum()
-        if abs(plus - minus) > 1e-12 * (plus + minus):
-            beta[(beta > 0) if plus > minus else (beta < 0)] *= min(plus, minus) / max(plus, minus)
-        return beta
+        plus = np.maximum(beta, 0)
+        minus = plus - beta
+        if self.total > 0:
+            return _with_sum(plus, self.high, self.total)
+        each = self.radius / 2
+        if self.norm != Norm.FIXED:
+            each = min(each, plus.sum(), minus.sum())
+        return _with_sum(plus, self.high, each) - _with_sum(minus, -self.low, each)
 
-    def certificate(self, intercept: float, tol: float, definite: bool) -> Certificate:
-        """Judge this point of a whole problem, with that intercept."""
-        survey = self.survey()
-        violation = max(survey.top, intercept) - min(survey.bottom, intercept)
-        primal = self._hard_primal(intercept) if self.hard else survey.value + self.gap(intercept)
-        if not definite:
-            measure = "kernel is indefinite, and the KKT violation"
-            return without_bound(primal, violation, measure, violation, tol)
-        verdict, side = ("Converged", "within") if violation <= tol else ("Not converged", "above")
-        message = f"{verdict}: the KKT violation {violation:.2g} is {side} tol={tol:g}."
-        dual = min(survey.value, primal)
-        return Certificate(primal, dual, primal - dual, violation, violation <= tol, message)
 
-    def _hard_primal(self, intercept: float) -> float:
-        """|w|^2 / 2, with (w, intercept) scaled to put the nearest row exactly on its margin."""
-        if self.regression:
-            return self.squared_norm / 2  # No scaling helps: its errors are the KKT violation.
-        margin = float((self.y * (self.y - self.residual + intercept)).min())
-        return self.squared_norm / (2 * margin**2) if margin > 0 else inf
+def _middle(top: float, bottom: float) -> float:
+    ends = [end for end in (top, bottom) if isfinite(end)]
+    return sum(ends) / max(len(ends), 1)
+
+
+def _with_sum(a: Array, bound: Array, total: float) -> Array:
+    """0 <= a <= bound, changed to have that sum. Few entries change, and few leave a bound."""
+    excess = a.sum() - total
+    if abs(excess) <= FEASIBLE * total:
+        return a
+    room = a if excess > 0 else bound - a
+    inside = (a > 0) & (a < bound)
+    if room[inside].sum() >= abs(excess):
+        return np.where(inside, a - excess / room[inside].sum() * room, a).clip(0, bound)
+    # Successive multiples of the golden ratio spread the entries that change over all the rows.
+    order = np.lexsort([np.arange(len(a)) * 0.6180339887 % 1, ~inside])
+    before = np.cumsum(room[order]) - room[order]
+    step = np.empty(len(a))
+    step[order] = abs(excess) - before
+    whole = step >= room - FEASIBLE * total / 2
+    partial = a - np.sign(excess) * np.where(step > FEASIBLE * total / 2, step, 0)
+    return np.where(whole & (step > 0), 0 if excess > 0 else bound, partial).clip(0, bound)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from fastsearch.data.matrix import Moments
+from fastsearch.linalg import cholesky
 from fastsearch.problems.kernel.matrices import (
     DotMatrix,
     Form,
@@ -63,7 +64,7 @@ class Kernel:
         as_csr = _is_wide(A, B) or (_is_sparse(A) and (B is A or _is_sparse(B)))
         left = self._points(A, as_csr)
         right = left if B is A else self._points(B, as_csr)
-        if self.function == "rbf" and -2 * self.gamma * float(right[1].min()) > FAR:
+        if as_csr and self.function == "rbf" and -2 * self.gamma * float(right[1].min()) > FAR:
             return _dense_blocks(self._rbf_by_differences, A, B, context)
         kind = LinearMatrix if self.function == "linear" else DotMatrix
         return kind(left, right, self._form, context)
@@ -123,14 +124,10 @@ def take(X: Any, rows: Array) -> Any:
 
 
 def _is_definite(K: Array) -> bool:
-    slack = 1e-5 * abs(K).max() + 1e-300  # The user may have computed K in float32.
+    slack = 1e-5 * abs(K).max() + 1e-280  # The user may have computed K in float32.
     if abs(K - K.T).max() > 100 * slack:
         raise ValueError("The kernel must be symmetric: k(x, z) differs from k(z, x).")
-    try:
-        np.linalg.cholesky(K + slack * np.eye(len(K)))
-    except np.linalg.LinAlgError:
-        return False
-    return True
+    return cholesky(K + slack * np.eye(len(K))) is not None
 
 
 def _is_sparse(X: Any) -> bool:

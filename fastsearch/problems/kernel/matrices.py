@@ -3,19 +3,35 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import Array, aligned_empty
 from fastsearch.runtime.context import Context
 from fastsearch.runtime.threads import MAX_CALL_WORK
 
 Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
 
 TILE = 1024  # A task takes at most this many columns, and stores about its square in values.
-PADDING = 16  # Rows of a block hold whole vectors.
+PADDING = 64  # Rows of a block hold whole groups of vectors.
+# Up to this many features, a lone row of K costs no more than twice its share of a tile, provided
+# that the points stay in a core's own cache.
+LAZY_FEATURES = 64
+LAZY_BYTES = 1 << 20
 FLOAT32_RANGE = 1e-15, 1e15
+# Outside these sizes of f's argument, float32 keeps under four digits of what tells rows apart.
+FLAT_ARGUMENT = 1e-2
+LARGEST_ARGUMENT = 1e3
+
+
+class Block(NamedTuple):
+    """Row i of a square block is values[lines[i]]. SMO computes a missing one from the points."""
+
+    values: Array
+    lines: Array
+    points: Any = None
+    form: Form | None = None
 
 
 class KernelMatrix(ABC):
@@ -43,14 +59,30 @@ class KernelMatrix(ABC):
         self.write(ids, ids, out[:, : len(ids)])
         return out
 
+    def block(self, ids: Array, lazy: bool = False) -> Block:
+        """K[ids, ids] for SMO. Ask for a lazy one only if `is_lazy`."""
+        return Block(self.square(ids), np.arange(len(ids), dtype=np.int32))
+
+    def is_lazy(self, m: int) -> bool:
+        """Whether a block of that order can compute its rows cheaply, one at a time."""
+        return False
+
+    def largest_diagonal(self, ids: Array) -> float:
+        """max |K[i, i]|, which sets the size of the rounding error. It may be from a sample."""
+        sample = ids[:: len(ids) // PADDING + 1].copy()
+        return float(abs(self.square(sample).diagonal()).max(initial=0))
+
     def write(self, rows: Array, cols: Array, out: Array) -> None:
         """out = K[rows, cols], on all threads."""
         self._share(lambda at: self.fill(rows[at], cols, out[at]), len(rows), len(cols), True)
 
     def _padded(self, m: int) -> Array:
-        out = np.empty((m, -(-m // PADDING) * PADDING), self.dtype)
+        out = self._lines(m)
         out[:, m:] = 0
         return out
+
+    def _lines(self, m: int) -> Array:
+        return aligned_empty((m, -(-m // PADDING) * PADDING), self.dtype)
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
         """K[rows, cols] @ coef, for a vector or a matrix."""
@@ -96,6 +128,30 @@ class DotMatrix(KernelMatrix):
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
         self._kernels.block(*self.left, rows, *self.right, cols, self.form, out)
 
+    def block(self, ids: Array, lazy: bool = False) -> Block:
+        if not lazy:
+            return super().block(ids)
+        points = self.context.kernels.smo.arrange(self.left[0], ids)
+        return Block(self._lines(len(ids)), np.full(len(ids), -1, np.int32), points, self.form)
+
+    def is_lazy(self, m: int) -> bool:
+        A = self.left[0]
+        if not isinstance(A, np.ndarray) or self.context.kernels.backend == "numpy":
+            return False
+        return A.shape[1] <= LAZY_FEATURES and m * A.shape[1] * A.itemsize <= LAZY_BYTES
+
+    def largest_diagonal(self, ids: Array) -> float:
+        kind, scale, offset, degree = self.form
+        if kind != "power":
+            return 1.0
+        with np.errstate(over="ignore"):
+            return float((scale * self._squared_norms[ids].max(initial=0) + abs(offset)) ** degree)
+
+    @cached_property
+    def _squared_norms(self) -> Array:
+        with np.errstate(over="ignore"):
+            return squared_norms(self.left[0]).astype(float, copy=False)
+
     def _add_product(self, rows: Array, cols: Array, coef: Array, out: Array) -> None:
         if coef.ndim > 1:
             return super()._add_product(rows, cols, coef, out)
@@ -107,11 +163,16 @@ class DotMatrix(KernelMatrix):
 
     @cached_property
     def fast(self) -> KernelMatrix:
-        (A, s), (kind, scale, offset, degree) = self.left, self.form
-        largest = squared_norms(A).max() if kind != "exp" else -2 * s.min()
-        reach = scale * largest + abs(offset)
-        limit = FLOAT32_RANGE[1] ** (1 / max(degree, 1)) if kind == "power" else 1e3
-        if not (FLOAT32_RANGE[0] < largest < FLOAT32_RANGE[1] and 1e-2 < reach < limit):
+        A, s = self.left
+        kind, scale, offset, degree = self.form
+        largest = -2 * s.min() if kind == "exp" else self._squared_norms.max()
+        argument = scale * largest + abs(offset)
+        if kind == "power":
+            limit = FLOAT32_RANGE[1] ** (1 / max(degree, 1))
+        else:
+            by_differences = kind == "exp" and isinstance(A, np.ndarray)
+            limit = LARGEST_ARGUMENT**2 if by_differences else LARGEST_ARGUMENT
+        if not (FLOAT32_RANGE[0] < largest < FLOAT32_RANGE[1] and FLAT_ARGUMENT < argument < limit):
             return self
         points = _single(A), s.astype(np.float32)
         return DotMatrix(points, points, self.form, self.context)

@@ -7,49 +7,82 @@ is solved by recursion, so the others are always brought up to date and checked 
 import numpy as np
 
 from fastsearch.problems.kernel.dual import Dual, Survey
-from fastsearch.problems.kernel.matrices import KernelMatrix
-from fastsearch.runtime.arrays import Array
+from fastsearch.problems.kernel.matrices import Block, KernelMatrix
 from fastsearch.solvers.smo.newton import newton_steps
 from fastsearch.solvers.smo.progress import Progress
 from fastsearch.solvers.smo.selection import Blocks, movable
 
 REDUCTION = 0.1  # What one round asks of a block's violation.
 SHRINK = 0.85  # Shrink when no more than this share of the variables may still move.
+SHRINK_BLOCK = 0.6  # The same within a block, whose kernel values are then computed again.
 STEPS = 30  # Pairwise steps for each variable, after which a block needs Newton's method.
+LEAST_STEPS = 1000  # Fewer take less time than the call.
+LEAST_SHRUNK = 256  # In a smaller block, a step's time hardly depends on the order.
 
 
 def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
     """Improve `dual` until `progress` is content."""
-    blocks = Blocks()
-    while len(dual) > blocks.size:
-        if progress.finished(survey := progress.survey(dual), K):
-            return
-        slopes = dual.slopes()
+    blocks = Blocks(K, len(dual))
+    whole = None
+    while not progress.finished(survey := progress.survey(dual), dual, K):
+        slopes = dual.slopes(survey)
         active = movable(slopes, survey)
-        if progress.settings.shrinking and np.count_nonzero(active) < SHRINK * len(dual):
+        fits = len(dual) <= blocks.size
+        share = SHRINK if not fits else SHRINK_BLOCK if len(dual) > LEAST_SHRUNK else 0
+        if progress.settings.shrinking and np.count_nonzero(active) < share * len(dual):
             places = active.nonzero()[0]
             part = dual.take(places, survey.value)
+            whole = None
             descend(K, part, progress)
             dual.absorb(part, places, K)
+        elif fits:
+            whole = whole or K.block(dual.ids, blocks.lazy)
+            _round(K, whole, dual, survey, 1.0, progress)
         else:
             places = blocks.choose(slopes)
             part = dual.take(places, survey.value)
-            _round(progress.block(K, part), part, blocks.relaxation, survey, progress)
+            _round(K, K.block(part.ids, blocks.lazy), part, survey, blocks.relaxation, progress)
             blocks.learn(part, places, dual.absorb(part, places, K))
             blocks.grow_if_slow(survey.violation, len(dual))
-    _descend_whole(K, dual, progress)
 
 
-def _descend_whole(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
-    block = None
-    while not progress.finished(survey := progress.survey(dual), K):
-        block = progress.block(K, dual) if block is None else block
-        _round(block, dual, 1.0, survey, progress)
-
-
-def _round(block: Array, dual: Dual, relaxation: float, survey: Survey, progress: Progress) -> None:
-    goal = max(REDUCTION * survey.violation, progress.tol / 2)
-    budget = STEPS * len(dual) + 1000
-    if dual.kernels.descend(block, dual.state, dual.epsilon, relaxation, goal, budget) == budget:
-        newton_steps(block, dual, progress.history.context)
+def _round(
+    K: KernelMatrix, block: Block, dual: Dual, survey: Survey, relaxation: float, progress: Progress
+) -> None:
+    goal = max(REDUCTION * survey.violation, progress.goal(survey, dual) / 2)
+    budget = STEPS * len(dual) + LEAST_STEPS
+    if solve_block(K, block, dual, survey, goal, budget, relaxation) >= budget:
+        newton_steps(K, dual)
     progress.rounds += 1
+
+
+def solve_block(
+    K: KernelMatrix,
+    block: Block,
+    dual: Dual,
+    survey: Survey,
+    goal: float,
+    budget: int,
+    relaxation: float = 1.0,
+) -> int:
+    """Take steps until the violation is `goal`, and return their number.
+
+    A long solve goes on among the variables that still move, if their block is cheap to make.
+    """
+    m = len(dual)
+    if block.points is None or m <= LEAST_SHRUNK:
+        return dual.descend(block, survey, goal, budget, relaxation)
+    stint = max(m, LEAST_STEPS)
+    steps = dual.descend(block, survey, goal, min(stint, budget), relaxation)
+    going = steps == stint
+    while going and steps < budget and not K.context.expired:
+        survey = dual.survey()
+        places = movable(dual.slopes(survey), survey).nonzero()[0]
+        if survey.violation > goal and len(places) < SHRINK_BLOCK * m:
+            part = dual.take(places, survey.value)
+            steps += solve_block(K, K.block(part.ids, True), part, survey, goal, budget - steps)
+            dual.absorb(part, places, K)
+        taken = dual.descend(block, survey, goal, stint)
+        steps += taken
+        going = taken == stint
+    return steps

@@ -1,35 +1,61 @@
 """Solve one dual: in float32 while a float64 check allows it, then in float64."""
 
+from copy import copy
 from dataclasses import replace
-from functools import partial
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.kernel import verdict
 from fastsearch.problems.kernel.cache import cached
-from fastsearch.problems.kernel.dual import Dual
-from fastsearch.problems.kernel.matrices import KernelMatrix
+from fastsearch.problems.kernel.dual import Dual, Survey
+from fastsearch.problems.kernel.matrices import KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.solvers.smo.descent import STEPS, descend
-from fastsearch.solvers.smo.progress import Progress, Settings
-from fastsearch.solvers.smo.selection import BLOCK
+from fastsearch.solvers.smo.check import Check
+from fastsearch.solvers.smo.descent import STEPS, descend, solve_block
+from fastsearch.solvers.smo.interior import InteriorPoint
+from fastsearch.solvers.smo.progress import Progress, Settings, score_unit
+from fastsearch.solvers.smo.selection import BLOCK, Blocks
 
 AIM = 0.7  # The share of tol that the solver takes. The rest is for rounding error.
-DOUBT = 3  # The violation's error, in units of the largest one sampled.
-EPSILON = float(np.finfo(float).eps)
-CHECKED_ROWS = 64
-CHECK_WORK = 1 << 25  # Multiply-adds that take no time to speak of.
+ROUGH_ERROR = 0.01  # float32 is tried while its likely error is under this share of the targets.
+LARGEST_VALUE = 1e290
+MOST_TIGHTENING = 100  # The gap falls with the violation, but at first often much faster.
+# The interior point method takes a linear kernel when SMO's steps would be this many times shorter
+# than the multipliers' range, or when the rows are many, if the features' Gram matrix is small.
+STIFFNESS = 1e3
+MANY_ROWS = 2000
+FEW_FEATURES = 200
+MOST_FEATURES = 3000
 
 
 class Solution(NamedTuple):
     beta: Array
     intercept: float
-    margin: float
+    rho: float  # The score on the margin.
+    squared_norm: float
     rounds: int
     certificate: Certificate
+    weights: Array | None = None  # The linear kernel's w, where X'beta is not accurate enough.
+
+    @property
+    def scale(self) -> float:
+        """What a classifier's scores are divided by, to put its margins at +-1."""
+        return self.rho if self.rho > 0 else 1.0
+
+    @property
+    def margin(self) -> float:
+        return self.squared_norm**-0.5 if self.squared_norm > 0 else inf
+
+    def on_unit_margin(self) -> "Solution":
+        if (scale := self.scale) == 1:
+            return self
+        w = None if self.weights is None else self.weights / scale
+        scaled = self.beta / scale, self.intercept / scale, 1.0, self.squared_norm / scale / scale
+        return Solution(*scaled, self.rounds, self.certificate, w)
 
 
 class Solver:
@@ -38,87 +64,170 @@ class Solver:
     def __init__(
         self, K: KernelMatrix, ids: Array, settings: Settings, history: History, fits: int = 1
     ) -> None:
-        self.K, self.settings, self.history = K, settings, history
-        self._cache = partial(cached, ids=ids, memory=settings.memory, fits=fits)
+        self.K = K
+        self.ids = ids
+        self.settings = settings
+        self.history = history
+        self._fits = fits
         self._kept: dict[KernelMatrix, KernelMatrix] = {}
-        self._rows, self._error = 0, 0.0  # The last check's size, and the residuals' error.
+        self._check = Check()
+        self._diagonal = K.largest_diagonal(ids)
+        if not self._diagonal < LARGEST_VALUE:
+            raise ValueError("The kernel's values overflow float64; rescale X, or lower gamma.")
+
+    def with_tolerance(self, tol: float) -> "Solver":
+        """A solver that shares this one's kernel values, but not its history."""
+        other = copy(self)
+        other.settings = replace(self.settings, tol=tol)
+        other.history = History(self.K.context)
+        return other
 
     def solve(self, dual: Dual, start: Array | None = None) -> Solution:
         """Move `dual` to its optimum, from near the multipliers `start` or from where it is."""
-        K, tol = self.K, self.settings.tol
-        rough = len(dual) > BLOCK and not dual.hard and K.fast is not K
-        stages = [K.fast if rough else K, K, K]  # Each starts from the last one's fresh residuals.
-        if start is not None and start.any():
-            dual.restart(start, self._with_cache(stages[0]))
-        if self.settings.brief and (solution := self._at_once(dual)):
+        if not dual.reach:  # No row has any weight.
+            return self._conclude(dual, 0)
+        if self._suits_interior(dual) and (solution := self._by_interior(dual)):
             return solution
-        progress = Progress(dual, self.settings, self.history)
-        for stage in stages:
-            progress.aim(AIM * tol)
-            descend(self._with_cache(stage), dual, progress)
-            self._check(dual, _sample_size(K, dual))
-            if progress.interrupted:
-                break
-            if self._rows < len(dual) and dual.survey().violation + DOUBT * self._error > tol:
-                self._check(dual, len(dual))
-            if dual.survey().violation <= tol:
-                break
-        return self._conclude(dual, progress)
+        K = self.K.fast if self._suits_float32(dual) else self.K
+        if start is not None or (dual.homogeneous and not dual.beta.any()):
+            self._begin(dual, dual.beta if start is None else start, self._with_cache(K))
+        aim = AIM * self.settings.tol * verdict.tolerance_unit(dual)
+        return self._at_once(dual, K, aim) or self._by_rounds(dual, K, aim)
+
+    def solve_from(self, dual: Dual, solved: Dual) -> Solution:
+        """Start from another problem in the same variables, with its residuals."""
+        dual.beta[:] = solved.beta
+        dual.residual[:] = solved.residual + (dual.y - solved.y)
+        return self.solve(dual, solved.beta)
 
     def path(self, duals: list[Dual]) -> list[Solution]:
         """Solve problems that differ only in C, each from the solution for the next lower C."""
-        order = np.argsort([dual.reach for dual in duals], kind="stable")
-        solutions, last = {}, duals[order[0]]
-        for k in order:
-            duals[k].beta[:], duals[k].residual[:] = last.beta, last.residual
-            solutions[k], last = self.solve(duals[k]), duals[k]
+        first, *rest = order = np.argsort([dual.reach for dual in duals], kind="stable")
+        solutions = {first: self.solve(duals[first])}
+        for last, k in zip(order, rest, strict=False):
+            solutions[k] = self.solve_from(duals[k], duals[last])
         return [solutions[k] for k in range(len(duals))]
 
-    def _at_once(self, dual: Dual) -> Solution | None:
+    def _begin(self, dual: Dual, start: Array, K: KernelMatrix) -> None:
+        """Go to a feasible point near `start`, or to zero if that is feasible and better."""
+        cold = not dual.beta.any()
+        dual.move_to(dual.feasible(start), K)
+        if cold and not dual.homogeneous and not dual.survey().value > 0:
+            dual.move_to(np.zeros(len(dual)), K)
+
+    def _suits_float32(self, dual: Dual) -> bool:
+        error = float(np.finfo(np.float32).eps) * self._diagonal * dual.reach
+        return len(dual) > BLOCK and (dual.homogeneous or error < ROUGH_ERROR * abs(dual.y).max())
+
+    def _suits_interior(self, dual: Dual) -> bool:
+        if not isinstance(self.K, LinearMatrix) or dual.hard:
+            return False
+        n = self.K.left[0].shape[1]
+        scale = 1.0 if dual.homogeneous else float(np.ptp(dual.y))
+        stiff = self._diagonal * dual.reach > STIFFNESS * scale > 0 and n <= MOST_FEATURES
+        return stiff or (len(dual) > MANY_ROWS and n <= FEW_FEATURES and scale > 0)
+
+    def _by_interior(self, dual: Dual) -> Solution | None:
+        """None if SMO has to finish, from where this leaves the dual."""
+        assert isinstance(self.K, LinearMatrix)
+        context, settings = self.K.context, self.settings
+        context.team.limit_blas()
+        X = self.K.left[0][dual.ids]
+        aim = AIM * settings.tol * verdict.tolerance_unit(dual)
+        best = None
+        for rounds, found in enumerate(InteriorPoint(X, dual, context).estimates(), 1):
+            self.history.record(found.objective, found.gap)
+            spent = rounds >= settings.max_iter or context.expired
+            if found.beta is None and not spent:
+                continue
+            dual.place(dual.feasible(dual.beta) if found.beta is None else found.beta)
+            dual.residual[:] = dual.y - X @ found.weights
+            latest = self._conclude(dual, rounds, (found.weights, dual.beta @ X))
+            if best is None or _shortfall(latest.certificate) < _shortfall(best.certificate):
+                best = latest
+            goal = aim * score_unit(dual, dual.survey())
+            if spent or (best.certificate.converged and best.certificate.kkt_violation <= goal):
+                return best
+        resolved = float(np.finfo(float).eps) * self._diagonal * dual.reach < settings.tol
+        if best is not None and (best.certificate.converged or not resolved):
+            return best
+        dual.refresh(self.K)
+        return None
+
+    def _at_once(self, dual: Dual, K: KernelMatrix, aim: float) -> Solution | None:
         """Try a small problem in one round, since rounds would cost more than its steps."""
         m, settings = len(dual), self.settings
-        if not 0 < m <= BLOCK or settings.max_iter < inf or self.K.context.expired:
+        blocks = Blocks(K, m)
+        if m > blocks.size or settings.max_iter < inf or K.context.expired:
             return None
-        block = self.K.square(dual.ids)
-        if not abs(float(block.trace())) * dual.reach < settings.tol / EPSILON:
+        if not m * self._diagonal * dual.reach * float(np.finfo(float).eps) < aim:
             return None  # Rounding error may matter, or the dual be unbounded.
-        goal, budget = AIM * settings.tol, STEPS * m
-        moved = dual.kernels.descend(block, dual.state, dual.epsilon, 1.0, goal, budget) > 0
-        np.subtract(dual.y, np.vecdot(block[:, :m], dual.beta), out=dual.residual)
-        survey = dual.survey()
-        if not survey.violation <= settings.tol:
+        steps = solve_block(K, K.block(dual.ids, blocks.lazy), dual, dual.survey(), aim, STEPS * m)
+        self._check.run(dual, self.K, aim / AIM)
+        solution = self._conclude(dual, int(steps > 0))
+        found = solution.certificate
+        if not found.converged or found.kkt_violation > aim / AIM * min(abs(solution.rho), 1):
             return None
-        certificate = dual.certificate(survey.intercept, settings.tol, settings.definite)
-        self.history.record(certificate.primal, certificate.primal - survey.value)
-        return Solution(dual.beta.copy(), survey.intercept, dual.margin, int(moved), certificate)
+        self.history.record(found.primal, found.gap)
+        return solution
+
+    def _by_rounds(self, dual: Dual, K: KernelMatrix, aim: float) -> Solution:
+        progress = Progress(dual, self._diagonal, self.settings, self.history)
+        # Each stage starts from corrected residuals, and so has smaller changes to get wrong.
+        stages = [K, K, self.K, self.K] if K is not self.K else [K, K, K]
+        while stages:
+            progress.aim(aim)
+            descend(self._with_cache(stages[0]), dual, progress)
+            allowed = progress.goal(dual.survey(), dual) / AIM
+            self._check.run(dual, self._kept.get(self.K, self.K), allowed)
+            survey = self._final_survey(dual)
+            if progress.interrupted:
+                break
+            if survey.violation > allowed:
+                del stages[0]
+                continue
+            excess = verdict.relative_gap(dual, survey) / verdict.LARGEST_GAP
+            if excess <= 1 or not survey.violation:
+                break
+            aim *= survey.violation / allowed / min(2 * excess, MOST_TIGHTENING)
+        return self._conclude(dual, progress.rounds)
+
+    def _final_survey(self, dual: Dual) -> Survey:
+        """A one-class machine takes an intercept that keeps the rows on its boundary inside."""
+        survey = dual.survey()
+        spare = self.settings.tol * score_unit(dual, survey) - survey.violation
+        if dual.total > 0 and spare > 0:
+            return survey._replace(intercept=max(survey.top + spare / 4, survey.intercept))
+        return survey
 
     def _with_cache(self, K: KernelMatrix) -> KernelMatrix:
         """One precision at a time has the memory."""
         if K not in self._kept:
             self._kept.clear()
-            self._kept[K] = self._cache(K)
+            self._kept[K] = cached(K, self.ids, self.settings.memory, self._fits)
         return self._kept[K]
 
-    def _check(self, dual: Dual, rows: int) -> None:
-        """Refresh that many residuals. The others keep the errors seen so far along a path."""
-        places = slice(None) if rows == len(dual) else np.arange(rows) * len(dual) // rows
-        error = dual.refresh(self._kept.get(self.K, self.K), places)
-        self._rows, self._error = rows, max(self._error, error) if rows < len(dual) else 0.0
+    def _conclude(
+        self, dual: Dual, rounds: int, weights: tuple[Array, Array] | None = None
+    ) -> Solution:
+        settings = self.settings
+        survey = self._final_survey(dual)
+        found = verdict.certificate(dual, survey, settings.tol, settings.definite, weights)
+        spent = self.K.context.expired, rounds >= settings.max_iter
+        if not (found.converged or any(spent)) and verdict.vanishes(
+            dual, found.dual, self._diagonal
+        ):
+            found = verdict.without_margin(dual, found)
+        else:
+            found = explain(found, *spent)
+        if note := self._check.note:
+            found = replace(found, message=f"{found.message} {note}")
+        w = None if weights is None else weights[0]
+        square = dual.squared_norm if w is None else float(w @ w)
+        rho = dual.rho(survey) if dual.homogeneous else 1.0
+        return Solution(dual.beta.copy(), survey.intercept, rho, square, rounds, found, w)
 
-    def _conclude(self, dual: Dual, progress: Progress) -> Solution:
-        settings, intercept = self.settings, dual.survey().intercept
-        certificate = dual.certificate(intercept, settings.tol, settings.definite)
-        certificate = explain(
-            certificate, self.K.context.expired, progress.rounds >= settings.max_iter
-        )
-        if self._rows < len(dual):
-            sample = f"float64's on {self._rows} sampled rows"
-            note = f"Its running gradient is within {self._error:.1g} of {sample}."
-            certificate = replace(certificate, message=f"{certificate.message} {note}")
-        return Solution(dual.beta.copy(), intercept, dual.margin, progress.rounds, certificate)
 
-
-def _sample_size(K: KernelMatrix, dual: Dual) -> int:
-    """How many residuals to check: all of them, if that is cheap."""
-    work = K.cost * np.count_nonzero(dual.beta) * len(dual)
-    return len(dual) if len(dual) <= BLOCK or work <= CHECK_WORK else CHECKED_ROWS
+def _shortfall(found: Certificate) -> tuple[bool, bool, float]:
+    wide = not found.gap <= verdict.LARGEST_GAP * abs(found.primal)
+    return not found.converged, wide, found.gap if wide else found.kkt_violation

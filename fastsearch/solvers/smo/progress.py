@@ -7,11 +7,11 @@ import numpy as np
 
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import KernelMatrix
-from fastsearch.runtime.arrays import Array
+from fastsearch.problems.kernel.verdict import THINNEST_MARGIN, vanishes
 from fastsearch.runtime.context import History
 
-PATIENCE = 20  # Rounds without progress before giving up.
-THINNEST_MARGIN = 1e-6  # Relative to the points' length. Its square is near float64's limit.
+MOST_IDLE_ROUNDS = 20
+LEAST_GAIN = 1e-13  # A smaller relative rise of the objective may be rounding error.
 
 
 @dataclass(frozen=True)
@@ -21,61 +21,66 @@ class Settings:
     shrinking: bool = True
     memory: float = 0  # Bytes for kernel values.
     definite: bool = True
-    brief: bool = False  # It is one of many problems, and needs no history of its own.
+
+
+def score_unit(dual: Dual, survey: Survey) -> float:
+    """The size of a homogeneous problem's scores, if small. It shows only as it is solved."""
+    return min(abs(dual.rho(survey)), 1.0) if dual.homogeneous else 1.0
 
 
 class Progress:
     """The rounds of one problem, across all its subproblems."""
 
-    def __init__(self, dual: Dual, settings: Settings, history: History) -> None:
-        self.settings, self.history = settings, history
-        self.hard = dual.hard
-        self.rounds = self._recorded = 0
+    def __init__(self, dual: Dual, diagonal: float, settings: Settings, history: History) -> None:
+        self.settings = settings
+        self.history = history
+        self.rounds = 0
+        self._recorded = 0
+        self._hard = dual.hard
         self._target = float(abs(dual.y).max(initial=0))
-        self._diagonal = 0.0  # The largest kernel value seen.
+        self._diagonal = diagonal
 
     def aim(self, tol: float) -> None:
         """Begin a descent, with residuals that may have been corrected since the last one."""
-        self.tol, self._value, self._violation, self._idle = tol, -inf, inf, 0
+        self._tol = tol
+        self._value = -inf
+        self._violation = inf
+        self._idle = 0
+
+    def goal(self, survey: Survey, dual: Dual) -> float:
+        return self._tol * score_unit(dual, survey)
 
     @property
     def interrupted(self) -> bool:
         return self.rounds >= self.settings.max_iter or self.history.context.expired
 
-    def block(self, K: KernelMatrix, dual: Dual) -> Array:
-        """The kernel values among those variables. Their size sets that of the rounding error."""
-        block = K.square(dual.ids)
-        diagonal = float(abs(block.diagonal()).max())
-        if not diagonal < 1e290:
-            raise ValueError("The kernel's values overflow float64; rescale X, or lower gamma.")
-        self._diagonal = max(self._diagonal, diagonal)
-        return block
-
     def survey(self, dual: Dual) -> Survey:
         """Take stock of the variables in play, and record the last round if that is still due."""
         if self._recorded == self.rounds:
             return dual.survey()
-        if self.hard:
+        if self._hard:
             self._stretch(dual)
         survey = dual.survey()
-        gained = survey.value > self._value + 1e-13 * abs(survey.value)
+        gained = survey.value > self._value + LEAST_GAIN * abs(survey.value)
         self._idle = 0 if gained or survey.violation < self._violation else self._idle + 1
         self._value = max(self._value, survey.value)
         self._violation = min(self._violation, survey.violation)
-        gap = dual.gap(survey.intercept, survey.largest if self.hard else inf)
+        gap = dual.gap(survey, survey.largest if self._hard else inf)
         self.history.record(survey.value + gap, gap)
         self._recorded = self.rounds
         return survey
 
-    def finished(self, survey: Survey, K: KernelMatrix) -> bool:
+    def finished(self, survey: Survey, dual: Dual, K: KernelMatrix) -> bool:
         size = self._target + self._diagonal * survey.largest
         rounding = 2 * float(np.finfo(K.dtype).eps) * size
         if not isfinite(survey.value) or (K.dtype == np.float64 and rounding > self._target > 0):
             raise ValueError(
                 "C times the kernel's values is too large for float64; rescale X or lower C."
             )
-        solved = survey.violation <= max(self.tol, rounding)
-        return solved or self._idle > PATIENCE or self.interrupted
+        if survey.violation <= max(self.goal(survey, dual), rounding):
+            return True
+        empty = self.settings.definite and vanishes(dual, min(survey.value, 0), self._diagonal)
+        return empty or self._idle > MOST_IDLE_ROUNDS or self.interrupted
 
     def _stretch(self, dual: Dual) -> None:
         """Without bounds, take the best multiple of b, which soon shows an unbounded dual.
@@ -84,7 +89,8 @@ class Progress:
         the margin.
         """
         with np.errstate(all="ignore"):  # Along a direction of negative curvature, b overflows.
-            total, square = float(abs(dual.beta).sum()), dual.squared_norm
+            total = float(abs(dual.beta).sum())
+            square = dual.squared_norm
         if not square / total > THINNEST_MARGIN**2 * self._diagonal * total:
             failure = (
                 "targets cannot be fitted" if dual.regression else "classes cannot be separated"
@@ -93,5 +99,6 @@ class Progress:
                 f"The {failure} with this kernel, or only by a margin too thin for float64, so "
                 "C=inf has no solution. Use a finite C."
             )
-        if (factor := dual.best_multiple) > 2:
+        factor = (float(dual.y @ dual.beta) - dual.epsilon * total) / square
+        if factor > 2:  # Less would undo more of SMO's work than it gains.
             dual.scale(factor)

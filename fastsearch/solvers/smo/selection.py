@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastsearch.problems.kernel.dual import Dual, Survey
+from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 
 BLOCK = 512  # Variables whose kernel values fit in a core's own cache.
@@ -25,8 +26,11 @@ class Blocks:
     and the rounds grow tenfold.
     """
 
-    def __init__(self) -> None:
-        self.size, self.relaxation = BLOCK, 1.0
+    def __init__(self, K: KernelMatrix, m: int) -> None:
+        self.lazy = K.is_lazy(min(m, LARGEST_BLOCK))
+        self.size = LARGEST_BLOCK if self.lazy and (m <= LARGEST_BLOCK or K.cost < 40) else BLOCK
+        self.lazy &= self.size > BLOCK
+        self.relaxation = 1.0
         self._kept = np.empty(0, np.intp)
         self._goal, self._spent = np.inf, 0
 
@@ -43,8 +47,7 @@ class Blocks:
     def learn(self, part: Dual, places: Array, coupling: float) -> None:
         """Note how the block at those places ended."""
         self.relaxation = 1 + OVERSHOOT * coupling
-        up, down = part.slopes()
-        free = up == down
+        free = part.free
         free[np.searchsorted(places, self._kept)] = False
         fresh = places[free]
         count = min(len(fresh), int(KEPT * self.size))
