@@ -201,7 +201,7 @@ def _tables(
     sources = partitions({name: v for name, v in lazy.items() if is_frame(v)})
     if named and not is_frame(X):
         sources["X"] = tables["X"].chunks
-    readers = {"X": partial(read_frame, factors=named)}
+    readers = {"X": partial(_read_chunk, named)}
     sources = {k: v.map("convert", readers.get(k, np.asarray)) for k, v in sources.items()}
     found: dict[int, Census] = {}
     if sources:
@@ -269,6 +269,11 @@ def _advanced(calls: tuple[Call, ...], part: Samples, original: Any) -> State:
     if part.X is original:
         del fields["X"]
     return type(part), fields
+
+
+def _read_chunk(factors: set[int], chunk: Any) -> Frame:
+    refuse_masked(chunk, "X")
+    return read_frame(chunk, factors)
 
 
 def _describe(chunk: Any) -> tuple[int, dict[int, Census]]:

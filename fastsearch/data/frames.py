@@ -124,11 +124,16 @@ def _sparse_columns(columns: list[Any]) -> Any:
 def _pandas_labels(column: Any) -> Labels:
     if column.dtype.name == "category":
         return Labels("ordered", _plain(column.array.categories), column.array.codes)
+    if hasattr(column.dtype, "pyarrow_dtype"):
+        import pyarrow as pa
+
+        return _arrow_labels(pa.array(column), column.name)
     try:
         codes, values = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"Column {column.name!r} of X holds no single values: {error}") from None
-    return _inferred(values if column.dtype.kind == "f" else values.tolist(), codes)
+    labels = _inferred(values if column.dtype.kind == "f" else values.tolist(), codes)
+    return labels._replace(kind="time") if column.dtype.kind in "mM" else labels
 
 
 def _from_arrow(table: Any, factors: Collection[int]) -> Frame:

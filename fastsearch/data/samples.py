@@ -10,7 +10,7 @@ import numpy as np
 from fastsearch.data.coded import Coded
 from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.frames import TIME_TYPES, is_missing
-from fastsearch.data.levels import time_error
+from fastsearch.data.levels import as_number, time_error
 from fastsearch.data.matrix import LARGEST_SQUARE, SMALLEST_SQUARE, Matrix
 from fastsearch.data.stacked import coded_matrix
 from fastsearch.runtime.arrays import Array
@@ -222,6 +222,10 @@ def as_numbers(values: Any, name: str) -> Array:
     if any(issubclass(kind, TIME_TYPES) for kind in types):
         first = next(k for k, value in enumerate(array.flat) if isinstance(value, TIME_TYPES))
         raise time_error(first % array.shape[-1] if name == "X" and array.ndim else None, name)
+    if any(issubclass(kind, str) for kind in types):  # Python would read 2020_01 as a number.
+        strays = [v for v in array.flat if isinstance(v, str) and as_number(v) is None]
+        if strays:
+            raise ValueError(f"{name} must hold numbers, but has the string {str(strays[0])!r}.")
     if any(kind.__name__ == "NAType" for kind in types):
         array = np.where(np.frompyfunc(is_missing, 1, 1)(array), np.nan, array)
     try:

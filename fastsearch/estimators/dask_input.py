@@ -100,13 +100,19 @@ def lazy_on_dask(method: Callable[[Model, Any], Array]) -> Callable[[Model, Any]
 def predicted_with(model: Any, method: str, X: Any, **vectors: Any) -> list[Any]:
     """[model.method(X), *vectors], in memory. From Dask they come by one computation, so that
     their rows stay together. This is what a score needs."""
-    if not is_dask(X):
-        return [getattr(model, method)(X), *(in_memory(v, name) for name, v in vectors.items())]
-    from fastsearch.data.distributed import gather
+    if is_dask(X):
+        from fastsearch.data.distributed import gather
 
-    frozen, empty = _frozen(model, method, X)
-    predicted, *rest = gather(partial(_predict, method, empty, model=frozen), X, vectors)
-    return [predicted, *map(in_memory, rest, vectors)]
+        frozen, empty = _frozen(model, method, X)
+        predicted, *rest = gather(partial(_predict, method, empty, model=frozen), X, vectors)
+    else:
+        predicted, rest = getattr(model, method)(X), list(vectors.values())
+    return [predicted, *map(_checked, rest, vectors)]
+
+
+def _checked(values: Any, name: str) -> Any:
+    """Only y may hold other things than numbers."""
+    return in_memory(values, name) if name == "y" or values is None else as_numbers(values, name)
 
 
 class Classifier(ClassifierMixin):

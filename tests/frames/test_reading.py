@@ -31,6 +31,7 @@ FORMS = {
     "pandas": lambda X: X,
     "objects": lambda X: X.astype({"city": object, "x": object, "z": "Int8"}),
     "spelt": lambda X: X.astype({"city": "string[python]", "z": str}),
+    "arrow types": lambda X: arrow(X).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": polars,
     "polars categorical": lambda X: polars(X).cast({"city": pl.Categorical}),
     "arrow": arrow,
