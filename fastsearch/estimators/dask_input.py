@@ -111,8 +111,8 @@ def predicted_with(model: Any, method: str, X: Any, **vectors: Any) -> list[Any]
 
 
 def _checked(values: Any, name: str) -> Any:
-    """Only y may hold other things than numbers."""
-    return in_memory(values, name) if name == "y" or values is None else as_numbers(values, name)
+    numeric = name in ("sample_weight", "offset") and values is not None
+    return as_numbers(values, name) if numeric else in_memory(values, name)
 
 
 class Classifier(ClassifierMixin):
