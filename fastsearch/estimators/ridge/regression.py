@@ -151,8 +151,9 @@ class LinearRegression(_LeastSquaresRegressor):
 
     def __sklearn_clone__(self) -> Self:
         # RANSACRegressor clones a model, and then knows how many rows it needs only by its class.
-        if "sklearn.linear_model" in sys.modules:
-            sys.modules["sklearn.linear_model"].LinearRegression.register(LinearRegression)
+        ransac = sys.modules.get("sklearn.linear_model._ransac")
+        if ransac and not isinstance(self, ransac.LinearRegression):
+            ransac.LinearRegression.register(LinearRegression)
         return super().__sklearn_clone__()
 
 
