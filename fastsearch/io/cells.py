@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +23,13 @@ def is_text(cells: Any) -> bool:
 def as_text(cells: Any) -> Any:
     """The cells without spaces around them, with one form for each accent, and null if empty."""
     if pa.types.is_nested(cells.type):
-        return pa.nulls(len(cells), pa.string())
+        return pa.chunked_array([pa.nulls(len(cells), pa.string())])
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-    text = pc.utf8_normalize(pc.utf8_trim_whitespace(cells.cast(pa.string())), "NFC")
-    return pc.if_else(pc.equal(text, ""), None, text)
+    coded = cells.cast(pa.string()).combine_chunks().dictionary_encode()
+    # Not Arrow's utf8_normalize, whose NFC leaves accents apart in version 16.
+    clean = [normalize("NFC", text.strip()) or None for text in coded.dictionary.to_pylist()]
+    return pa.chunked_array([pa.array(clean, pa.string()).take(coded.indices)])
 
 
 @dataclass

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 
@@ -299,3 +300,21 @@ def test_a_label_cannot_open_a_cell_of_its_own(label):
     file = io.StringIO()
     write_predictions(file, {"prediction": np.array([label]), "p": np.array([0.5])})
     assert file.getvalue() == f'"prediction","p"\n"{label}",0.5\n'
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_the_csv_module_writes_is_read_back(table, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(delimited, "BLOCK", int(rng.choice([400, 1 << 20])))
+    pieces = ["a", "b c", '"', ",", ";", "\t", "\n", ' "', '", "', "1.5", "|", "é"]
+    notes = ["x" + "".join(rng.choice(pieces, rng.integers(4))) + "x" for _ in range(60)]
+    numbers = rng.normal(size=(60, 2)).round(4)
+    file = io.StringIO()
+    quoting = [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC][seed % 3]
+    writer = csv.writer(file, delimiter=",;\t|"[seed % 4], quoting=quoting)
+    order = rng.permutation(3)
+    rows = [["a, b", "y", "note"], *zip(*numbers.T.tolist(), notes, strict=True)]
+    writer.writerows([row[j] for j in order] for row in rows)
+    data = table(file.getvalue(), strata="note")
+    assert_array_equal(np.column_stack([data.X, data.y]), numbers)
+    assert data.extras["strata"].tolist() == notes
