@@ -80,6 +80,7 @@ def test_ctrl_c_ends_the_fit_and_its_threads(backend, name, monkeypatch):
         signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(Context, "advance", interrupt)
+    monkeypatch.setattr(Context, "report", interrupt)
     model, before = make(name, backend=backend, n_jobs=2), threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data(name))
