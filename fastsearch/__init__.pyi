@@ -40,4 +40,5 @@ __version__: str
 from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
 from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
 from .estimators.ridge.cv import RidgeCV as RidgeCV
+from .estimators.robust.quantile import QuantileRegressor as QuantileRegressor
 from .optimize import solve_qp as solve_qp

@@ -16,6 +16,7 @@ OPTIONS = {
     "RidgeCV": {},
     "RidgeClassifier": {},
     "RidgeClassifierCV": {},
+    "QuantileRegressor": {"alpha": 0.01},
     "LogisticRegression": {},
     "LogisticRegressionCV": {"Cs": [0.1, 1], "cv": 3},
     "LinearSVC": {},

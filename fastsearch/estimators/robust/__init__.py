@@ -1,0 +1,1 @@
+"""Regression that outliers in y do not pull: the quantile and the Huber losses."""
