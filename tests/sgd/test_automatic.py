@@ -192,3 +192,16 @@ def test_the_first_rows_steer_a_large_fit_only_if_the_rest_are_like_them(late):
             model.fit(X, y)
     else:
         assert model.fit(X, y).score(X, y) > Ridge().fit(X, y).score(X, y) - 1e-3
+
+
+@pytest.mark.parametrize("loss", CLASSIFICATION + REGRESSION)
+def test_backends_agree_on_rows_that_share_a_step(loss):
+    X, y = classification(301, 3)
+    y = y + (X[:, 2] > 0)
+    model = SGDClassifier(loss, class_weight={0: 2}, max_iter=3, tol=None, random_state=0)
+    weights = np.arange(301) % 3
+    compiled, plain = (
+        model.set_params(backend=backend).fit(X, y, sample_weight=weights).decision_function(X)
+        for backend in ("compiled", "numpy")
+    )
+    assert_allclose(compiled, plain, 1e-7, 1e-9)

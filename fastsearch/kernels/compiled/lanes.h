@@ -1,5 +1,14 @@
 /* What the sample loop needs from C: partial and scattered loads, prefetching, quick arithmetic. */
+#ifndef FASTSEARCH_LANES_H
+#define FASTSEARCH_LANES_H
+
 #include "simd.h"
+
+/* Cython's inline functions are inlined whatever their size, so that a literal count of rows
+ * unrolls their loops. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
@@ -78,27 +87,44 @@ INLINE void fetch(const void *start, int64_t size) {
     __asm__ volatile("");  /* Otherwise GCC deletes a caller that only prefetches, as idle. */
 }
 
-/* exp(-x) for x >= 0, reduced as in exp64. Each step waits for it, so the polynomial is summed as
- * a tree; and unlike a call to the C library it leaves the loop's registers alone. */
+/* exp(-x) for x in [0, 708], reduced as in exp64, on a scalar or a vector type with its integer
+ * type. Each step waits for it, so the polynomial is summed as a tree; and unlike a call to the C
+ * library it leaves the loop's registers alone. */
+#define EXP_MINUS(type, integer, x, out)                                                         \
+    do {                                                                                         \
+        union { type value; integer bits; } shifted, power;                                      \
+        shifted.value = 6755399441055744.0 - x * 1.4426950408889634;                             \
+        type k = shifted.value - 6755399441055744.0;                                             \
+        type r = (-x - k * 0.693145751953125) - k * 1.42860682030941723e-6;                      \
+        type r2 = r * r, r4 = r2 * r2, low = (1 + r) + r2 * (0.5 + r * (1 / 6.));                \
+        type middle = (1 / 24. + r * (1 / 120.)) + r2 * (1 / 720. + r * (1 / 5040.));            \
+        type high = (1 / 40320. + r * (1 / 362880.)) + r2 * (1 / 3628800. + r * (1 / 39916800.)); \
+        power.bits = ((shifted.bits + 1023) & 2047) << 52;                                       \
+        out = ((low + r4 * middle) + r4 * r4 * (high + r4 * (1 / 479001600.))) * power.value;    \
+    } while (0)
+
+/* log(1 + x) for x in [0, 1]: 2 atanh(t), plus log 2 where `halve` is 1, which keeps t small. */
+#define HALVE_ABOVE 0.4143
+#define LOG1P_UNIT(type, x, halve, out)                                                          \
+    do {                                                                                         \
+        type t = (x - halve) / (x + 2 + halve), t2 = t * t, t4 = t2 * t2, t8 = t4 * t4;          \
+        type low = (2 + t2 * (2 / 3.)) + t4 * (2 / 5. + t2 * (2 / 7.));                          \
+        type middle = (2 / 9. + t2 * (2 / 11.)) + t4 * (2 / 13. + t2 * (2 / 15.));               \
+        type high = 2 / 17. + t2 * (2 / 19.);                                                    \
+        out = t * (low + t8 * (middle + t8 * high)) + halve * 0.6931471805599453;                \
+    } while (0)
+
 INLINE double exp_minus(double x) {
-    union { double value; uint64_t bits; } shifted, power;
+    double out;
     x = x < 708 ? x : 708;
-    shifted.value = 6755399441055744.0 - x * 1.4426950408889634;
-    double k = shifted.value - 6755399441055744.0;
-    double r = (-x - k * 0.693145751953125) - k * 1.42860682030941723e-6, r2 = r * r, r4 = r2 * r2;
-    double low = (1 + r) + r2 * (0.5 + r * (1 / 6.));
-    double middle = (1 / 24. + r * (1 / 120.)) + r2 * (1 / 720. + r * (1 / 5040.));
-    double high = (1 / 40320. + r * (1 / 362880.)) + r2 * (1 / 3628800. + r * (1 / 39916800.));
-    power.bits = (shifted.bits + 1023) << 52;
-    return ((low + r4 * middle) + r4 * r4 * (high + r4 * (1 / 479001600.))) * power.value;
+    EXP_MINUS(double, int64_t, x, out);
+    return out;
 }
 
-/* log(1 + x) for x in [0, 1]: 2 atanh(t), plus log 2 where that keeps t small. */
 INLINE double log1p_unit(double x) {
-    double halve = (int)(x + 0.5857), t = (x - halve) / (x + 2 + halve);
-    double t2 = t * t, t4 = t2 * t2, t8 = t4 * t4;
-    double low = (2 + t2 * (2 / 3.)) + t4 * (2 / 5. + t2 * (2 / 7.));
-    double middle = (2 / 9. + t2 * (2 / 11.)) + t4 * (2 / 13. + t2 * (2 / 15.));
-    double high = 2 / 17. + t2 * (2 / 19.);
-    return t * (low + t8 * (middle + t8 * high)) + halve * 0.6931471805599453;
+    double halve = (int)(x + (1 - HALVE_ABOVE)), out;
+    LOG1P_UNIT(double, x, halve, out);
+    return out;
 }
+
+#endif

@@ -17,6 +17,16 @@ from .simd cimport F64_LANES, abs64, f64v, index, largest64, max64, real, splat6
 
 import numpy as np
 
+
+cdef extern from "group_loss.h" nogil:
+    void group_labels(double positive, double boost, double* y, double* weights)
+    void group_excess(
+        bint margin, double curvature, double cap, double offset, double flatness,
+        const double* y, const double* p, double* values, double* slopes,
+    )
+    void group_logistic(const double* y, const double* p, double* values, double* slopes)
+
+
 cdef enum:
     RESIDUAL, MARGIN, LOGISTIC, USER
 
@@ -296,6 +306,21 @@ cdef inline void adds(
             sparse_add(w, x + at[i], columns + at[i], at[i + 1] - at[i], factors[k], out, 2)
 
 
+cdef void many_dots(
+    const Model* w, const Rows* X, const Visits* v, Py_ssize_t start, Py_ssize_t size,
+    double* out, real* R, index* I,
+) noexcept nogil:
+    """`dots` as a call, for sizes that are not known in advance."""
+    dots(w, X, v, start, size, out, R, I)
+
+
+cdef void many_adds(
+    const Model* w, const Rows* X, const Visits* v, Py_ssize_t start, Py_ssize_t size,
+    const double* factors, double* out, Py_ssize_t stride, real* R, index* I,
+) noexcept nogil:
+    adds(w, X, v, start, size, factors, out, stride, R, I)
+
+
 cdef inline bint row_loss(
     const Loss* f, const Rows* X, Visits* v, Py_ssize_t i, double p, double* value, double* slope
 ) noexcept nogil:
@@ -310,23 +335,91 @@ cdef inline bint row_loss(
     return False
 
 
+cdef inline bint group_loss(
+    const Loss* f, const Rows* X, const Py_ssize_t* rows, const double* products, double intercept,
+    double* values, double* slopes,
+) noexcept nogil:
+    """GROUP rows' weighted losses and slopes. False leaves them to `row_loss`."""
+    cdef double y[GROUP]
+    cdef double weights[GROUP]
+    cdef double p[GROUP]
+    cdef double total = 0
+    cdef Py_ssize_t k
+    if f.kind == USER or X.denominators:
+        return False
+    for k in range(GROUP):
+        y[k] = X.y[rows[k]]
+        weights[k] = X.weights[rows[k]]
+        p[k] = products[k] + intercept
+    if not isnan(f.positive):
+        group_labels(f.positive, f.boost, y, weights)
+    if f.kind == LOGISTIC:
+        group_logistic(y, p, values, slopes)
+    else:
+        group_excess(f.kind == MARGIN, f.curvature, f.cap, f.offset, f.flatness, y, p, values, slopes)
+    for k in range(GROUP):
+        values[k] *= weights[k]
+        slopes[k] *= weights[k]
+        total += values[k] + p[k]
+    return isfinite(total)
+
+
+cdef void descend_in_groups(
+    Iterate iterate, const Rows* rows, const Visits* v, const Loss* loss, double step,
+    Py_ssize_t* start, Py_ssize_t stop, double* running, real* R, index* I,
+) noexcept nogil:
+    """The common case of `descend`, with a size that the compiler knows. It moves `start` past the
+    whole groups before `stop`, but halts at one that needs `row_loss`."""
+    cdef Rows X = rows[0]
+    cdef Loss f = loss[0]
+    cdef double p[GROUP]
+    cdef double values[GROUP]
+    cdef double factors[GROUP]
+    cdef double gain, slopes, total = 0
+    cdef Py_ssize_t k, at = start[0]
+    while at + GROUP <= stop:
+        dots(&iterate.w, &X, v, at, GROUP, p, R, I)
+        if not group_loss(&f, &X, v.order + at, p, iterate.intercept, values, factors):
+            break
+        gain = iterate.pay_penalties(step) / GROUP
+        slopes = (factors[0] + factors[1]) + (factors[2] + factors[3])
+        total += (values[0] + values[1]) + (values[2] + values[3])
+        for k in range(GROUP):
+            factors[k] *= -gain
+        adds(&iterate.w, &X, v, at, GROUP, factors, iterate.w.z, iterate.w.stride, R, I)
+        iterate.intercept -= step * iterate.intercept_rate / GROUP * slopes
+        at += GROUP
+    start[0] = at
+    running[0] += total
+
+
 cdef double descend(
     Iterate iterate, const Rows* rows, Visits* v, const Loss* loss, const Schedule* schedule,
     double first, double tick, Py_ssize_t hold, real* R, index* I,
 ) noexcept nogil:
     cdef Rows X = rows[0]  # Local copies, which no store to z can change.
     cdef Loss f = loss[0]
-    cdef Py_ssize_t start = 0, held = 0, batch = iterate.batch, k, i, size
+    cdef Py_ssize_t start = 0, held = 0, batch = iterate.batch, k, i, size, stop
     cdef double running = 0, rate = 0, step, value, slope, slopes, share, gain
     cdef double* row = &iterate._batch[0]  # Predictions, then slopes, then factors.
     while start < v.count:
         if held == 0:
             rate = rate_at(schedule, first + tick * (<double>start / batch))
             held = hold
+            if rate < schedule.group_below:
+                k = start
+                stop = min(start + GROUP * hold, v.count)
+                descend_in_groups(iterate, rows, v, loss, GROUP * rate, &start, stop, &running, R, I)
+                held -= (start - k) // GROUP
+                if held == 0 or start == v.count:
+                    continue
         held -= 1
         size = min(GROUP if rate < schedule.group_below else batch, v.count - start)
         step = rate * size / batch if schedule.per_row and size != batch else rate
-        dots(&iterate.w, &X, v, start, size, row, R, I)
+        if size == 1:
+            dots(&iterate.w, &X, v, start, 1, row, R, I)
+        else:
+            many_dots(&iterate.w, &X, v, start, size, row, R, I)
         slopes = 0
         for k in range(size):
             i = v.order[start + k]
@@ -343,11 +436,14 @@ cdef double descend(
         if size > 1 or slopes != 0:  # A branch, so that the next row need not wait for this one.
             for k in range(size):
                 row[k] *= -gain
-            adds(&iterate.w, &X, v, start, size, row, iterate.w.z, iterate.w.stride, R, I)
+            if size == 1:
+                adds(&iterate.w, &X, v, start, 1, row, iterate.w.z, iterate.w.stride, R, I)
+            else:
+                many_adds(&iterate.w, &X, v, start, size, row, iterate.w.z, iterate.w.stride, R, I)
             if iterate.weight != 0:
                 for k in range(size):
                     row[k] *= iterate.weight
-                adds(&iterate.w, &X, v, start, size, row, &iterate._lag[0], 1, R, I)
+                many_adds(&iterate.w, &X, v, start, size, row, &iterate._lag[0], 1, R, I)
             iterate.intercept -= step * iterate.intercept_rate * share * slopes
         iterate.intercept -= step * iterate.intercept_rate * iterate.intercept_cost
         iterate.tally()
@@ -366,7 +462,7 @@ cdef void sum_gradients(
     cdef double* sums
     for start from 0 <= start < v.count by GROUP:
         size = min(GROUP, v.count - start)
-        dots(&iterate.w, X, v, start, size, p, R, I)
+        many_dots(&iterate.w, X, v, start, size, p, R, I)
         for k in range(size):
             i = v.order[start + k]
             if not row_loss(f, X, v, i, p[k] + iterate.intercept, &value, &slope):
@@ -379,7 +475,7 @@ cdef void sum_gradients(
             sums[1] += X.weights[i] * value
             sums[2] += X.weights[i] * slope * slope
         for side in range(2):
-            adds(&iterate.w, X, v, start, size, factors[side], out + side * width, 1, R, I)
+            many_adds(&iterate.w, X, v, start, size, factors[side], out + side * width, 1, R, I)
 
 
 cdef void norms(

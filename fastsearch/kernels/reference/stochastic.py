@@ -180,7 +180,8 @@ class Iterate:
         """Take a step per batch. Return the losses' sum, and the row and prediction that failed.
 
         The row is -1 if all were finite. The first batch is the update `first`, and each further
-        one is a `tick` later. A rate, once computed, serves `hold` steps.
+        one is a `tick` later. A rate, once computed, serves `hold` steps. A schedule may ask for
+        groups only of single rows, `per_row`, with no averaging and no `intercept_cost`.
         """
         running = rate = 0.0
         start = steps = 0
