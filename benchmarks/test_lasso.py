@@ -6,11 +6,12 @@ from scipy import sparse
 
 import fastsearch
 from benchmarks.datasets import made
+from fastsearch.data.blocks import column_block
 from fastsearch.data.samples import as_matrix
-from fastsearch.problems.penalty import elastic_net
+from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.runtime.context import Context
-from fastsearch.solvers.lasso.gram import GramQuadratic
-from fastsearch.solvers.lasso.sweeps import SparseQuadratic
+from fastsearch.solvers.quadratic.gram import GramQuadratic
+from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 
 X, y = made(500, 2000, 40)
 (m, n), ALPHA = X.shape, np.abs(X.T @ y).max() / len(y) / 20
@@ -51,15 +52,16 @@ def test_gram_descent(benchmark, backend):
 
 def test_sparse_sweeps(benchmark, backend):
     A, penalty = as_matrix(STORAGES["csc"], Context(backend)), elastic_net(300, 1).times(ALPHA)
-    quadratic = SparseQuadratic(A, np.full(m, 1 / m), np.zeros(n), ONES, np.float32)
-    quadratic.extend(np.arange(300))
+    block = column_block(A, np.zeros(n), ONES, np.float32)
+    block.extend(np.arange(300))
+    quadratic = SweptQuadratic(block, np.full(m, 1 / m), centred=False)
     g = A.rmatvec(y)[:300] / m
     assert benchmark(lambda: quadratic.minimize(np.zeros(300), g.copy(), penalty, 1e-4))
 
 
 def test_excess(benchmark, kernels):
     G = X.T @ WINDOW
-    assert benchmark(kernels.coordinate.excess, G, ONES[:16], ONES, False).shape == (n,)
+    assert benchmark(kernels.coordinate.excess, G, ONES[:16], elastic_net(n, 1).terms).shape == (n,)
 
 
 @pytest.mark.parametrize("storage", STORAGES)

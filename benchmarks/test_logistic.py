@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import fastsearch
 from benchmarks import datasets
+from fastsearch.data.blocks import column_block
 from fastsearch.data.samples import Samples, as_matrix
-from fastsearch.problems.logistic import Logistic, Softmax
+from fastsearch.losses.logistic import Logistic, Softmax
 from fastsearch.problems.smooth.objective import Objective
 from fastsearch.problems.smooth.rough import rough_product
 from fastsearch.runtime.context import Context
@@ -25,27 +27,28 @@ FITS = {
 }
 
 
-def expansion(kernels, loss):
+def expansion(backend, loss):
     z = np.random.default_rng(0).normal(size=(50_000, *loss.outputs))
-    y, s, slope, curvature = np.arange(len(z)) % 2, np.ones(len(z)), z.copy(), z.copy()
-    loss.derivatives(kernels, z, y, s, slope, curvature)
-    return z, y, s, slope, curvature
+    X = as_matrix(np.ones((len(z), 1)), Context(backend))
+    return loss.expand(Samples(X, np.arange(len(z)) % 2, np.ones(len(z))), z)
 
 
 @LOSSES
-def test_derivatives(benchmark, kernels, loss):
-    assert benchmark(loss.derivatives, kernels, *expansion(kernels, loss)) > 0
+def test_derivatives(benchmark, backend, loss):
+    at = expansion(backend, loss)
+    assert benchmark(loss.derivatives, at, at.scores, at.slope, at.curvature) > 0
 
 
 @LOSSES
-def test_conjugate(benchmark, kernels, loss):
-    _, y, s, slope, _ = expansion(kernels, loss)
-    assert benchmark(loss.conjugate, kernels, slope, y, s) < 0
+def test_conjugate(benchmark, backend, loss):
+    at = expansion(backend, loss)
+    assert benchmark(loss.fenchel_gap, at, at.slope) == pytest.approx(0, abs=1e-6)
 
 
-def test_softmax_bend(benchmark, kernels):
-    z, *_, curvature = expansion(kernels, Softmax(10))
-    assert benchmark(lambda: Softmax(10).bend(kernels, curvature, z.copy())).any()
+def test_softmax_hessian_product(benchmark, backend):
+    at = expansion(backend, Softmax(10))
+    product = benchmark(lambda: Softmax(10).hessian_product(at, at.scores.copy()))
+    assert product.any() and abs(product.sum(axis=1)).max() < 1e-12
 
 
 def objective_on(loss, context):
@@ -72,33 +75,25 @@ def test_gap(benchmark, kernels):
     ones, slack = np.ones(len(w)), kernels.slack
 
     def gap():
-        terms = g, ones, 0 * ones, ones, slack.dual_squares(g, ones) * 1e-9
-        return slack.penalty_gap(w, *terms, slack.feasible_scale(*terms))[0]
+        return slack.ridge_gap(w, g, ones, ones, slack.dual_squares(g, ones) * 1e-15)[0]
 
-    assert benchmark(gap) > 0
-
-
-def test_gather_weigh_and_sweep(benchmark, kernels):
-    X, j = datasets.made(M, 5 * K, 10)[0], np.arange(K)
-    a, roots, zeros = np.empty((K, M), np.float32), np.ones(M, np.float32), np.zeros(K)
-
-    def round_of_one_sweep():
-        sums, w, u = np.empty((3, K)), np.zeros(K), np.zeros(M + 1, np.float32)
-        kernels.columns.gather(X, 5 * j, zeros, zeros + M**-0.5, a)
-        kernels.columns.weigh_dense(a, j, roots, roots, sums)
-        problem = zeros, sums[1], sums[2], zeros + 0.1, zeros, False, 0.0
-        return kernels.columns.sweep_dense(a, j, roots, j, *problem, w, u)
-
-    assert benchmark(round_of_one_sweep) > 0
+    assert benchmark(gap) == pytest.approx(((w + g) ** 2).sum() / 2)
 
 
-def test_weigh_sparse(benchmark, kernels, news):
-    A = news[0][:2000].tocsc()
-    rows, sums = np.ones((2000, 2), np.float32), np.empty((3, A.shape[1]))
-    source = A.data, A.indices, A.indptr[:-1], np.ones(A.shape[1])
-    target = np.empty(A.nnz, np.float32), np.empty_like(A.indices), A.indptr
-    benchmark(kernels.columns.weigh_sparse, *source, rows, *target, sums)
-    assert sums[1].sum() == pytest.approx(2000, rel=1e-3)
+@pytest.mark.parametrize("storage", ["dense", "sparse"])
+def test_gather_weigh_and_multiply(benchmark, backend, storage):
+    X, j = datasets.made(M, 5 * K, 10)[0], 5 * np.arange(K)
+    X *= abs(X) > 1.5
+    A = as_matrix(X if storage == "dense" else sparse.csr_array(X), Context(backend))
+
+    def round_of_one_step():
+        block = column_block(A, np.zeros(5 * K), np.ones(5 * K), np.float32)
+        block.extend(j)
+        block.reweight(np.ones(M))
+        return block.rmatvec(block.matvec(np.ones(K)))
+
+    expected = X[:, j].T @ X[:, j].sum(axis=1)
+    np.testing.assert_allclose(benchmark(round_of_one_step), expected, atol=1e-2)
 
 
 def test_dual_epoch(benchmark, kernels, news):

@@ -31,14 +31,28 @@ from .optimize import conjugate_gradient as conjugate_gradient
 from .optimize import minimize as minimize
 from .optimize import minimize_stochastic as minimize_stochastic
 from .optimize import newton_root as newton_root
+from .penalties.elastic_net import soft_threshold as soft_threshold
 from .problems.certificate import Certificate as Certificate
-from .problems.penalty import soft_threshold as soft_threshold
 from .problems.schedule import InverseTime as InverseTime
 from .problems.user_loss import Loss as Loss
 
 __version__: str
+from .estimators.cox.regression import CoxRegression as CoxRegression
+from .estimators.cox.regression import CoxRegressionCV as CoxRegressionCV
+from .estimators.glm.cv import GLMCV as GLMCV
+from .estimators.glm.namesakes import GammaRegressor as GammaRegressor
+from .estimators.glm.namesakes import PoissonRegressor as PoissonRegressor
+from .estimators.glm.namesakes import TweedieRegressor as TweedieRegressor
+from .estimators.glm.path import glm_path as glm_path
+from .estimators.glm.regression import GLM as GLM
+from .estimators.lasso.multi_task import MultiTaskElasticNet as MultiTaskElasticNet
+from .estimators.lasso.multi_task import MultiTaskElasticNetCV as MultiTaskElasticNetCV
+from .estimators.lasso.multi_task import MultiTaskLasso as MultiTaskLasso
+from .estimators.lasso.multi_task import MultiTaskLassoCV as MultiTaskLassoCV
 from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
 from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
 from .estimators.ridge.cv import RidgeCV as RidgeCV
 from .estimators.robust.quantile import QuantileRegressor as QuantileRegressor
 from .optimize import solve_qp as solve_qp
+from .selection.fitted_path import Path as Path
+from .solvers.plan import Plan as Plan

@@ -15,7 +15,7 @@ from fastsearch.estimators.base import layout_of
 from fastsearch.estimators.effects import deviations, ranking
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import integer, one_of
-from fastsearch.solvers.lasso.cross_validation import one_standard_error
+from fastsearch.selection.cross_validation import one_standard_error
 
 try:
     from matplotlib.axes import Axes
@@ -146,8 +146,8 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     order = np.argsort(-sign * grid)  # From the strongest penalty to the weakest.
     grid, folds = grid[order], folds[order]
     mean, error = folds.mean(axis=1), folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
-    losses = folds if sign > 0 else folds.max() - folds
-    best, simplest = np.argmin(losses.mean(axis=1)), one_standard_error(losses)
+    losses = folds if sign > 0 else np.nanmax(folds) - folds
+    best, simplest = np.nanargmin(losses.mean(axis=1)), one_standard_error(losses)
     ax = _axes(ax)
     ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
     for rule, at, style in ("min", grid[best], "--"), ("1se", grid[simplest], ":"):

@@ -1,6 +1,6 @@
 """Dense X in either order, in memory or memory-mapped, read in sequential blocks of lines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from mmap import mmap
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastsearch.data.matrix import Matrix, NonFinite
-from fastsearch.data.panels import streamed_gram
+from fastsearch.data.panels import GrowingGram, most_packed, streamed_gram
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -18,6 +18,7 @@ FEW_COLUMNS = 64  # So many can be read side by side at full speed.
 ROW_COST = 16  # Entries that take as long to read as a row's loss does to evaluate.
 TEMPORARY_COST = 32  # It keeps a block that will be copied small enough for the cache.
 GATHER_COST = 8  # Entries read in order in the time that one is gathered.
+FAR = 300  # A mean of this many deviations costs two or three digits.
 CACHE_LINE = 16  # In float32 entries.
 
 
@@ -49,21 +50,29 @@ class DenseMatrix(Matrix):
         self.lines = array if self.by_rows else array.T
         self.native = is_native(self.lines)
         self._kernels = context.kernels.dense
+        self._far: tuple[Array, bool] | None = None
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:
         product = self._dots if self.by_rows else self._sum
-        if w.ndim == 1 or center is None:
+        if w.ndim == 1 or center is None or self._is_far_from(center):
             return product(w, center)
         return product(w, None) - center @ w
 
     def rmatvec(self, v: Array, center: Array | None = None) -> Array:
         product = self._sum if self.by_rows else self._dots
-        if v.ndim == 1 or center is None:
+        if v.ndim == 1 or center is None or self._is_far_from(center):
             return product(v, center)
         out = product(v, None)
         if center.any():
             out -= np.outer(center, v.sum(axis=0))
         return out
+
+    def _is_far_from(self, center: Array) -> bool:
+        """Whether a column seems to lie so far from 0 that centring a product would lose digits."""
+        if self._far is None or self._far[0] is not center:
+            spread = np.abs(self.array[:: max(self.shape[0] // 3, 1)] - center).max(axis=0)
+            self._far = center, bool(((spread > 0) & (np.abs(center) > FAR * spread)).any())
+        return self._far[1]
 
     def residual(
         self, w: Array, y: Array, weights: Array, center: Array | None = None
@@ -95,6 +104,14 @@ class DenseMatrix(Matrix):
         dtype: DTypeLike = float,
     ) -> Array:
         return streamed_gram(self, weights, columns, center, scale, dtype, constant)
+
+    def most_packed(self) -> int:
+        return most_packed(self)
+
+    def growing_gram(
+        self, weights: Array, center: Array, scale: Array, dtype: DTypeLike
+    ) -> GrowingGram:
+        return GrowingGram(self, weights, center, scale, dtype)
 
     def gather(self, columns: Array, center: Array, scale: Array, out: Array) -> None:
         if not self.native:
@@ -201,6 +218,16 @@ class DenseMatrix(Matrix):
             return np.zeros(length), np.zeros(count)
         return (center, np.zeros(count)) if self.by_rows else (np.zeros(length), center)
 
+    def _centred(self, A: Array, at: slice, center: Array | None) -> Iterator[tuple[slice, Array]]:
+        """The lines A, which are those `at`, less any centre: a tile at a time."""
+        if center is None:
+            yield at, A
+            return
+        step = max(TILE // A.shape[1], 1)
+        for first in range(0, len(A), step):
+            piece = slice(at.start + first, min(at.start + first + step, at.stop))
+            yield piece, A[first : first + step] - (center if self.by_rows else center[piece, None])
+
     def _dots(self, v: Array, center: Array | None) -> Array:
         out = np.zeros((len(self.lines), *v.shape[1:]))
         along, across = self._shifts(center)
@@ -210,7 +237,8 @@ class DenseMatrix(Matrix):
             if v.ndim == 1:
                 self._kernels.line_dots(A, along, across[at], v, out[at])
             else:
-                self._kernels.product(A, v, out[at])
+                for piece, B in self._centred(A, at, center):
+                    self._kernels.product(B, v, out[piece])
 
         self.each(task, 1 if v.ndim == 1 else v.shape[1] + 1)
         return out
@@ -223,7 +251,8 @@ class DenseMatrix(Matrix):
             if u.ndim == 1:
                 self._kernels.line_sum(A, along, across[at], u[at], out)
             else:
-                self._kernels.product(A.T, u[at], out)
+                for piece, B in self._centred(A, at, center):
+                    self._kernels.product(B.T, u[piece], out)
 
         return self.accumulate(add, (len(along), *u.shape[1:]), u[0].size + u.ndim - 1)
 

@@ -17,6 +17,7 @@ from fastsearch.runtime.context import Context
 # Squares beyond these leave no room for the sums and products that the solvers form from them.
 LARGEST_SQUARE = 1e290
 SMALLEST_SQUARE = 1e-290
+FEW_OF = 10  # One column in this many is quicker to copy than the others are to multiply by 0.
 GATHERED = 32  # Columns at a time, where a storage has no quicker way than a product.
 ROW_GRAM_TILE = 1 << 17  # Entries gathered at a time, which stay in cache,
 ROW_GRAM_DEPTH = 512  # but enough columns to outweigh adding up the products.
@@ -70,6 +71,16 @@ class Matrix(ABC):
     @abstractmethod
     def rmatvec(self, v: Array, center: Array | None = None) -> Array:
         """X' v, for v of shape (m,) or (m, k)."""
+
+    def product_on(self, columns: Array, W: Array, center: Array) -> Array:
+        """(X - center)[:, columns] @ W. They are copied only if they are a small part of X."""
+        if not len(columns):
+            return np.zeros((self.shape[0], W.shape[1]))
+        if FEW_OF * len(columns) <= self.shape[1]:
+            return self.take_columns(columns).matvec(W, center[columns])
+        full = np.zeros((self.shape[1], W.shape[1]))
+        full[columns] = W
+        return self.matvec(full, center)
 
     def residual(
         self, w: Array, y: Array, weights: Array, center: Array | None = None
@@ -133,6 +144,14 @@ class Matrix(ABC):
         centre needs.
         """
         return None
+
+    def most_packed(self) -> int:
+        """How many columns a `growing_gram` may hold."""
+        return 0
+
+    def growing_gram(self, weights: Array, center: Array, scale: Array, dtype: DTypeLike) -> Any:
+        """An object whose `extend(columns)` returns the `gram` of all the columns so far."""
+        raise NotImplementedError
 
     def product_cost(self, width: int = 1) -> float:
         """Rough nanoseconds for a `matvec` and an `rmatvec` of that many vectors."""

@@ -134,6 +134,12 @@ def layout_of(model: Any) -> Layout:
     return Layout(model.n_features_in_, names, levels, references)
 
 
+def names_of(model: Any) -> Array | None:
+    """The coefficients' names for a solver's messages, if the columns have any."""
+    named = "feature_names_in_" in vars(model) or "categories_" in vars(model)
+    return layout_of(model).coef_names() if named else None
+
+
 def record_layout(model: Any, layout: Layout) -> None:
     for stale in ("feature_names_in_", "categories_", "references_"):
         vars(model).pop(stale, None)
@@ -168,7 +174,7 @@ def reading_of(model: Any, X: Any, reset: bool, streaming: bool = False) -> Read
     if reset:
         categorical, intercept = (
             getattr(model, "categorical", None),
-            getattr(model, "fit_intercept", False),
+            getattr(model, "fit_intercept", hasattr(model, "_ignores_constants")),
         )
         may_have_factors = categorical is not None or column_labels(X) is not None
         unpenalised = may_have_factors and model._is_unpenalised()
@@ -315,16 +321,16 @@ def require_target(model: Any, y: Any) -> None:
 def linear_scores(model: Any, X: Any) -> Array:
     """X coef_' + intercept_, with one column per row of a 2-D coef_."""
     require_fitted(model)
-    values = read_features(model, X)
+    values, intercept = read_features(model, X), getattr(model, "intercept_", 0.0)
     coef = model.coef_ if issparse(model.coef_) else np.asarray(model.coef_)
     dense = type(values) is np.ndarray and type(coef) is np.ndarray
     if dense and len(values) * coef.size <= TINY_PRODUCT and np.isfinite(values).all():
         scores = np.einsum("ij,...j->i...", values, coef, dtype=np.float64, casting="same_kind")
-        return scores + model.intercept_
+        return scores + intercept
     if issparse(values) and _has_few_entries(values, coef):
-        return _few_entries_product(values, coef) + model.intercept_
+        return _few_entries_product(values, coef) + intercept
     with model._predicting() as context:
-        return _product(as_matrix(values, context), coef) + model.intercept_
+        return _product(as_matrix(values, context), coef) + intercept
 
 
 def _product(X: Matrix, coef: Any) -> Array:

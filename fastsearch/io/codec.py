@@ -25,6 +25,7 @@ from fastsearch.runtime.arrays import Array
 RECORDS = {
     "Certificate": "problems.certificate",
     "InverseTime": "problems.schedule",
+    "Plan": "solvers.plan",
 }
 SPLITTERS = (
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),

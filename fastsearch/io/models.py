@@ -30,7 +30,9 @@ EXTRAS = {
     "column_flags": "_column_flags",
 }
 # What fits record today and format 1 did not, with its value in a model of that format.
-SINCE_FORMAT_1: dict[str, Any] = {}
+SINCE_FORMAT_1: dict[str, Any] = {
+    "plan_": None,
+}
 DAMAGE = (
     *(BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError),
     *(ValueError, TypeError, LookupError, AttributeError),

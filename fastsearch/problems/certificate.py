@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import inf, isnan
 
+NO_BOUND = "no dual bound exists"
+NOT_CONVEX = "the loss is not convex, so there is no duality gap and the optimum may be local"
+
 
 @dataclass(frozen=True)
 class Certificate:
@@ -51,12 +54,12 @@ def from_gap(
 
 
 def without_bound(
-    primal: float, kkt_violation: float, measure: str, value: float, tol: float
+    primal: float, kkt_violation: float, measure: str, value: float, tol: float, why: str = NO_BOUND
 ) -> Certificate:
     """For a problem with no dual bound: judge the scale-free `measure` against tol instead."""
     converged = bool(value <= tol)
     verdict, side = ("Converged", "within") if converged else ("Not converged", "above")
-    message = f"{verdict}: no dual bound exists; the {measure} {value:.2g} is {side} tol={tol:g}."
+    message = f"{verdict}: {why}; the {measure} {value:.2g} is {side} tol={tol:g}."
     nan = float("nan")
     return Certificate(float(primal), nan, nan, float(kkt_violation), converged, message)
 

@@ -15,9 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.data.matrix import Matrix
-from fastsearch.kernels import Kernels
 from fastsearch.problems.certificate import Certificate, from_gap
-from fastsearch.problems.smooth.loss import SmoothLoss
 from fastsearch.runtime.arrays import Array
 
 EPSILON = float(np.finfo(float).eps)
@@ -127,22 +125,3 @@ class Hinge:
         ascent = pair.slack - pair.a * self.damping if self.squared else pair.slack
         stopped = np.where(ascent > 0, pair.a == self.top, pair.a == 0)
         return np.copysign(ascent, 0.5 - stopped)
-
-
-class SquaredHinge(SmoothLoss):
-    """max(1 - y z, 0)^2 as a smooth loss, for the L1 penalty. Its slope is -y a."""
-
-    def derivatives(
-        self, kernels: Kernels, z: Array, y: Array, s: Array, slope: Array, curvature: Array
-    ) -> float:
-        slack = np.maximum(1 - y * z, 0)
-        np.multiply(2 * s, slack > 0, out=curvature)
-        np.multiply(curvature, -y * slack, out=slope)
-        return float(np.einsum("i,i,i", s, slack, slack))
-
-    def conjugate(self, kernels: Kernels, u: Array, y: Array, s: Array) -> float:
-        a = -y * u
-        return np.inf if a.min() < 0 else float((a * (a / np.where(s > 0, 4 * s, 1) - 1)).sum())
-
-    def room(self, slope: Array, curvature: Array, s: Array) -> Array:
-        return np.abs(slope)

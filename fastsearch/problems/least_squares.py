@@ -4,23 +4,87 @@ The best intercept is b = y_center - <center, w>, so centring X and y removes it
 on z = w / scale, for which every column has norm 1 and the units of X drop out.
 """
 
-from abc import ABC, abstractmethod
-from dataclasses import replace
+from abc import abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.matrix import Matrix, Moments
-from fastsearch.data.samples import Parts, Samples
+from fastsearch.data.matrix import Moments
+from fastsearch.data.samples import Parts, Samples, as_matrix
+from fastsearch.penalties.base import Penalty
+from fastsearch.problems.datafit import Datafit, Evaluation
+from fastsearch.problems.gap import DualPoint
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
+EPS = float(np.finfo(float).eps)
+MAX_FREE = 4096  # Unpenalised columns that are projected out of a residual.
 
-class SquaredLoss(ABC):
-    """The loss as a function of z. Gradients g are negated: g = Z' (s r) for the residual r."""
 
-    samples: Parts | None = None  # The rows, unless only a summary of them is kept.
+class SquaredFit(Datafit):
+    """Least squares for one target or several. `columns` speaks for X."""
+
+    columns: "SquaredLoss"
+
+    @abstractmethod
+    def intercept(self, w: Array) -> Array:
+        """The best for those coefficients."""
+
+    @abstractmethod
+    def correlate(self, coordinates: Array, Z: Array) -> tuple[Array, Array]:
+        """The losses and the correlations of an `Evaluation`."""
+
+    def evaluate(self, coordinates: Array, Z: Array) -> "Residuals":
+        return Residuals(self, coordinates, Z, *self.correlate(coordinates, Z))
+
+    def join(self, w: Array, intercept: Any) -> Array:
+        return w.ravel()
+
+    def rounding(self, primal: float) -> float:
+        return 64 * EPS * self.null_loss
+
+
+@dataclass
+class Residuals(Evaluation):
+    """Any multiple t r of a residual is a dual point, and the loss's gap is (1 - t)^2 |r|^2 / 2."""
+
+    fit: SquaredFit
+    coordinates: Array
+    Z: Array
+    losses: Array
+    corr: Array
+
+    def dual_points(self, free: Sequence[Array]) -> DualPoint:
+        C, losses, gains = self.corr.T, self.losses, np.zeros(len(free))
+        if any(map(len, free)):
+            C, losses = C.copy(), losses.copy()
+            for b in np.flatnonzero(list(map(len, free))).tolist():
+                gains[b], losses[b], C[b] = self._refitted(b, free[b])
+        return DualPoint(C, 0.0, lambda t: gains + (1 - t) ** 2 * losses)
+
+    def _refitted(self, b: int, free: Array) -> tuple[float, float, Array]:
+        """The residual once the free columns are refitted, which is orthogonal to them."""
+        fit, corr = self.fit, self.corr[:, b]
+        noise = 16 * EPS * fit.slope_norm
+        if len(free) > MAX_FREE * fit.width:
+            return 0.0 if np.abs(corr[free]).max() <= noise else np.inf, self.losses[b], corr
+        own = corr[free].reshape(-1, fit.width)
+        step = fit.columns.newton_step(free[:: fit.width] // fit.width, own).ravel()
+        z = np.zeros(len(corr))
+        z[self.coordinates] = self.Z[b]
+        z[free] += step
+        losses, C = fit.correlate(np.arange(len(z)), z[None])
+        return step @ corr[free] / 2, losses[0], np.where(np.abs(C[:, 0]) > noise, C[:, 0], 0)
+
+
+class SquaredLoss(SquaredFit):
+    """For one target. The correlations are Z' (s r), for the residual r."""
+
+    _inverse: tuple[Array, Array, Array] | None
 
     def __init__(
         self, moments: Moments, y_mean: float, y_variance: float, intercept: bool, context: Context
@@ -31,25 +95,55 @@ class SquaredLoss(ABC):
         self.y_center = y_mean if intercept else 0.0
         offset, y_offset = moments.mean - self.center, y_mean - self.y_center
         with np.errstate(over="ignore"):
-            self.norms = np.sqrt(moments.squares + offset**2)
-        if not np.isfinite(self.norms).all():
+            self.spread = np.sqrt(moments.squares + offset**2)
+        if not np.isfinite(self.spread).all():
             raise ValueError("X is too large to square in float64; rescale it.")
-        self.scale = np.divide(1, self.norms, out=np.zeros(len(offset)), where=self.norms > 0)
+        self.null_point = np.zeros(len(offset))
         self.null_loss = (y_variance + y_offset**2) / 2
-        self.null_gradient = (moments.cross + offset * y_offset) * self.scale
+        self.slope_norm = (2 * self.null_loss) ** 0.5
+        self._cross = moments.cross + offset * y_offset
+        self._set_norms(self.spread)
+
+    @property
+    def columns(self) -> "SquaredLoss":  # type: ignore[override]
+        return self
+
+    def with_norms_for(self, penalty: Penalty) -> Self:
+        if (norms := penalty.pooled(self.norms)) is self.norms:
+            return self
+        pooled = copy(self)
+        pooled._set_norms(norms)
+        return pooled
 
     def intercept(self, w: Array) -> Array:
         return self.y_center - self.center @ w
 
-    def evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
-        """The losses (B) and all gradients (n x B) at the B rows of Z, given on `columns` only."""
+    def split(self, values: Array) -> tuple[Array, Any]:
+        return values, self.intercept(values)
+
+    def correlate(self, coordinates: Array, Z: Array) -> tuple[Array, Array]:
         used = Z.any(axis=0)
         if used.any():
-            return self._evaluate(columns[used], Z[:, used])
-        return np.full(len(Z), self.null_loss), np.tile(self.null_gradient[:, None], len(Z))
+            return self._correlate(coordinates[used], Z[:, used])
+        return np.full(len(Z), self.null_loss), np.tile(self.null_corr[:, None], len(Z))
+
+    def newton_step(self, columns: Array, C: Array) -> Array:
+        """The Hessian's inverse on those columns, times C."""
+        if self._inverse is None or not np.array_equal(self._inverse[0], columns):
+            values, vectors = np.linalg.eigh(self.gram(columns))
+            # Dropping the smallest eigenvalues would hide what is left to gain along them.
+            self._inverse = columns, np.maximum(values, EPS * values.max(initial=1)), vectors
+        _, values, vectors = self._inverse
+        return vectors @ (C.T @ vectors / values).T
+
+    def _set_norms(self, norms: Array) -> None:
+        self.norms = norms
+        self.scale = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
+        self.null_corr = self._cross * self.scale
+        self._inverse = None
 
     @abstractmethod
-    def _evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]: ...
+    def _correlate(self, columns: Array, Z: Array) -> tuple[Array, Array]: ...
 
     @abstractmethod
     def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
@@ -72,7 +166,7 @@ class LeastSquares(SquaredLoss):
         super().__init__(self.moments, y_mean, y_variance, intercept, samples.context)
         self.samples = samples if intercept else samples.transform(normalised, 1.0, -y_mean)
 
-    def _evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
+    def _correlate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
         squares, G = self.samples.total(
             _residuals, columns, (Z * self.scale[columns]).T, self.center
         )
@@ -88,7 +182,7 @@ class LeastSquares(SquaredLoss):
 
 def target_moments(part: Samples) -> Moments:
     """The moments of y, with a column for each target."""
-    return DenseMatrix(part.y.reshape(len(part.y), -1), part.context).moments(part.weights)
+    return as_matrix(part.y.reshape(len(part.y), -1), part.context).moments(part.weights)
 
 
 def normalised(part: Samples, weight: float, y_center: float | Array) -> Samples:
@@ -111,23 +205,17 @@ def _residuals(part: Samples, columns: Array, W: Array, center: Array) -> tuple[
         w[columns] = W[:, 0]
         r, g = X.residual(w, part.y, part.weights, center)
         return _squares(part.weights, r)[None], g[:, None]
-    R = part.y[:, None] - _product(X, columns, W, center)
+    R = part.y[:, None] - X.product_on(columns, W, center)
     return _squares(part.weights, R), X.rmatvec(R * part.weights[:, None], center)
 
 
 def squared_errors(part: Samples, columns: Array, W: Array, b: Array) -> tuple[Array, float]:
-    """Each model's weighted sum of squared errors, and the sum of the weights."""
-    R = part.y[:, None] - b - _product(part.X, columns, W, np.zeros(part.shape[1]))
-    return _squares(part.weights, R), part.weights.sum()
-
-
-def _product(X: Matrix, columns: Array, W: Array, center: Array) -> Array:
-    """(X - center)[:, columns] @ W. The columns are copied only if they are a small part of X."""
-    if 10 * len(columns) <= X.shape[1]:
-        return X.take_columns(columns).matvec(W, center[columns])
-    full = np.zeros((X.shape[1], W.shape[1]))
-    full[columns] = W
-    return X.matvec(full, center)
+    """Each model's weighted sum of squared errors, as a mean over any targets, and the sum of the
+    weights. The axes of W are column, model and target."""
+    m, n = part.shape
+    fitted = part.X.product_on(columns, W.reshape(len(W), b.size), np.zeros(n))
+    R = part.y[:, None] - b - fitted.reshape(m, *b.shape)
+    return _squares(part.weights, R).reshape(len(b), -1).mean(axis=1), part.weights.sum()
 
 
 def _gram(part: Samples, columns: Array, center: Array, scale: Array, dtype: DTypeLike) -> Array:

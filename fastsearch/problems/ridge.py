@@ -16,9 +16,9 @@ import numpy as np
 
 from fastsearch.data.precise import residual_sums
 from fastsearch.data.samples import Parts, Samples
+from fastsearch.penalties.base import Penalty
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
-from fastsearch.problems.penalty import Penalty
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 
@@ -91,7 +91,7 @@ class RidgeProblem:
         """One pass over X."""
         if not z.any():
             if self.samples is self.loss.samples:  # The moments have paid for this gradient.
-                return Point(z, self.null_loss, self.loss.null_gradient * (self.scale > 0) + z)
+                return Point(z, self.null_loss, self.loss.null_corr * (self.scale > 0) + z)
             g = self.samples.total(_correlations, self.loss.center)
             return Point(z, self.null_loss, g.reshape(z.shape) * self.scale)
         squares, g = self.samples.total(_residuals, z * self.scale, self.loss.center)

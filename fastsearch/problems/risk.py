@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastsearch.data.rows import Reader, Rows
-from fastsearch.problems.penalty import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.row_loss import RowLoss
 from fastsearch.problems.user_loss import Loss
 from fastsearch.runtime.arrays import Array
@@ -105,8 +105,8 @@ class Risk:
         return self.source is None and self.l1 + self.l2 > 0
 
     @cached_property
-    def regulariser(self) -> Penalty:
-        return Penalty(np.array(self.l1), np.array(self.l2))
+    def regulariser(self) -> ElasticNetPenalty:
+        return ElasticNetPenalty.of(np.array([self.l1]), np.array([self.l2]))
 
     def _dual(self, coef: Array, intercept: float, gradients: Array, sums: Array) -> float:
         slopes, losses, squares = sums

@@ -11,7 +11,7 @@ from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, normali
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
-MAX_COLUMNS = 1024
+MAX_COLUMNS = 1024  # From memory: each fold of a search holds a summary, of 8 MiB.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Summary:
         moments = Moments(1.0, x.mean, x.squares / x.weight, x.cross / x.weight, 0.0)
         return moments, y.mean[0], y.squares[0] / y.weight
 
+    def gram(self, center: Array, scale: Array) -> Array:
+        """Of the columns (X - center) * scale, under weights that sum to 1."""
+        offset = (self.x.mean - center) * scale
+        return self.scatter / self.x.weight * scale * scale[:, None] + np.outer(offset, offset)
+
     def squared_errors(self, W: Array, b: Array) -> tuple[Array, float]:
         """Each model's weighted sum of squared errors, and the sum of the weights."""
         spread = self.y.squares + ((self.scatter @ W - 2 * self.x.cross[:, None]) * W).sum(axis=0)
@@ -45,6 +50,41 @@ def summarise(part: Samples) -> Summary:
     x = part.X.moments(part.weights, part.y - y.mean)
     scatter = part.X.gram(part.weights, np.arange(n), x.mean, (x.squares > 0) * 1.0)
     return Summary(replace(x, target=y.weight * y.mean[0]), y, scatter)
+
+
+class SummarisedLoss(SquaredLoss):
+    """The loss in float64 without the rows: corr = corr(0) - H z."""
+
+    def __init__(self, summary: Summary, intercept: bool, context: Context) -> None:
+        self._summary = summary
+        super().__init__(*summary.statistics(), intercept, context)
+
+    def _set_norms(self, norms: Array) -> None:
+        super()._set_norms(norms)
+        self._H = self._summary.gram(self.center, self.scale)
+
+    def _correlate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
+        C = self.null_corr - Z @ self._H[columns]
+        explained = (Z * (self.null_corr[columns] + C[:, columns])).sum(axis=1) / 2
+        return np.maximum(self.null_loss - explained, 0), C.T
+
+    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
+        return self._H[columns].take(columns, axis=1).astype(dtype, copy=False)
+
+
+class SummarisedRows(LeastSquares):
+    """For rows on other machines: one round brings the moments and every Gram matrix."""
+
+    def __init__(self, samples: Parts, intercept: bool) -> None:
+        summary = samples.total(summarise)
+        SquaredLoss.__init__(self, *summary.statistics(), intercept, samples.context)
+        self.weight = summary.x.weight
+        self._summary = summary
+        self.samples = samples.transform(normalised, self.weight, self.y_center)
+
+    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
+        H = self._summary.gram(self.center, self.scale)
+        return H[columns].take(columns, axis=1).astype(dtype, copy=False)
 
 
 def is_tall(samples: Parts) -> bool:
@@ -64,38 +104,3 @@ def row_loss(samples: Parts, intercept: bool) -> LeastSquares:
     """The quicker form of the loss whose values and gradients come from the rows themselves."""
     kind = SummarisedRows if samples.is_remote and is_tall(samples) else LeastSquares
     return kind(samples, intercept)
-
-
-class SummarisedLoss(SquaredLoss):
-    """The loss in float64 without the rows: g = g(0) - H z."""
-
-    def __init__(self, summary: Summary, intercept: bool, context: Context) -> None:
-        super().__init__(*summary.statistics(), intercept, context)
-        x = summary.x
-        offset = (x.mean - self.center) * self.scale
-        self._H = summary.scatter / x.weight * self.scale * self.scale[:, None]
-        self._H += np.outer(offset, offset)
-
-    def _evaluate(self, columns: Array, Z: Array) -> tuple[Array, Array]:
-        G = self.null_gradient - Z @ self._H[columns]
-        explained = (Z * (self.null_gradient[columns] + G[:, columns])).sum(axis=1) / 2
-        return np.maximum(self.null_loss - explained, 0), G.T
-
-    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
-        return self._H[columns].take(columns, axis=1).astype(dtype, copy=False)
-
-
-class SummarisedRows(LeastSquares):
-    """For rows on other machines: one round brings the moments and every Gram matrix."""
-
-    def __init__(self, samples: Parts, intercept: bool) -> None:
-        summary = samples.total(summarise)
-        SquaredLoss.__init__(self, *summary.statistics(), intercept, samples.context)
-        self.weight, self._summarised = (
-            summary.x.weight,
-            SummarisedLoss(summary, intercept, self.context),
-        )
-        self.samples = samples.transform(normalised, self.weight, self.y_center)
-
-    def gram(self, columns: Array, dtype: DTypeLike = float) -> Array:
-        return self._summarised.gram(columns, dtype)

@@ -9,12 +9,12 @@ from sklearn.feature_selection import RFE, SelectFromModel
 import fastsearch as fs
 from fastsearch.data import rows
 from tests.frames.tables import dummies, table
-from tests.product.catalogue import ALL, CLASSIFIERS, EXACT, make, scores, tight
+from tests.product.catalogue import ALL, CLASSIFIERS, EXACT, make, scores, target, tight
 
 
 def data(name):
     X, y = table()
-    return X, (y > np.median(y)) * 1 if name in CLASSIFIERS else y
+    return X, (y > np.median(y)) * 1 if name in CLASSIFIERS else target(name, y)
 
 
 @pytest.mark.parametrize("name", ALL)

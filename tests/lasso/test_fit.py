@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from fastsearch import ElasticNet, InverseTime, Lasso, certify, enet_path, lasso_path
-from fastsearch.solvers.lasso import forms, working_set
+from fastsearch.solvers import plan, tuning
 from tests.cases import STORAGES, regression
 from tests.lasso.judges import correlated, kkt_residual, objective
 
@@ -60,15 +60,24 @@ def test_any_point_brackets_the_optimum(backend, m, n, alpha, l1_ratio, flags, s
 
 
 @pytest.mark.parametrize(
-    "form", [forms.Packed, forms.Streamed, forms.Swept, forms.Copied, forms.MatrixFree]
+    ("route", "storage"),
+    [
+        (plan.PACKED_GRAM, "C"),
+        (plan.STREAMED_GRAM, "C"),
+        (plan.SWEEPS, "csr"),
+        (plan.SWEEPS, "C"),
+        (plan.MATRIX_FREE, "C"),
+    ],
 )
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.2, "positive": True}])
-def test_every_form_of_the_hessian_reaches_the_optimum(backend, form, options, monkeypatch):
-    monkeypatch.setattr(working_set, "SMALL", 0)
-    monkeypatch.setattr(working_set.WorkingSet, "_choose", lambda self, k: form)
+def test_every_route_reaches_the_optimum(backend, route, storage, options, monkeypatch):
+    monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
+    monkeypatch.setattr(plan, "for_least_squares", lambda *_: plan.Plan(route, "forced"))
+    if (route, storage) == (plan.SWEEPS, "C"):  # Dense sweeps exist only in float32.
+        monkeypatch.setattr("fastsearch.solvers.subproblem.Subproblem.refine", lambda self: None)
     X, y = correlated(150, 400, density=0.3)
     model = ElasticNet(0.03, **{"l1_ratio": 1} | options, tol=1e-11, backend=backend)
-    model.fit(sparse.csr_array(X) if form is forms.Swept else X, y)
+    assert model.fit(STORAGES[storage](X), y).plan_.route == route
     assert kkt_residual(X, y, model.coef_, model.intercept_, 0.03, **options) < 1e-6
 
 
@@ -247,7 +256,6 @@ def test_bad_parameters_are_named(options, cause):
         (np.ones((2, 2)), [1, np.nan], "y contains NaN at row 1"),
         ([[1, np.inf], [1, 2]], [1, 2], "infinity at row 0, column 1"),
         ([["a", "b"]], [1], "must hold numbers"),
-        (np.ones((2, 2)), np.ones((2, 2)), "multi-task"),
     ],
 )
 def test_a_path_names_bad_data(X, y, cause):

@@ -7,6 +7,7 @@ from sklearn.linear_model import lars_path
 
 from fastsearch import Lasso, LassoCV, lasso_path, soft_threshold
 from fastsearch.kernels import select
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from tests.lasso.judges import correlated
 
 
@@ -34,7 +35,7 @@ def test_one_sweep_is_the_textbook_update(backend):
         expected[j] = np.sign(-b) * max(abs(b / a) - lam / a, 0)
     kernels, g = select(backend).coordinate, 2 / m * X.T @ (y - X @ w)
     H, l1 = 2 / m * X.T @ X, np.full(6, lam)
-    kernels.descend(H, w, g, l1, np.zeros(6), False, 0.0, 1, kernels.Factor(1e-15))
+    kernels.descend(H, w, g, ElasticNetPenalty.of(l1, 0).terms, 0.0, 1, kernels.Factor(1e-15))
     assert_allclose(w, expected, atol=1e-14)
     assert_allclose(g, 2 / m * X.T @ (y - X @ w), atol=1e-14)
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from fastsearch.data.samples import Samples
 from fastsearch.kernels import select
-from fastsearch.problems.hinge import SquaredHinge
+from fastsearch.losses.squared_hinge import SquaredHinge
 
 BOTH = [select("compiled").hinge, select("numpy").hinge]
 
@@ -59,15 +60,16 @@ def test_sums_over_rows_agree(m, squared):
 @pytest.mark.parametrize("score", [-1e4, -0.3, 0.9, 1.1, 1e4])
 def test_the_squared_hinge_has_those_derivatives(score):
     z, ones = score + np.array([-1e-3, 0, 1e-3]), np.ones(3)
+    rows = Samples(None, ones, 3 * ones)
     loss, slope, curvature = SquaredHinge(), np.empty(3), np.empty(3)
     values, total = (
         3 * np.maximum(1 - z, 0) ** 2,
-        loss.derivatives(None, z, ones, 3 * ones, slope, curvature),
+        loss.derivatives(rows, z, slope, curvature),
     )
     assert total == pytest.approx(values.sum())
     assert slope[1] == pytest.approx((values[2] - values[0]) / 2e-3)
     assert curvature[1] == pytest.approx((slope[2] - slope[0]) / 2e-3)
-    assert total + loss.conjugate(None, slope, ones, 3 * ones) == pytest.approx(slope @ z)
+    assert total + loss.conjugate(rows, slope) == pytest.approx(slope @ z)
 
 
 @pytest.mark.parametrize("n", [1, 7, 8, 20])

@@ -109,7 +109,7 @@ def test_the_search_ends_when_the_time_does():
 def test_a_fold_cut_short_has_no_vote():
     def score(model, X, y):
         scored.append(model.C)
-        if len(scored) == 4:
+        if len(scored) == 3:
             stop_requested.set()
         return -abs(np.log10(model.C)) if len(scored) <= 3 else 100 * model.C
 
@@ -119,7 +119,7 @@ def test_a_fold_cut_short_has_no_vote():
             model.fit(*classification(50, 3))
     finally:
         stop_requested.clear()
-    assert scored == [0.1, 1, 10, 0.1, 1] and model.C_ == 1
+    assert scored == [0.1, 1, 10, 0.1] and model.C_ == 1
     np.testing.assert_allclose(model.scores_[1], [[-1, 0, -1]])
 
 

@@ -8,8 +8,7 @@ from scipy.special import logsumexp, softmax
 
 from fastsearch.data.samples import Samples, as_matrix
 from fastsearch.kernels import select
-from fastsearch.problems.logistic import Logistic, Softmax
-from fastsearch.problems.penalty import Penalty
+from fastsearch.losses.logistic import Logistic, Softmax
 from fastsearch.problems.smooth.hessian import hessian, hessian_product, thinned
 from fastsearch.problems.smooth.objective import Objective
 from fastsearch.problems.smooth.rough import rough_product
@@ -30,27 +29,25 @@ def rows(loss, m, size):
 @LOSSES
 @pytest.mark.parametrize("size", [0, 1, 30, 1e4])
 def test_values_and_fenchel_equality(backend, loss, size):
-    (z, y, s), kernels = rows(loss, 37, size), select(backend)
+    z, y, s = rows(loss, 37, size)
+    samples = Samples(as_matrix(np.ones((37, 1)), Context(backend)), y, s)
     slope, curvature = np.empty_like(z), np.empty_like(z)
-    value = loss.derivatives(kernels, z, y, s, slope, curvature)
+    value = loss.derivatives(samples, z, slope, curvature)
     full = z if loss.outputs else np.c_[0 * z, z]
     logs = full - logsumexp(full, axis=1, keepdims=True)
     assert value == pytest.approx(-s @ logs[np.arange(37), y], rel=1e-13)
     residual = s[:, None] * (np.exp(logs) - np.eye(full.shape[1])[y])
     np.testing.assert_allclose(slope, residual if loss.outputs else residual[:, 1], atol=1e-13)
     assert (curvature >= 0).all() and (s * (1 + 1e-15) >= curvature.T).all()
-    assert value + loss.conjugate(kernels, slope, y, s) == pytest.approx(
-        np.vdot(slope, z), abs=1e-9
-    )
-    assert (
-        loss.conjugate(kernels, -slope, y, s) == loss.conjugate(kernels, 9 * slope, y, s) == np.inf
-    )
+    assert value + loss.conjugate(samples, slope) == pytest.approx(np.vdot(slope, z), abs=1e-9)
+    assert loss.conjugate(samples, -slope) == loss.conjugate(samples, 9 * slope) == np.inf
 
 
 @pytest.mark.parametrize("loss", [Logistic(), Softmax(2)])
 def test_a_tiny_loss_keeps_its_digits(backend, loss):
     z = np.array([[0, 200.0]] if loss.outputs else [200.0])
-    value = loss.derivatives(select(backend), z, np.array([1]), np.ones(1), 0 * z, 0 * z)
+    row = Samples(as_matrix(np.ones((1, 1)), Context(backend)), np.array([1]), np.ones(1))
+    value = loss.expand(row, z).value
     assert value == pytest.approx(np.exp(-200), rel=1e-13, abs=0)
 
 
@@ -67,11 +64,11 @@ def test_derivatives_by_finite_differences(backend, loss, storage, m):
         below, point, above = (objective.at(theta + t * d) for t in (-1e-5, 0, 1e-5))
         slope = (above.loss - below.loss) / 2e-5
         assert np.vdot(point.gradient, d) == pytest.approx(slope, rel=1e-6)
-        bend = (above.gradient - below.gradient) / 2e-5
-        np.testing.assert_allclose(hessian_product(objective, point, d), bend, atol=1e-8 * m)
+        change = (above.gradient - below.gradient) / 2e-5
+        np.testing.assert_allclose(hessian_product(objective, point, d), change, atol=1e-8 * m)
         if m < 100:
             H = hessian(replace(objective, norms=np.ones(31)), point, np.arange(31))
-            np.testing.assert_allclose(H @ d.ravel(), bend.ravel(), atol=1e-8 * m)
+            np.testing.assert_allclose(H @ d.ravel(), change.ravel(), atol=1e-8 * m)
 
 
 @pytest.mark.parametrize("storage", ["C", "F", "C32", "csr"])
@@ -99,14 +96,12 @@ def test_thinning_keeps_the_heavy_rows_and_the_running_total(backend):
     assert abs(np.cumsum(kept - weights)).max() <= 0.5001 * unit
 
 
-def test_the_penalty_gap_is_the_worst_over_its_interval(backend):
-    r, slack = np.random.default_rng(2), select(backend).slack
-    w, g = r.normal(size=(2, 12, 3)) * (r.random((2, 12, 3)) < 0.6)
-    l1, l2, norms = np.tile([0, 0.5, 0.7], 4), np.tile([2, 0, 0.3], 4), r.random(12)
-    error, h = np.array([0, 0.1, 0.2]), Penalty(l1[:, None, None], l2[:, None, None])
-    t = slack.feasible_scale(g, l1, l2, norms, error) * (1 - 1e-15)
-    ends = [t * (sign * np.outer(norms, error) - g)[..., None] for sign in (-1, 1)]
-    gap, violation = slack.penalty_gap(w, g, l1, l2, norms, error, t)
-    assert gap == pytest.approx(np.maximum(*(h.gap(w[..., None], v) for v in ends)).sum())
-    assert violation == pytest.approx(h.violation(w[..., None], -g[..., None]).max())
-    assert any(np.isinf(h.conjugate(1.001 * v)).any() for v in ends)
+def test_the_ridge_gap_is_the_worst_over_its_interval(backend):
+    r = np.random.default_rng(2)
+    w, g = r.normal(size=(2, 12, 3))
+    l2, norms, error = r.random(12) + 0.1, r.random(12), np.array([0, 0.1, 0.2])
+    ends = [sign * np.outer(norms, error) - g for sign in (-1, 1)]
+    fenchel = [l2[:, None] * w**2 / 2 + c**2 / (2 * l2[:, None]) - c * w for c in ends]
+    gap, violation = select(backend).slack.ridge_gap(w, g, l2, norms, error)
+    assert gap == pytest.approx(np.maximum(*fenchel).sum())
+    assert violation == pytest.approx(abs(g + l2[:, None] * w).max())

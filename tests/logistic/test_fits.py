@@ -227,8 +227,10 @@ def test_short_sparse_rows_are_solved_from_the_dual(backend, monkeypatch, K, int
 @pytest.mark.parametrize("storage", ["C", "F32", "csr", "csc32"])
 @pytest.mark.parametrize(("l1_ratio", "intercept"), [(1, True), (0.5, False)])
 def test_sweeps_alone_reach_the_optimum(backend, monkeypatch, storage, l1_ratio, intercept):
-    monkeypatch.setattr("fastsearch.solvers.newton.sweeping.SMALL_GRAM", 0)
-    monkeypatch.setattr("fastsearch.solvers.newton.working_set.Proximal", None)
+    monkeypatch.setattr("fastsearch.solvers.tuning.SWEEPS_PER_GRAM", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.CHEAP_NANOSECONDS", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.SMALL_ENTRIES", 0)
+    monkeypatch.setattr("fastsearch.solvers.newton.proximal.GramQuadratic", None)
     X, y = classification(101, 210)
     X, s = np.where(X > -0.3, X, 0).astype(np.float32).astype(float), np.arange(101) % 3
     model = LogisticRegression(C=0.2, l1_ratio=l1_ratio, fit_intercept=intercept, tol=1e-10)
@@ -240,7 +242,7 @@ def test_sweeps_alone_reach_the_optimum(backend, monkeypatch, storage, l1_ratio,
 
 @pytest.mark.parametrize("K", [2, 3])
 def test_l1_without_a_gram_matrix(backend, monkeypatch, K):
-    monkeypatch.setattr("fastsearch.solvers.newton.proximal.LARGEST_GRAM", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.LARGEST_PROXIMAL_GRAM", 0)
     X, y = classes(100, 12, K)
     model = LogisticRegression(l1_ratio=1, tol=1e-9, backend=backend).fit(X, y)
     assert kkt_violation(model, X, y) < 1e-5

@@ -122,7 +122,7 @@ def test_a_wild_warm_start_recovers(backend):
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_memory_map_is_not_copied(tmp_path, monkeypatch, l1_ratio):
-    monkeypatch.setattr("fastsearch.problems.smooth.passes.COPIED_ENTRIES", 0)
+    monkeypatch.setattr("fastsearch.data.blocks.COPIED_BYTES", 0)
     X, y = classification(30_000, 250)
     np.save(tmp_path / "X.npy", X)
     model = LogisticRegression(l1_ratio=l1_ratio, n_jobs=2).fit(X[:100], y[:100])
@@ -145,7 +145,9 @@ def test_raw_columns_converge_at_the_defaults(shared_data, name, l1_ratio):
 
 
 def test_sweeps_give_way_on_nearly_equal_columns(monkeypatch):
-    monkeypatch.setattr("fastsearch.solvers.newton.sweeping.SMALL_GRAM", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.SWEEPS_PER_GRAM", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.CHEAP_NANOSECONDS", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.SMALL_ENTRIES", 0)
     X, y = classification(60, 600)
     X = X / 20 + np.random.default_rng(1).normal(size=(60, 1))
     assert LogisticRegression(C=1e4, l1_ratio=0.5).fit(X, y).n_iter_[0] < 20

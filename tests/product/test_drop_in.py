@@ -16,15 +16,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastsearch
-from tests.product.catalogue import ALL, EXACT, REGRESSORS, data, make, scores
+from tests.product.catalogue import ALL, EXACT, REGRESSORS, SURVIVAL, data, make, scores
 
 TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
-del TWINS["SVCCV"]
+TWINS = {name: twin for name, twin in TWINS.items() if twin}
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", [name for name in ALL if name not in SURVIVAL])  # Their y is odd.
 def test_check_estimator(name):
     model = getattr(fastsearch, name)(**({"tol": 1e-12} if name in EXACT else {}))
     excused = {} if name in EXACT else dict.fromkeys(WEIGHT_CHECKS, "the rows' order matters")
@@ -58,7 +58,7 @@ def test_takes_scikit_learns_parameters_and_has_its_attributes(name):
 def test_data_frames(name, library):
     X, y = data(name)
     frame = library.DataFrame(dict(zip("abcd", X.T, strict=True)))
-    model = make(name).fit(frame, library.Series(y))
+    model = make(name).fit(frame, library.Series(y) if y.ndim == 1 else y)
     assert model.feature_names_in_.tolist() == list("abcd")
     assert_allclose(scores(model, frame), scores(make(name).fit(X, y), X), atol=1e-3)
     with pytest.raises(ValueError, match="feature names"):

@@ -21,8 +21,10 @@ from tests.product.catalogue import (
     EXACT,
     KERNEL,
     LINEAR,
+    POSITIVE,
     REGRESSORS,
     SINGLE,
+    SURVIVAL,
     UNSCALED,
     data,
     make,
@@ -42,7 +44,8 @@ def agree(name, a, b):
 def test_shifting_x_moves_only_the_intercept(backend, name):
     X, y = data(name)
     plain, shifted = (tight(name, backend=backend).fit(A, y) for A in (X, X + 1e4))
-    agree(name, scores(shifted, X + 1e4), scores(plain, X))
+    moved = 1e4 * shifted.coef_.sum() if name in SURVIVAL else 0  # They have no intercept.
+    agree(name, scores(shifted, X + 1e4) - moved, scores(plain, X))
 
 
 @pytest.mark.parametrize("name", SCALED)
@@ -62,15 +65,15 @@ def test_a_timestamp_column_does_no_harm(backend, name):
     assert stamped <= plain * (1 + (1e-4 if name in EXACT else 0.1))
 
 
-@pytest.mark.parametrize("name", [name for name in LINEAR if name in REGRESSORS])
+@pytest.mark.parametrize("name", sorted({*LINEAR} & {*REGRESSORS} - {*POSITIVE}))
 @pytest.mark.parametrize("factor", [1e-5, 1e8])
 def test_the_units_of_y_do_not_matter(backend, name, factor):
     X, y = data(name)
-    options = {"Lasso": {"alpha": 0.05 * factor}}.get(name, {})
+    options = {"alpha": 0.05 * factor} if name.endswith("Lasso") else {}
     scaled = tight(name, backend=backend, **options)
     plain = tight(name, backend=backend)
-    if name.startswith("ElasticNet"):  # Only then does one factor scale both penalties.
-        ridge = {"l1_ratio": 0} if name == "ElasticNet" else {"l1_ratio": 1}
+    if "ElasticNet" in name or name == "GLM":  # Only then does one factor scale both penalties.
+        ridge = {"l1_ratio": 1} if name.endswith("CV") else {"l1_ratio": 0}
         plain.set_params(**ridge), scaled.set_params(**ridge)
     agree(name, scaled.fit(X, y * factor).coef_ / factor, plain.fit(X, y).coef_)
 
@@ -79,9 +82,12 @@ def test_the_units_of_y_do_not_matter(backend, name, factor):
 @pytest.mark.parametrize("storage", ["C", "csr"])
 def test_raw_columns_and_an_offset_target_need_no_tuning(backend, name, storage):
     X, y = data(name, 300)
-    X, y = STORAGES[storage](X * 30), y + 20
+    X, y = (
+        STORAGES[storage](X * 30),
+        y * [20, 1] if name in SURVIVAL else y * 20 if name in POSITIVE else y + 20,
+    )
     assert make(name, backend=backend).fit(X, y).score(X, y) > (
-        0.8 if name in CLASSIFIERS else 0.98
+        0.8 if name in CLASSIFIERS + SURVIVAL else 0.98
     )
 
 
@@ -121,7 +127,7 @@ def test_integer_weights_repeat_the_rows(backend, name):
     counts = np.random.default_rng(0).integers(0, 4, len(y))
     options = {"class_weight": "balanced"} if name in CLASSIFIERS else {}
     weighted = tight(name, backend=backend, **options).fit(X, y, sample_weight=counts)
-    repeated = tight(name, **options).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    repeated = tight(name, **options).fit(X.repeat(counts, axis=0), y.repeat(counts, axis=0))
     agree(name, scores(weighted, X), scores(repeated, X))
     if hasattr(weighted, "support_"):
         assert_array_equal(X[weighted.support_], weighted.support_vectors_)
@@ -164,8 +170,10 @@ def test_constant_columns_get_zero(backend, name):
 
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_constant_target(backend, name):
-    X, _ = data(name)
-    assert_allclose(make(name, backend=backend).fit(X, np.full(60, 3.3)).predict(X), 3.3, atol=1e-3)
+    X, y = data(name)
+    assert_allclose(
+        make(name, backend=backend).fit(X, np.full(y.shape, 3.3)).predict(X), 3.3, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in CLASSIFIERS if name not in KERNEL])
@@ -200,7 +208,7 @@ FAULTS = {
     "out of range": lambda X, y: (out_of_range(X), y),
     "string": lambda X, y: (np.full(X.shape, "a"), y),
     "X has a masked value at row 1": lambda X, y: (np.ma.masked_equal(with_entry(X, 7), 7), y),
-    "y has a masked value at row 5": lambda X, y: (X, np.ma.masked_equal(with_entry(y, 7), 7)),
+    "y has a masked value at row [25]": lambda X, y: (X, np.ma.masked_equal(with_entry(y, 7), 7)),
     "sample_weight is too large": lambda X, y: (X, y, np.full(len(y), 1e300)),
     "negative": lambda X, y: (X, y, with_entry(np.ones(len(y)), -1)),
     "sample_weight contains NaN": lambda X, y: (X, y, with_entry(np.ones(len(y)), np.nan)),
@@ -250,7 +258,9 @@ def test_compiled_agrees_with_reference_and_both_bracket_the_optimum(
     (X, y), r = data(name, m, n, seed), np.random.default_rng(seed)
     X = STORAGES[storage](X * scale * (r.random(X.shape) < density))
     weights = r.choice([0, 0.3, 1, 5], m)
-    y[:2], weights[:2] = [0, 1], 1
+    weights[:2] = 1
+    if name in CLASSIFIERS:
+        y[:2] = 0, 1
     if name == "NuSVC":  # Its classes need like weights, and a margin between them.
         weights /= np.bincount(y, weights)[y]
         X = STORAGES[storage](scale * r.normal(size=(m, n)))

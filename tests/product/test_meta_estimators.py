@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 import fastsearch
-from tests.product.catalogue import CLASSIFIERS, LINEAR, REGRESSORS, data, make
+from tests.product.catalogue import CLASSIFIERS, LINEAR, MULTI_TASK, REGRESSORS, data, make
 
 SEEDED = {"random_state": 0}
 FOR_CLASSIFIERS = {
@@ -39,7 +39,7 @@ FOR_REGRESSORS = {
     "chain": multioutput.RegressorChain,
 }
 PAIRS = [(name, meta) for name in CLASSIFIERS for meta in FOR_CLASSIFIERS]
-PAIRS += [(name, meta) for name in REGRESSORS for meta in FOR_REGRESSORS]
+PAIRS += [(name, meta) for name in REGRESSORS if name not in MULTI_TASK for meta in FOR_REGRESSORS]
 
 
 @pytest.mark.parametrize(("name", "meta"), PAIRS)

@@ -70,7 +70,8 @@ def test_fits_work_after_a_fork():
     expected = [fitted_scores(name) for name in ALL]
     with multiprocessing.get_context("fork").Pool(1) as pool:
         results = pool.map_async(fitted_scores, ALL).get(timeout=300)
-    assert_array_equal(results, expected)
+    for result, wanted in zip(results, expected, strict=True):
+        assert_array_equal(result, wanted)
 
 
 @pytest.mark.parametrize("name", ALL)

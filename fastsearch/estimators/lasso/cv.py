@@ -3,26 +3,30 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import check_cv
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts, split_input
-from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, model_of, store
+from fastsearch.estimators.base import linear_scores
+from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, store
 from fastsearch.estimators.lasso.elastic_net import judge as judge
 from fastsearch.estimators.lasso.path import RULES, enet_path, lasso_path
-from fastsearch.problems.certificate import Certificate, after_search
+from fastsearch.estimators.lasso.targets import Fit
+from fastsearch.estimators.options import regulariser_of
+from fastsearch.estimators.search import CrossValidated, l1_ratios
+from fastsearch.problems.certificate import after_search
+from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ARRAY, FRACTION, one_of
-from fastsearch.solvers.lasso.cross_validation import Folds, Scored, one_standard_error
-from fastsearch.solvers.lasso.model import Model
-from fastsearch.solvers.lasso.path import Solution, coefficient_matrix, solve_path
-from fastsearch.solvers.lasso.targets import Fit
+from fastsearch.selection.cross_validation import Choice, Fold, certificates
+from fastsearch.selection.least_squares import MultiTaskFolds, SquaredErrorFolds
+from fastsearch.selection.path import Regulariser
+from fastsearch.solvers.engine import solve
+from fastsearch.solvers.solution import Effort
 
 
-class _CrossValidated(Regressor, Estimator):
+class SquaredErrorSearch(Regressor, CrossValidated):
     """Score a path on each fold, choose a point of it, and refit there on all the rows."""
 
     _rules = RULES | {"l1_ratio": FRACTION | ARRAY, "rule": one_of("min", "1se")}
@@ -74,22 +78,32 @@ class _CrossValidated(Regressor, Estimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
         """Choose alpha and fit. `groups` goes to a splitter that needs it."""
         with self._fitting() as context:
+            keywords = self._route("fit", sample_weight=sample_weight, groups=groups, **params)[0]
             samples = regression_parts(
                 self, X, y, sample_weight, context, reset=True, groups=groups
             )
-            (start,) = earlier_coefficients(self, 1, samples.shape[1])
-            models = [model_of(self, ratio) for ratio in self._l1_ratios()]
-            folds = Folds(samples, self._split(X, samples, samples.groups), self.fit_intercept)
-            grids = [model.alphas(folds.whole, self.alphas, self.eps) for model in models]
-            results = folds.score(models, grids, self.tol, self.max_iter)
-            r, a = self._choose(grids, results)
-            self._record_ratio(models[r].l1_ratio)
-            certificate = self._refit(samples, models[r], results[0][r].path[a], start)
-        searched = (s.certificate for fold in results for one in fold for s in one.path)
-        self._conclude(after_search(certificate, searched))
+            start, effort = self._start(samples), Effort(self.tol, self.max_iter)
+            folds = self._folds(samples, self._split(X, samples, keywords, self.cv))
+            regularisers = [self._regulariser(ratio, samples) for ratio in l1_ratios(self)]
+            grids = [one.alphas(folds.whole, self.alphas, self.eps) for one in regularisers]
+            results = folds.search(regularisers, grids, effort)
+            choice = Choice.of(results)
+            self.mse_path_ = np.squeeze(choice.errors)
+            self._record_alphas(choice, grids, automatic=np.ndim(self.alphas) == 0)
+            if "l1_ratio" in vars(self):  # Only the elastic net has a ratio to report.
+                self.l1_ratio_ = regularisers[choice.regulariser].l1_ratio
+            problem = regularisers[choice.regulariser].problem(self._final(samples, folds.whole))
+            near = results[0][choice.regulariser].path[choice.by(self.rule)]
+            start = near.dense(problem.datafit.size) if start is None else start
+            history = History(context)
+            solution = solve(problem, near.alpha, effort, start, history)
+            self._store(Fit.of(problem, solution), history)
+        self._conclude(after_search(solution.certificate, certificates(results)))
         return self
 
     @lazy_on_dask
@@ -97,48 +111,30 @@ class _CrossValidated(Regressor, Estimator):
         """X coef_ + intercept_."""
         return linear_scores(self, X)
 
-    def _l1_ratios(self) -> list[float]:
-        return [1.0]
+    def _regulariser(self, l1_ratio: float, samples: Parts) -> Regulariser:
+        return regulariser_of(self, l1_ratio)
 
-    def _record_ratio(self, l1_ratio: float) -> None:
-        """Only the elastic net has a ratio to report."""
+    def _start(self, samples: Parts) -> Array | None:
+        return earlier_coefficients(self, 1, samples.shape[1])[0]
 
-    def _split(self, X: Any, samples: Parts, groups: Any) -> list[tuple[Array, Array]]:
-        extra = {} if groups is None else {"groups": np.asarray(groups)}
-        folds = list(check_cv(self.cv).split(*split_input(X, samples, self.cv), **extra))
-        if not folds:
-            raise ValueError("cv gave no folds; a generator of them can be used only once.")
-        return folds
+    def _folds(self, samples: Parts, folds: list[Fold]) -> SquaredErrorFolds | MultiTaskFolds:
+        return SquaredErrorFolds(samples, folds, self.fit_intercept)
 
-    def _choose(self, grids: list[Array], results: list[list[Scored]]) -> tuple[int, int]:
-        errors = np.stack([[one.errors for one in fold] for fold in results], axis=-1)
-        r, best = divmod(int(errors.mean(axis=-1).argmin()), errors.shape[1])
-        sparser = one_standard_error(errors[r])
-        self.mse_path_ = np.squeeze(errors)
-        self.alphas_ = np.array(grids) if len(grids) > 1 and np.ndim(self.alphas) == 0 else grids[0]
-        self.alpha_min_, self.alpha_1se_ = grids[r][best], grids[r][sparser]
-        self.alpha_ = self.alpha_min_ if self.rule == "min" else self.alpha_1se_
-        return r, best if self.rule == "min" else sparser
+    def _final(self, samples: Parts, whole: Datafit) -> Datafit:
+        """The last certificate comes from the rows themselves, never from a summary."""
+        return row_loss(samples, self.fit_intercept) if whole.samples is None else whole
 
-    def _refit(
-        self, samples: Parts, model: Model, near: Solution, start: Array | None
-    ) -> Certificate:
-        """Fit at the alpha of a fold's solution and, with no other `start`, from that solution."""
-        loss, history = row_loss(samples, self.fit_intercept), History(samples.context)
-        start = coefficient_matrix([near], samples.shape[1])[:, 0] if start is None else start
-        problem, alphas = model.problem(loss), np.array([near.alpha])
-        (solution,) = solve_path(problem, alphas, self.tol, self.max_iter, start, history)
-        store(self, [Fit.of(solution, loss)], history)
-        return solution.certificate
+    def _store(self, fit: Fit, history: History) -> None:
+        store(self, [fit], history)
 
 
-class LassoCV(_CrossValidated):
+class LassoCV(SquaredErrorSearch):
     """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the details."""
 
     path = staticmethod(lasso_path)
 
 
-class ElasticNetCV(_CrossValidated):
+class ElasticNetCV(SquaredErrorSearch):
     """`ElasticNet` with alpha and l1_ratio chosen by cross-validation.
 
     The objective is `ElasticNet`'s, as are the parameters and attributes not listed here. Every
@@ -224,12 +220,3 @@ class ElasticNetCV(_CrossValidated):
             n_jobs=n_jobs,
         )
         self.l1_ratio = l1_ratio
-
-    def _l1_ratios(self) -> list[float]:
-        ratios = np.ravel(self.l1_ratio).tolist()
-        for ratio in ratios or [self.l1_ratio]:
-            FRACTION.check("l1_ratio", ratio)
-        return ratios
-
-    def _record_ratio(self, l1_ratio: float) -> None:
-        self.l1_ratio_ = l1_ratio

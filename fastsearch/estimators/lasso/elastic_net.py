@@ -8,9 +8,11 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import Estimator, linear_scores, per_column
+from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
-from fastsearch.estimators.lasso.path import RULES, enet_path, starting_point
+from fastsearch.estimators.lasso.path import RULES, enet_path
+from fastsearch.estimators.lasso.targets import Fit, fit_together, worth_sharing
+from fastsearch.estimators.options import alpha_of, regulariser_of
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime
@@ -18,11 +20,11 @@ from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.runtime.rules import one_of
+from fastsearch.selection.path import starting_point
+from fastsearch.solvers.engine import certify, solve
 from fastsearch.solvers.first_order import LEARNING_RATE
-from fastsearch.solvers.lasso.model import Model
-from fastsearch.solvers.lasso.path import solve_path
-from fastsearch.solvers.lasso.subgradient import solve_by_subgradient
-from fastsearch.solvers.lasso.targets import Fit, fit_together, worth_sharing
+from fastsearch.solvers.quadratic.subgradient import solve_by_subgradient
+from fastsearch.solvers.solution import Effort
 
 
 class ElasticNet(MultiOutputMixin, Regressor, Estimator):
@@ -82,6 +84,8 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     n_iter_ : int or list of int
     history_ : dict of lists
         "objective", "gap" and "seconds", at the start and after each outer iteration.
+    plan_ : Plan
+        The route that the fit took, and why.
     backend_ : "compiled" or "numpy"
     n_features_in_, feature_names_in_ : the columns seen in `fit`
     """
@@ -172,16 +176,14 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         starts = earlier_coefficients(self, prod(samples.target_shape), samples.shape[1])
         if self.solver == "subgradient" or starts[0] is not None or not worth_sharing(samples):
             return [alone(k, start) for k, start in enumerate(starts)]
-        model, limits = model_of(self, self.l1_ratio), (float(self.alpha), self.tol, history)
-        return fit_together(samples, model, self.fit_intercept, *limits, alone)
+        limits = float(self.alpha), self.tol, history
+        return fit_together(samples, regulariser_of(self), self.fit_intercept, *limits, alone)
 
     def _solve(self, samples: Parts, start: Array | None, history: History) -> Fit:
-        loss = row_loss(samples, self.fit_intercept)
-        problem = model_of(self, self.l1_ratio).problem(loss)
-        alpha, limits = float(self.alpha), (self.tol, self.max_iter, start, history)
-        if self.solver == "subgradient":
-            return Fit.of(solve_by_subgradient(problem, alpha, *limits, self.learning_rate), loss)
-        return Fit.of(solve_path(problem, np.array([alpha]), *limits)[0], loss)
+        problem = regulariser_of(self).problem(row_loss(samples, self.fit_intercept))
+        effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)
+        method = solve_by_subgradient if self.solver == "subgradient" else solve
+        return Fit.of(problem, method(problem, float(self.alpha), effort, start, history))
 
 
 class Lasso(ElasticNet):
@@ -243,12 +245,6 @@ class Lasso(ElasticNet):
         )
 
 
-def model_of(estimator: Any, l1_ratio: float) -> Model:
-    """The penalty that an estimator asks for. scikit-learn's have no weights and no scaling."""
-    extras = per_column(estimator, "penalty_weights"), getattr(estimator, "standardize", False)
-    return Model(l1_ratio, estimator.positive, *extras)
-
-
 def earlier_coefficients(estimator: Any, count: int, n: int) -> Any:
     """Where each of `count` targets starts: None, unless there is a fit to warm-start from."""
     if estimator.warm_start and hasattr(estimator, "coef_"):
@@ -270,18 +266,20 @@ def store(estimator: Any, fits: list[Fit], history: History, several: bool = Fal
     estimator.dual_gap_ = np.array([s.certificate.gap for s in solutions])[pick]
     estimator.n_iter_ = [max(s.n_iter, 1) for s in solutions][pick]
     estimator.history_ = history.columns()
+    estimator.plan_ = solutions[-1].plan
 
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted Lasso or elastic net, cross-validated or not."""
-    alpha = getattr(model, "alpha_", None) or getattr(model, "alpha", 0.0)
-    settings = model_of(model, getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0)))
+    ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
     coef, parts = np.atleast_2d(model.coef_).astype(float), []
     with Context(getattr(model, "backend", "auto"), None) as context:
         samples = regression_parts(model, X, y, sample_weight, context)
         if (count := prod(samples.target_shape)) != len(coef):
             raise ValueError(f"y has {count} targets, but the model has {len(coef)}.")
         for k, (w, b) in enumerate(zip(coef, np.resize(model.intercept_, count), strict=True)):
-            problem = settings.problem(LeastSquares(target(samples, k), model.fit_intercept))
-            parts.append(problem.certify(float(alpha), w, float(b), 1e-6 if tol is None else tol))
+            problem = regulariser_of(model, ratio).problem(
+                LeastSquares(target(samples, k), model.fit_intercept)
+            )
+            parts.append(certify(problem, alpha_of(model), w, b, 1e-6 if tol is None else tol))
     return combine(parts)

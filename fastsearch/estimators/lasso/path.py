@@ -1,19 +1,21 @@
 """`enet_path` and `lasso_path`. Like the other plain functions, they load no scikit-learn."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastsearch.data.features import Reading, read_parts
-from fastsearch.data.samples import Parts
 from fastsearch.problems.certificate import combine, warn_unless_converged
+from fastsearch.problems.datafit import Datafit
+from fastsearch.problems.multi_task import MultiTaskSquares
 from fastsearch.problems.summary import path_loss
 from fastsearch.runtime import rules
-from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.runtime.rules import ARRAY, BOOLEAN, integer, one_of
-from fastsearch.solvers.lasso.model import Model
-from fastsearch.solvers.lasso.path import coefficient_matrix, solve_path
+from fastsearch.selection.path import Regulariser, models, starting_point
+from fastsearch.solvers.engine import solve_path
+from fastsearch.solvers.solution import Effort
 
 # These serve the estimators too.
 RULES = {
@@ -71,11 +73,11 @@ def enet_path(
     Parameters
     ----------
     X : array, sparse matrix, or Dask array or data frame, of shape (m, n)
-    y : array of shape (m,)
+    y : array of shape (m,), or (m, n_targets) for `MultiTaskElasticNet`'s objective
     alphas : int or array, optional
         The alphas, or how many to space geometrically from the least at which w = 0 down to `eps`
         times that. By default `n_alphas` of them.
-    coef_init : array of shape (n,), optional
+    coef_init : array of shape (n,) or (n_targets, n), optional
         Where to start.
     return_n_iter : bool
         Whether to return each alpha's outer iterations too.
@@ -85,7 +87,7 @@ def enet_path(
     Returns
     -------
     alphas : array of shape (n_alphas,), falling
-    coefs : array of shape (n, n_alphas)
+    coefs : array of shape (n, n_alphas) or (n_targets, n, n_alphas)
     dual_gaps : array of shape (n_alphas,)
         Each bounds the objective's distance from its optimum.
     n_iters : list of int, if `return_n_iter`
@@ -96,13 +98,20 @@ def enet_path(
         samples, layout = read_parts(X, y, sample_weight, context, Reading(categorical=categorical))
         if penalty_weights is not None:
             penalty_weights = layout.spread(penalty_weights, "penalty_weights", 1.0)
-        model = Model(l1_ratio, positive, penalty_weights, standardize)
-        loss = path_loss(_with_one_target(samples), intercept=False)
-        grid, n = model.alphas(loss, alphas, eps), len(loss.scale)
-        context.expect(len(grid))
-        path = solve_path(model.problem(loss), grid, tol, max_iter, starting_point(coef_init, (n,)))
+        regulariser = Regulariser(l1_ratio, penalty_weights, standardize, 0.0 if positive else None)
+        shape = (*samples.target_shape, samples.shape[1])
+        fit: Datafit
+        if samples.target_shape:
+            regulariser = by_columns(regulariser, samples.shape[1])
+            fit = MultiTaskSquares(samples, intercept=False, often=True)
+        else:
+            fit = path_loss(samples, intercept=False)
+        grid, problem = regulariser.alphas(fit, alphas, eps), regulariser.problem(fit)
+        context.expect(len(grid), "alpha")
+        start = None if coef_init is None else starting_point(coef_init, shape).T.ravel()
+        path = solve_path(problem, grid, Effort(tol, max_iter), start)
     warn_unless_converged(combine([s.certificate for s in path]), "enet_path")
-    result = grid, coefficient_matrix(path, n), np.array([s.certificate.gap for s in path])
+    result = grid, models(problem, path)[0].T, np.array([s.certificate.gap for s in path])
     return (*result, [s.n_iter for s in path]) if return_n_iter else result
 
 
@@ -111,24 +120,8 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 
-def starting_point(coef: Any, shape: tuple[int, ...]) -> Array | None:
-    if coef is None:
-        return None
-    start = np.asarray(coef, np.float64)
-    if start.shape != shape:
-        raise ValueError(
-            f"Cannot start from coefficients of shape {start.shape}; this data needs {shape}."
-        )
-    if not np.isfinite(start).all():
-        raise ValueError("Cannot start from coefficients that hold NaN or infinity.")
-    return start
-
-
-def _with_one_target(samples: Parts) -> Parts:
-    if samples.target_shape:
-        shape = samples.shape[0], *samples.target_shape
-        raise ValueError(
-            f"y has shape {shape}, but a path takes one target. For a 2-D y scikit-learn solves "
-            "the multi-task Lasso, which is another model; fit one column at a time."
-        )
-    return samples
+def by_columns(regulariser: Regulariser, n: int) -> Regulariser:
+    """For several targets, each column's coefficients are one group."""
+    if regulariser.lower is not None:
+        raise ValueError("positive=True is not allowed for multi-output (y.ndim != 1).")
+    return replace(regulariser, groups=np.arange(n))

@@ -11,18 +11,21 @@ from fastsearch.data.matrix import LARGEST_SQUARE
 from fastsearch.data.samples import Samples
 from fastsearch.data.sparse import SparseMatrix
 from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.losses.squared_hinge import SquaredHinge
+from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.hinge import Hinge, Pair, SquaredHinge
-from fastsearch.problems.penalty import elastic_net
-from fastsearch.problems.smooth.objective import Objective
+from fastsearch.problems.hinge import Hinge, Pair
+from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ParameterError
 from fastsearch.runtime.threads import MIN_SHARED_WORK
+from fastsearch.solvers.engine import certify
 from fastsearch.solvers.hinge import assess_hinge, solve_hinge
 from fastsearch.solvers.hinge.l1 import solve_l1
 from fastsearch.solvers.hinge.small import MOST_COLUMNS
-from fastsearch.solvers.newton import assess
+from fastsearch.solvers.solution import Effort
 
 ABSENT = -1e4  # The intercept of a class with no weight. Any below -1 is optimal.
 SHARED_ENTRIES = 1 << 16  # Below this, the time goes to Python, and threads only contend.
@@ -87,11 +90,13 @@ class Machines:
             if self.model.fit_intercept and not self.totals[self.positives[k]]:
                 start = Machine(0 * start.w, ABSENT, 0 * start.a)
             if self.model.penalty == "l1":
-                objective = self._smooth(k)
-                theta = objective.join(start.w, start.b)
-                theta, proof, steps = solve_l1(objective, theta, tol, max_iter, history)
-                w, b = objective.split(theta)
-                return Fit(Machine(w, float(b), np.empty(0)), proof, steps, history)
+                smooth = self._smooth(k)
+                values = smooth.datafit.join(start.w, start.b)
+                found = solve_l1(smooth, 1 / self.model.C, Effort(tol, max_iter), values, history)
+                w, b = smooth.model(found.dense(len(values)))
+                return Fit(
+                    Machine(w, float(b), np.empty(0)), found.certificate, found.n_iter, history
+                )
             problem = self._hinge(k)
             best, proof, steps = solve_hinge(
                 problem, self._pair(problem, start), tol, max_iter, seed, history
@@ -107,8 +112,7 @@ class Machines:
     def assess(self, machines: list[Machine], tol: float) -> list[Certificate]:
         def judge(k: int) -> Certificate:
             if self.model.penalty == "l1":
-                objective = self._smooth(k)
-                return assess(objective, objective.join(machines[k].w, machines[k].b), tol)
+                return certify(self._smooth(k), 1 / self.model.C, *machines[k][:2], tol)
             problem = self._hinge(k)
             return assess_hinge(problem, self._pair(problem, machines[k]), tol)
 
@@ -130,9 +134,9 @@ class Machines:
             rows.X, rows.y, model.C * rows.weights, squared, model.fit_intercept, self.center
         )
 
-    def _smooth(self, k: int) -> Objective:
-        objective = Objective.of(self._two_classes(k), SquaredHinge(), self.model.fit_intercept)[0]
-        return objective.penalised(elastic_net(self.samples.shape[1], 1.0), self.model.C)
+    def _smooth(self, k: int) -> LinearProblem:
+        fit = SmoothFit.of(self._two_classes(k), SquaredHinge(), self.model.fit_intercept)
+        return LinearProblem(fit, elastic_net(self.samples.shape[1], 1.0), over_alpha=True)
 
     def _pair(self, problem: Hinge, machine: Machine) -> Pair:
         w, b, a = machine

@@ -4,40 +4,35 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn import get_config
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import StratifiedKFold
 
-from fastsearch.data.samples import Parts, Samples, is_dask, weight
-from fastsearch.estimators.dask_input import classification_parts, split_input
+from fastsearch.data.samples import Parts, Samples, is_dask
+from fastsearch.estimators.dask_input import classification_parts
 from fastsearch.estimators.logistic.problem import (
     LogisticProblem,
-    class_totals,
+    alpha_for,
     reciprocal,
     spelling,
     strength,
     weighted,
 )
 from fastsearch.estimators.logistic.regression import DEPRECATED, STRENGTH, TOL, LogisticClassifier
-from fastsearch.estimators.logistic.search import (
-    SUMMED_SCORES,
-    Scorer,
-    Search,
-    any_scorer,
-    summed_scorer,
-)
+from fastsearch.estimators.logistic.search import SUMMED_SCORES, LogisticFolds, choose
+from fastsearch.estimators.search import SCORING, CrossValidated
 from fastsearch.problems.certificate import after_search
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.selection.cross_validation import Scored, certificates
 
-SCORER_NAME = rules.Rule(
-    "a scorer's name", lambda v: isinstance(v, str) and v in get_scorer_names()
-)
+AUTOMATIC_CS = 50
 THEIR_DEFAULT = rules.one_of("warn")
 
 
-class LogisticRegressionCV(LogisticClassifier):
+class LogisticRegressionCV(LogisticClassifier, CrossValidated):
     """`LogisticRegression` with C and l1_ratio chosen by cross-validation.
 
     Each fold solves the Cs in rising order, each from near the last answer, to the same `tol`.
@@ -88,10 +83,11 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
 
     _rules = LogisticClassifier._rules | {
         "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
-        "Cs": rules.integer(1) | rules.ARRAY | DEPRECATED,
+        "rule": rules.one_of("min", "1se"),
+        "Cs": rules.integer(1) | rules.ARRAY | rules.one_of("auto") | DEPRECATED,
         "alphas": rules.integer(1) | rules.ARRAY,
         "l1_ratios": rules.NONE | rules.ARRAY | THEIR_DEFAULT,
-        "scoring": rules.NONE | rules.CALLABLE | SCORER_NAME | THEIR_DEFAULT,
+        "scoring": SCORING | THEIR_DEFAULT,
         "refit": rules.BOOLEAN,
         "use_legacy_attributes": rules.BOOLEAN | THEIR_DEFAULT | DEPRECATED,
     }
@@ -112,6 +108,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         max_iter: int = 1000,
         class_weight: dict[Any, float] | str | None = None,
         refit: bool = True,
+        rule: str = "min",
         intercept_scaling: float = 1.0,
         random_state: Any = None,
         use_legacy_attributes: bool = True,
@@ -139,6 +136,7 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         self.max_iter = max_iter
         self.class_weight = class_weight
         self.refit = refit
+        self.rule = rule
         self.intercept_scaling = intercept_scaling
         self.random_state = random_state
         self.use_legacy_attributes = use_legacy_attributes
@@ -153,45 +151,66 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
+    ) -> Self:
         """Search, then fit. `sample_weight` also weights the scores; `groups` goes to `cv`."""
         with self._fitting() as context:
-            self.Cs_, self.l1_ratios_ = self._grid()
             if is_dask(X) and self._scoring not in SUMMED_SCORES:
                 raise ValueError(f"On Dask input, scoring must be one of {SUMMED_SCORES}.")
+            if self.rule == "1se" and not self.refit:
+                raise rules.ParameterError("rule='1se' needs refit=True.")
+            for_split, for_score = self._route(
+                "fit", sample_weight=sample_weight, groups=groups, **params
+            )
             samples, classes = classification_parts(
                 self, X, y, sample_weight, context, groups=groups
             )
             training = weighted(samples, self.class_weight, classes)
             whole, history = LogisticProblem(self, training, len(classes)), History(context)
-            folds = self._split(X, samples, classes, samples.groups)
-            search = Search(self.Cs_, self.l1_ratios_, self._earlier_table(classes, whole))
-            context.expect(len(folds) * self.Cs_.size * self.l1_ratios_.size)
-            for k, (train, test) in enumerate(folds):
-                problem = self._fold_problem(training.on_rows(train), len(classes), k)
-                search.add_fold(problem, self._scorer(samples, test, classes, k, sample_weight))
-                if search.out_of_time:
-                    break
-            C, l1_ratio, table = search.best(together=self.refit)
+            self.l1_ratios_ = self._l1_ratios()
+            self.Cs_ = self._grid(whole)
+            splits = self._split(
+                X, samples, for_split, self._splitter(samples, classes), classes.take
+            )
+            earlier = self._earlier_table(classes, whole)
+            folds = LogisticFolds(self, samples, training, classes, splits, earlier, for_score)
+            regularisers = [whole.regulariser(ratio) for ratio in self.l1_ratios_.tolist()]
+            grids = [alpha_for(np.sort(self.Cs_))] * len(regularisers)
+            results = folds.search(regularisers, grids, whole.effort(bool(self.l1_ratios_.any())))
+            scores, steps, tables = self._by_C(results, folds, context.expired)
+            c, r, table = choose(scores, tables, self.Cs_, self.refit, self.rule)
+            C, l1_ratio = float(self.Cs_[c].mean()), float(self.l1_ratios_[r].mean())
             if self.refit:
-                table, certificate, _ = whole.solve(C, l1_ratio, table, history)
+                solution = whole.solve(C, l1_ratio, table, history)
+                table, certificate = whole.table(solution), solution.certificate
             else:
                 certificate = whole.assess(C, l1_ratio, table, self.tol)
             self._keep(table, classes)
-            self._publish(search, C, l1_ratio)
+            self._publish(scores, steps, tables, C, l1_ratio)
             self.history_ = history.columns()
-        if self.refit or not all(proof.converged for proof in search.certificates):
-            self._conclude(after_search(certificate, search.certificates))
+            self.plan_ = solution.plan if self.refit else results[0][r[0]].path[-1].plan
+        if self.refit or not all(proof.converged for proof in certificates(results)):
+            self._conclude(after_search(certificate, certificates(results)))
         else:  # An average is no optimum, and was not meant to be one.
             self.certificate_ = certificate
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> float:
         """The score by `scoring`."""
+        keywords = self._route("score", sample_weight=sample_weight, **params)[1]
         if self._scoring == "accuracy":
             return super().score(X, y, sample_weight)
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return get_scorer(self._scoring)(self, X, y, **weights)
+        return get_scorer(self._scoring)(self, X, y, **keywords)
+
+    def _routed_scorer(self) -> Any:
+        if self.scoring in (None, "warn"):
+            return (
+                get_scorer("accuracy").set_score_request(sample_weight=True)
+                if get_config()["enable_metadata_routing"]
+                else None
+            )
+        return get_scorer(self.scoring)
 
     @property
     def _scoring(self) -> Any:
@@ -201,54 +220,55 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
     def _has_ratios(self) -> bool:
         return not (self.l1_ratios is None or isinstance(self.l1_ratios, str))
 
-    def _grid(self) -> tuple[Array, Array]:
-        name = spelling(self, "Cs", "alphas", 10)
-        if isinstance(given := getattr(self, name), Integral):
-            Cs = np.logspace(-4, 4, int(given))
-        elif name == "Cs":
-            Cs = _listed(name, given, STRENGTH)
-        else:
-            Cs = reciprocal(_listed(name, given, rules.NONNEGATIVE))
+    def _l1_ratios(self) -> Array:
         ratios: Any = [None]
         if self._has_ratios:
             ratios = _listed("l1_ratios", self.l1_ratios, rules.FRACTION)
-        return Cs, np.array([strength(self.penalty, 1, ratio)[1] for ratio in ratios])
+        return np.array([strength(self.penalty, 1, ratio)[1] for ratio in ratios])
 
-    def _split(self, X: Any, samples: Parts, classes: Array, groups: Any) -> list[Any]:
+    def _grid(self, whole: LogisticProblem) -> Array:
+        name = spelling(self, "Cs", "alphas", 10)
+        if isinstance(given := getattr(self, name), Integral):
+            return np.logspace(-4, 4, int(given))
+        if isinstance(given, str):
+            widest = whole.regulariser(float(self.l1_ratios_.min()))
+            return reciprocal(widest.alphas(whole.datafit, AUTOMATIC_CS, None))
+        if name == "Cs":
+            return _listed(name, given, STRENGTH)
+        return reciprocal(_listed(name, given, rules.NONNEGATIVE))
+
+    def _splitter(self, samples: Parts, classes: Array) -> Any:
         cv = self.cv
         if cv is None:
             cv = int(samples.total(_class_counts, len(classes)).max().clip(2, 5))
-        splitter = StratifiedKFold(cv) if isinstance(cv, Integral) else check_cv(cv)
-        rows, labels = split_input(X, samples, splitter)
-        folds = list(splitter.split(rows, classes[labels], groups))
-        if not folds:
-            raise ValueError("cv gave no folds; a generator of them can be used only once.")
-        return folds
+        return StratifiedKFold(cv) if isinstance(cv, Integral) else cv
 
-    def _fold_problem(self, samples: Parts, K: int, k: int) -> LogisticProblem:
-        if np.count_nonzero(samples.total(class_totals, K)) < 2:
-            raise ValueError(
-                f"The training rows of fold {k} hold only one class of positive weight, or none; "
-                "use fewer folds, or stratified ones."
-            )
-        return LogisticProblem(self, samples, K)
+    def _by_C(
+        self, results: list[list[Scored]], folds: LogisticFolds, expired: bool
+    ) -> tuple[Array, Array, Array]:
+        """The scores, steps and coefficients by fold, l1_ratio and C, in the order of `Cs_`.
 
-    def _scorer(
-        self, samples: Parts, rows: Array, classes: Array, k: int, sample_weight: Any
-    ) -> Scorer:
-        test = samples.on_rows(rows)
-        if not test.total(weight):
-            raise ValueError(
-                f"The test rows of fold {k} have no weight; use fewer folds, or shuffled ones."
-            )
-        if self._scoring in SUMMED_SCORES:
-            return summed_scorer(test, self._scoring)
-        assert isinstance(samples, Samples)
-        return any_scorer(self, samples, rows, classes, sample_weight is not None)
+        A fold that the time cut short counts only if none is whole, and has NaN where it ended.
+        """
+        scores = -np.array([[one.errors for one in fold] for fold in results])
+        steps = np.array(
+            [[[s.n_iter for s in one.path] for one in fold] for fold in results], np.int32
+        )
+        tables = np.array([list(own.values()) for own in folds.tables if own])
+        short = expired & ~np.reshape(
+            [proof.converged for proof in certificates(results)], scores.shape
+        )
+        kept = np.flatnonzero(~short.any(axis=(1, 2)))
+        if not len(kept):
+            kept = np.arange(1)
+            scores[0].flat[short[0].argmax() + 1 :] = np.nan
+        places = np.argsort(np.argsort(self.Cs_))
+        return tuple(a[kept][:, :, places] for a in (scores, steps, tables))  # type: ignore[return-value]
 
-    def _publish(self, search: Search, C: float, l1_ratio: float) -> None:
-        scores, steps = np.array(search.scores), np.array(search.steps)
-        paths = np.array(search.tables)[..., : None if self.fit_intercept else -1]
+    def _publish(
+        self, scores: Array, steps: Array, tables: Array, C: float, l1_ratio: float
+    ) -> None:
+        paths = tables[..., : None if self.fit_intercept else -1]
         self.C_: Any = C
         self.l1_ratio_: Any = l1_ratio
         self.scores_: Any = scores

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.base import per_column
+from fastsearch.estimators.base import names_of, per_column
 from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.losses.logistic import Logistic, Softmax, class_totals
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.logistic import Logistic, Softmax
-from fastsearch.problems.penalty import Penalty, elastic_net
-from fastsearch.problems.smooth.objective import Objective
+from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ParameterError
-from fastsearch.solvers.newton import assess, minimise
-from fastsearch.solvers.newton.gradient import gradient_descent
+from fastsearch.selection.path import Regulariser
+from fastsearch.solvers.engine import certify, solve
+from fastsearch.solvers.solution import Effort, Solution
 
+LARGEST_ALPHA = 1e300  # The reciprocal of a C that is nearly 0 must stay finite.
 OUR_SOLVERS = ("auto", "newton", "cg", "gradient")
 ABSENT = -1e4  # The intercept of a class with no weight. Its optimum is minus infinity.
 
@@ -37,60 +38,54 @@ class LogisticProblem:
         self.present = (totals > 0) | (not model.fit_intercept)
         if not self.present.all():
             samples = samples.transform(_relabelled, (np.cumsum(self.present) - 1).clip(0))
-        self.totals = totals[self.present]
-        loss = Logistic() if K == 2 else Softmax(len(self.totals))
-        self.loss, spread = Objective.of(samples, loss, model.fit_intercept)
-        standardize = getattr(model, "standardize", False)
-        self.spread = np.where(spread > 0, spread, 1) if standardize else None
+        loss = Logistic() if K == 2 else Softmax(int(self.present.sum()))
+        self.datafit = SmoothFit.of(samples, loss, model.fit_intercept, names=names_of(model))
 
-    def penalty(self, l1_ratio: float) -> Penalty:
-        n, weights = len(self.loss.norms) - 1, per_column(self.model, "penalty_weights")
-        return elastic_net(n, l1_ratio, weights, self.spread)
+    def regulariser(self, l1_ratio: float) -> Regulariser:
+        weights = per_column(self.model, "penalty_weights")
+        standardize = getattr(self.model, "standardize", False)
+        return Regulariser(l1_ratio, weights, standardize, over_alpha=True)
 
-    def solve(
-        self, C: float, l1_ratio: float, start: Array | None, history: History | None = None
-    ) -> tuple[Array, Certificate, int]:
-        """The coefficients, their certificate and the number of steps."""
-        model, objective = self.model, self.loss.penalised(self.penalty(l1_ratio), C)
-        solver, rate = our_solver(model.solver), model.learning_rate
-        if solver in ("cg", "gradient") and objective.has_l1:
+    def effort(self, has_l1: bool) -> Effort:
+        solver, rate = our_solver(self.model.solver), self.model.learning_rate
+        if solver in ("cg", "gradient") and has_l1:
             raise ParameterError(f"solver={solver!r} needs l1_ratio=0; use 'auto' or 'newton'.")
         if rate is not None and solver != "gradient":
             raise ParameterError("learning_rate applies only to solver='gradient'.")
-        theta = objective.zeros() if start is None else self.theta(objective, start)
-        limits = model.tol, model.max_iter
-        if solver == "gradient":
-            history = history or History(objective.samples.context)
-            theta, proof, steps = gradient_descent(objective, theta, *limits, history, rate)
-        else:
-            if start is None and model.fit_intercept:
-                logs = np.log(self.totals)
-                theta[-1] = logs if objective.loss.outputs else logs[1] - logs[0]
-            theta, proof, steps = minimise(objective, theta, *limits, history, solver)
-        return self.table(objective, theta), proof, steps
+        return Effort(self.model.tol, self.model.max_iter, solver, rate)
+
+    def solve(self, C: float, l1_ratio: float, start: Array | None, history: History) -> Solution:
+        problem, alpha = self.regulariser(l1_ratio).problem(self.datafit), alpha_for(C)
+        values = None if start is None else self.values(start)
+        return solve(problem, alpha, self.effort(not problem.is_smooth(alpha)), values, history)
 
     def assess(self, C: float, l1_ratio: float, table: Array, tol: float) -> Certificate:
         """The certificate of coefficients from anywhere."""
-        penalty, used, norms = self.penalty(l1_ratio), table[:, :-1].any(axis=0), self.loss.norms
-        if np.isinf(penalty.l1[used]).any():
+        problem = self.regulariser(l1_ratio).problem(self.datafit)
+        if np.isinf(problem.penalty_on_columns.l1[table[:, :-1].any(axis=0)]).any():
             raise ValueError("The model has a coefficient on a column of infinite penalty weight.")
-        # Our fits leave a constant column out, but another's coefficient there pays its penalty.
-        loss = replace(self.loss, norms=np.where(np.append(used, False) & (norms == 0), 1, norms))
-        objective = loss.penalised(penalty, C)
-        return assess(objective, self.theta(objective, table), tol)
+        return certify(problem, alpha_for(C), *self._split(table), tol)
 
-    def theta(self, objective: Objective, table: Array) -> Array:
-        rows = table[self.present].T if objective.loss.outputs else table[0]
-        return objective.join(rows[:-1], rows[-1])
+    def values(self, table: Array) -> Array:
+        return self.datafit.join(*self._split(table))
 
-    def table(self, objective: Objective, theta: Array) -> Array:
-        w, intercept = objective.split(theta)
-        if not objective.loss.outputs:
+    def table(self, solution: Solution) -> Array:
+        w, intercept = self.datafit.split(solution.dense(self.datafit.size))
+        if w.ndim == 1:
             return np.append(w, intercept)[None]
         table = np.zeros(self.table_shape)
         table[:, -1] = ABSENT
-        table[self.present, :-1], table[self.present, -1] = w.T, intercept - intercept.mean()
+        table[self.present, :-1] = w.T
+        table[self.present, -1] = intercept - intercept.mean()
         return table
+
+    def _split(self, table: Array) -> tuple[Array, Array]:
+        rows = table[self.present].T if len(table) > 1 else table[0]
+        return rows[:-1], rows[-1]
+
+
+def alpha_for(C: Any) -> Any:
+    return np.minimum(reciprocal(C), LARGEST_ALPHA)
 
 
 def weighted(samples: Parts, class_weight: Any, classes: Array) -> Parts:
@@ -115,7 +110,7 @@ def our_solver(name: str) -> str:
 
 def reciprocal(values: Any) -> Any:
     """C from alpha, or the reverse."""
-    with np.errstate(divide="ignore"):
+    with np.errstate(divide="ignore", over="ignore"):
         return 1 / np.asarray(values, np.float64)[()]
 
 
@@ -129,10 +124,6 @@ def spelling(model: Any, old: str, new: str, default: float) -> str:
     if is_set(old) and is_set(new):
         raise ParameterError(f"Set {old} or {new}, which is its reciprocal, but not both.")
     return old if is_set(old) or not hasattr(model, new) else new
-
-
-def class_totals(part: Samples, K: int) -> Array:
-    return np.bincount(part.y, part.weights, K)
 
 
 def _reweighted(part: Samples, factors: Array) -> Samples:

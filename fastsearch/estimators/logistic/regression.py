@@ -153,6 +153,8 @@ class LogisticRegression(LogisticClassifier):
     certificate_ : Certificate
     history_ : dict
         The lists "objective", "gap" and "seconds", with an entry for each outer iteration.
+    plan_ : Plan
+        The route that the fit took, and why.
     solver_ : str
         `solver`, by our name for it.
     backend_ : str
@@ -230,10 +232,12 @@ class LogisticRegression(LogisticClassifier):
             problem = LogisticProblem(self, samples, len(classes))
             C, l1_ratio = strength_of(self)
             start = self._earlier_table(classes, problem)
-            table, certificate, steps = problem.solve(C, l1_ratio, start, history)
-            self._keep(table, classes)
-            self.n_iter_, self.history_ = np.array([steps], np.int32), history.columns()
-        self._conclude(certificate)
+            solution = problem.solve(C, l1_ratio, start, history)
+            self._keep(problem.table(solution), classes)
+            self.n_iter_ = np.array([solution.n_iter], np.int32)
+            self.history_ = history.columns()
+            self.plan_ = solution.plan
+        self._conclude(solution.certificate)
         return self
 
     def _is_unpenalised(self) -> bool:

@@ -1,6 +1,5 @@
 """The folds of `LogisticRegressionCV`: a path of fits on each, scored on its test rows."""
 
-from collections.abc import Callable
 from copy import copy
 from inspect import signature
 from typing import Any
@@ -9,122 +8,140 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem
+from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem, reciprocal
 from fastsearch.estimators.logistic.regression import LogisticRegression, log_probabilities
-from fastsearch.problems.certificate import Certificate
+from fastsearch.estimators.search import on_rows
+from fastsearch.losses.logistic import class_totals
+from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
+from fastsearch.selection.cross_validation import Fold, Folds, one_standard_error
+from fastsearch.selection.deviance import path_scores
+from fastsearch.solvers import plan
+from fastsearch.solvers.solution import Solution
 
 SUMMED_SCORES = ("accuracy", "neg_log_loss")  # These are sums over rows, so X can stay where it is.
 LEAST_LOG = np.log(np.finfo(float).eps)  # Where scikit-learn's log loss clips.
-FASTEST_GROWTH = 10  # Of the moves along a path. More would be a ratio of rounding errors.
-
-Scorer = Callable[[Array, float, float], float]  # Of a table of coefficients, its C and l1_ratio.
 
 
-class Search:
-    """The grid's results, in lists with an array for each fold.
+class LogisticFolds(Folds):
+    """`tables[k][r]` has fold k's coefficients along the path of the r-th l1_ratio."""
 
-    A fold that the time cuts short counts only if it is the first, and has NaN where it ended.
-    """
+    def __init__(
+        self,
+        search: Any,
+        samples: Parts,
+        weighted: Parts,
+        classes: Array,
+        folds: list[Fold],
+        earlier: Array | None,
+        score_keywords: dict[str, Any],
+    ) -> None:
+        """`weighted` has the class weights too, which train the models but do not score them."""
+        super().__init__(samples, folds)
+        self._search = search
+        self._weighted = weighted
+        self._classes = classes
+        self._earlier = earlier
+        self._keywords = score_keywords
+        self._summed = search._scoring in SUMMED_SCORES
+        self._problems: dict[int, LogisticProblem] = {}
+        self.may_share_threads = self._summed  # A user's scorer may keep state.
+        self.tables: list[dict[int, Array]] = [{} for _ in folds]
 
-    def __init__(self, Cs: Array, l1_ratios: Array, start: Array | None) -> None:
-        self.Cs, self.l1_ratios, self.start, self.order = Cs, l1_ratios, start, np.argsort(Cs)
-        self.tables: list[Array] = []
-        self.scores: list[Array] = []
-        self.steps: list[Array] = []
-        self.certificates: list[Certificate] = []
-        self.out_of_time = False
+    def training(self, k: int) -> SmoothFit:
+        rows = self._weighted.on_rows(self.folds[k][0])
+        if np.count_nonzero(rows.total(class_totals, len(self._classes))) < 2:
+            raise ValueError(
+                f"The training rows of fold {k} hold only one class of positive weight, or none; "
+                "use fewer folds, or stratified ones."
+            )
+        self._problems[k] = LogisticProblem(self._search, rows, len(self._classes))
+        return self._problems[k].datafit
 
-    def add_fold(self, problem: LogisticProblem, score: Scorer) -> None:
-        context, shape = problem.loss.samples.context, (len(self.l1_ratios), len(self.Cs))
-        tables = np.full((*shape, *problem.table_shape), np.nan)
-        scores, steps = np.full(shape, np.nan), np.zeros(shape, np.int32)
-        for r, k in np.ndindex(shape):
-            at = r, int(self.order[k])
-            C, l1_ratio = float(self.Cs[at[1]]), float(self.l1_ratios[r])
-            start = self._guess(tables, r, k, problem.loss.norms) if k else self.start
-            tables[at], proof, steps[at] = problem.solve(C, l1_ratio, start)
-            scores[at] = score(tables[at], C, l1_ratio)
-            self.certificates.append(proof)
-            context.advance()
-            self.out_of_time = context.expired and not proof.converged
-            if self.out_of_time:
+    def start(self, k: int, problem: LinearProblem) -> Array | None:
+        return None if self._earlier is None else self._problems[k].values(self._earlier)
+
+    def score(self, k: int, r: int, problem: LinearProblem, path: list[Solution]) -> Array:
+        last = r == len(self._search.l1_ratios_) - 1
+        own = self._problems.pop(k) if last else self._problems[k]
+        tables = self.tables[k][r] = np.array([own.table(solution) for solution in path])
+        if not self._summed:
+            return -self._by_scorer(k, r, tables, path)
+        W, intercepts = tables[..., :-1].swapaxes(1, 2), tables[..., -1]
+        count = plan.window(self.samples, 2 * problem.datafit.width)
+        pieces = [slice(first, first + count) for first in range(0, len(path), count)]
+        return np.concatenate([self.errors(k, W[at], intercepts[at]) for at in pieces])
+
+    def errors(self, k: int, W: Array, intercepts: Array) -> Array:
+        """It needs no copy of the test rows, nor every class among them."""
+        test, weigh = self.samples.on_rows(self.folds[k][1]), "sample_weight" in self._keywords
+        return -np.divide(
+            *test.total(_scores_and_weight, W, intercepts, self._search._scoring, weigh)
+        )
+
+    def _by_scorer(self, k: int, r: int, tables: Array, path: list[Solution]) -> Array:
+        search, samples, classes = self._search, self.samples, self._classes
+        assert isinstance(samples, Samples)
+        rows = np.arange(len(samples.y))[self.folds[k][1]]
+        X, y = samples.X.take_rows(rows).array, classes[samples.y[rows]]
+        keywords = on_rows(self._keywords, rows, len(samples.y))
+        model = LogisticRegression(backend=search.backend, n_jobs=search.n_jobs)
+        model.n_features_in_, model.l1_ratio = X.shape[1], search.l1_ratios_[r]
+        scorer, scores = told_the_classes(search._scoring, classes), []
+        for table, solution in zip(tables, path, strict=True):
+            model._keep(table, classes)
+            model.C = reciprocal(solution.alpha)
+            scores.append(scorer(model, X, y, **keywords))
+            if samples.context.expired and not solution.certificate.converged:
                 break
-        if not (self.out_of_time and self.tables):
-            self.tables.append(tables)
-            self.scores.append(scores)
-            self.steps.append(steps)
-
-    def _guess(self, tables: Array, r: int, k: int, norms: Array) -> Array:
-        """A start for the k-th least C. Without an L1 term the path is smooth, and goes on by
-        the multiple of its last move that fitted the fold before."""
-        last = tables[r, self.order[k - 1]]
-        if self.l1_ratios[r] or not self.tables or k < 2:
-            return last
-        theirs = self.tables[-1][r, self.order[k - 2 : k + 1], :, :-1] * norms[:-1]
-        before, after = np.diff(theirs, axis=0)
-        ratio = np.vdot(before, after) / (np.vdot(before, before) or 1)
-        return last + np.clip(ratio, 0, FASTEST_GROWTH) * (last - tables[r, self.order[k - 2]])
-
-    def best(self, together: bool) -> tuple[float, float, Array]:
-        """C, l1_ratio and the folds' mean table there: at the best total score if they choose
-        `together`, or else the mean of each one's own choice. Ties go to the earlier C."""
-        scores = np.swapaxes(self.scores, 1, 2)
-        voters = scores.sum(axis=0, keepdims=True) if together else scores
-        if np.isnan(voters).all(axis=(1, 2)).any():
-            fold = np.isnan(scores).sum(axis=(1, 2)).argmax()
-            raise ValueError(f"The scores of fold {fold} are NaN; its test rows may lack a class.")
-        best = np.nanargmax(voters.reshape(len(voters), -1), axis=1)
-        c, r = np.unravel_index(best, scores.shape[1:])
-        each = zip(self.tables, np.resize(r, len(scores)), np.resize(c, len(scores)), strict=True)
-        table = _mean_table(np.array([tables[i, j] for tables, i, j in each]))
-        return float(self.Cs[c].mean()), float(self.l1_ratios[r].mean()), table
+        return np.append(scores, np.full(len(path) - len(scores), np.nan))
 
 
-def _mean_table(tables: Array) -> Array:
-    """Each class's mean over the folds that have it: one that lacks it would rule it out."""
-    present = tables[..., -1:] != ABSENT
-    return np.mean(tables, axis=0, where=present | ~present.any(axis=0))
+def choose(
+    scores: Array, tables: Array, Cs: Array, together: bool, rule: str
+) -> tuple[Array, Array, Array]:
+    """The places of C and l1_ratio, and the folds' mean table there: at the best total score if
+    they choose `together`, or else at each one's own. Ties go to the earlier C.
+
+    The arrays' first axes are fold, l1_ratio and C.
+    """
+    scores = np.swapaxes(scores, 1, 2)
+    voters = scores.sum(axis=0, keepdims=True) if together else scores
+    if np.isnan(voters).all(axis=(1, 2)).any():
+        fold = np.isnan(scores).sum(axis=(1, 2)).argmax()
+        raise ValueError(f"The scores of fold {fold} are NaN; its test rows may lack a class.")
+    c, r = np.unravel_index(np.nanargmax(voters.reshape(len(voters), -1), axis=1), scores.shape[1:])
+    if rule == "1se":
+        rising = np.argsort(Cs, kind="stable")
+        c = rising[[one_standard_error(-scores[:, rising, r[0]].T)]]
+    chosen = tables[np.arange(len(scores)), r, c]
+    present = chosen[..., -1:] != ABSENT  # A fold that lacks a class would rule it out.
+    return c, r, np.mean(chosen, axis=0, where=present | ~present.any(axis=0))
 
 
-def summed_scorer(test: Parts, scoring: str) -> Scorer:
-    """It needs no copy of the test rows, nor every class among them."""
-    return lambda table, *_: float(np.divide(*test.total(_score_and_weight, table, scoring)))
-
-
-def _score_and_weight(part: Samples, table: Array, scoring: str) -> tuple[float, float]:
-    rows, w = np.flatnonzero(part.weights), table[0, :-1] if len(table) == 1 else table[:, :-1].T
-    z, y, s = part.X.matvec(w)[rows] + table[:, -1], part.y[rows], part.weights[rows]
+def _scores_and_weight(
+    part: Samples, W: Array, intercepts: Array, scoring: str, weigh: bool
+) -> tuple[Array, float]:
+    rows = np.flatnonzero(part.weights)
+    y, s = part.y[rows], part.weights[rows] if weigh else np.ones(len(rows))
+    Z = path_scores(part, W, intercepts)[:, rows]
     if scoring == "accuracy":
-        return s @ ((z > 0 if z.ndim == 1 else z.argmax(axis=1)) == y), s.sum()
-    logs = log_probabilities(z)[np.arange(len(y)), y] if len(y) else s
-    return s @ logs.clip(LEAST_LOG), s.sum()
+        return ((Z[..., 0] > 0 if Z.shape[2] == 1 else Z.argmax(axis=2)) == y) @ s, s.sum()
+    if not len(rows):
+        return np.zeros(len(Z)), 0.0
+    logs = [log_probabilities(z[:, 0] if z.shape[1] == 1 else z)[np.arange(len(y)), y] for z in Z]
+    return np.clip(logs, LEAST_LOG, None) @ s, s.sum()
 
 
-def any_scorer(
-    search: Any, samples: Samples, rows: Array, classes: Array, weighted: bool
-) -> Scorer:
-    """The `scoring` of that `LogisticRegressionCV`, on a copy of those rows."""
-    X, y = samples.X.take_rows(np.arange(len(samples.y))[rows]).array, classes[samples.y[rows]]
-    weights = {"sample_weight": samples.weights[rows]} if weighted else {}
-    model = LogisticRegression(backend=search.backend, n_jobs=search.n_jobs)
-    scorer = _told_the_classes(search.scoring, classes)
-
-    def score(table: Array, C: float, l1_ratio: float) -> float:
-        model._keep(table, classes)
-        model.C, model.l1_ratio, model.n_features_in_ = C, l1_ratio, X.shape[1]
-        return scorer(model, X, y, **weights)
-
-    return score
-
-
-def _told_the_classes(scoring: Any, classes: Array) -> Any:
+def told_the_classes(scoring: Any, classes: Array) -> Any:
     """As in scikit-learn, a metric learns of the classes that a fold lacks, and that of two the
     second is the positive one."""
-    scorer = copy(get_scorer(scoring))
+    scorer = get_scorer(scoring)
     accepted = [*signature(scorer._score_func).parameters] if hasattr(scorer, "_score_func") else []
     if "labels" in accepted:
         binary = len(classes) == 2 and "pos_label" in accepted
         given = {"labels": classes} | ({"pos_label": classes[1]} if binary else {})
+        scorer = copy(scorer)
         scorer._kwargs = given | scorer._kwargs
     return scorer

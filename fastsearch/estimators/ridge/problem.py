@@ -17,8 +17,9 @@ from fastsearch.data.samples import Parts, Samples, as_targets, is_dask
 from fastsearch.estimators.base import per_column, read_samples
 from fastsearch.estimators.dask_input import classification_parts, regression_parts
 from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.penalty import Penalty, elastic_net
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array

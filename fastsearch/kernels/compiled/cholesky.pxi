@@ -1,4 +1,4 @@
-# A Cholesky factor U'U = (H + diag(l2) + damping)[order, order], kept up to date as the support
+# A Cholesky factor U'U = (H + diag(l2) + damping diag(H))[order, order], kept up to date as the support
 # changes. Included by coordinate.pyx.
 
 cdef enum:
@@ -61,7 +61,7 @@ cdef class Factor:
             self.order[i], self.l2[i] = self.order[i + 1], self.l2[i + 1]
         self.size = k
 
-    cdef void eliminate(self, Py_ssize_t stop) noexcept nogil:
+    cdef void eliminate(self, Py_ssize_t stop, const double* least) noexcept nogil:
         """Turn columns size:stop, at most PANEL of them, from the matrix's into the factor's."""
         cdef Py_ssize_t k = self.size, stride = self.U.shape[1], top, i, l, v
         cdef f64v* row
@@ -75,7 +75,7 @@ cdef class Factor:
                     for v in range(2):
                         row[v] -= self.U[l, i] * (<f64v*>&self.U[l, k])[v]
                 if i >= k:
-                    self.U[i, i] = max(self.U[i, i], self.damping)
+                    self.U[i, i] = max(self.U[i, i], least[i - k])
                 inverse = 1 / (self.U[i, i] if i < k else sqrt(self.U[i, i]))
                 for v in range(2):
                     row[v] *= inverse
@@ -102,6 +102,7 @@ cdef void append(
 ) noexcept nogil:
     """Factor the places size:stop, whose coordinates are already in `order`."""
     cdef Py_ssize_t k = factor.size, i, p, j
+    cdef double damping[PANEL]
     for i in range(stop + STRIP):
         memset(&factor.U[i, k], 0, PANEL * sizeof(double))
         if i < stop:
@@ -110,5 +111,6 @@ cdef void append(
     for p in range(k, stop):
         j = factor.order[p]
         factor.member[j], factor.l2[p] = True, l2[j]
-        factor.U[p, p] += l2[j] + factor.damping
-    factor.eliminate(stop)
+        damping[p - k] = factor.damping * H[j, j]
+        factor.U[p, p] += l2[j] + damping[p - k]
+    factor.eliminate(stop, damping)

@@ -1,13 +1,20 @@
 """A working set's columns a_j under row weights that change: A = diag(roots) [a_1 ... a_k]."""
 
-from libc.math cimport copysign, fabs
+import numpy as np
+
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
-from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, splat32, sum32, target
+from .prox cimport Terms, minimiser, terms_of, worth_moving
+from .simd cimport (
+    F32_LANES, F64_LANES, f32v, f64v, index, prefetch, real, scalar_index, splat32, splat64, sum32,
+    sum64, target, widen,
+)
 
 cdef enum:
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
     AHEAD = 4
+    GROUP = 4  # Columns that share the loads and stores of a vector of rows.
     SHORT = 1 << 15  # Rows, up to which a prefetched column is still in cache when it is wanted.
 
 
@@ -47,58 +54,89 @@ cdef inline float triple(
     return sum32(total[0] + total[1]) + rest
 
 
-def weigh_dense(
-    const float[:, ::1] a, const int64_t[::1] slots, const float[::1] roots, const float[::1] r,
-    double[:, :] sums,
-):
+def combine(const real[:, ::1] a, const double[::1] w, double[::1] out):
+    cdef Py_ssize_t m = out.shape[0], count = 0, i, j, t
+    cdef const real* x[GROUP]
+    cdef double factor[GROUP]
+    cdef double* y = &out[0]
+    with nogil:
+        for j in range(w.shape[0] + 1):
+            if j < w.shape[0] and w[j] != 0:
+                x[count], factor[count] = &a[j, 0], w[j]
+                count += 1
+            if count == GROUP or (count and j == w.shape[0]):
+                for t in range(count, GROUP):
+                    x[t], factor[t] = x[0], 0
+                for i in range(m):
+                    y[i] += (
+                        factor[0] * x[0][i] + factor[1] * x[1][i]
+                        + (factor[2] * x[2][i] + factor[3] * x[3][i])
+                    )
+                count = 0
+
+
+def correlate(const real[:, ::1] a, const double[::1] u, double[::1] out):
+    cdef Py_ssize_t m = u.shape[0], k = out.shape[0], whole = m - m % F64_LANES, i, j, t
+    cdef const real* x[2 * GROUP]
+    cdef f64v total[2 * GROUP]
+    cdef double rest
+    with nogil:
+        for j from 0 <= j < k by 2 * GROUP:
+            for t in range(2 * GROUP):
+                x[t], total[t] = &a[min(j + t, k - 1), 0], splat64(0)
+            for i from 0 <= i < whole by F64_LANES:
+                for t in range(2 * GROUP):
+                    total[t] = total[t] + widen(x[t] + i) * widen(&u[i])
+            for t in range(min(2 * GROUP, k - j)):
+                rest = 0
+                for i in range(whole, m):
+                    rest += x[t][i] * u[i]
+                out[j + t] = sum64(total[t]) + rest
+
+
+def weigh_dense(const float[:, ::1] a, const float[::1] roots, double[:, :] sums):
     cdef Py_ssize_t m = roots.shape[0], i, j
-    cdef f32v first, second, cross, A
+    cdef f32v first, second, A
     cdef const float* x
     with nogil:
-        for j in range(slots.shape[0]):
-            x, i = &a[slots[j], 0], 0
-            first = second = cross = splat32(0)
+        for j in range(a.shape[0]):
+            x, i = &a[j, 0], 0
+            first = second = splat32(0)
             while i + F32_LANES <= m:
                 A = load(x + i) * load(&roots[i])
                 first, second = first + A * load(&roots[i]), second + A * A
-                cross = cross + load(x + i) * load(&r[i])
                 i += F32_LANES
-            sums[0, j], sums[1, j], sums[2, j] = sum32(first), sum32(second), sum32(cross)
+            sums[0, j], sums[1, j] = sum32(first), sum32(second)
             for i in range(i, m):
                 sums[0, j] += x[i] * roots[i] * roots[i]
                 sums[1, j] += (x[i] * roots[i]) * (x[i] * roots[i])
-                sums[2, j] += x[i] * r[i]
 
 
 def weigh_sparse(
-    const real[::1] data, const index[::1] indices, const index[::1] starts,
-    const double[::1] scale, const float[:, ::1] rows, float[::1] out, index[::1] out_indices,
-    const index[::1] out_indptr, double[:, :] sums,
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const real[::1] roots, real[::1] out, double[:, :] sums,
 ):
-    cdef Py_ssize_t j, p, i, shift
-    cdef double first, second, cross, factor
-    cdef float a, A
-    cdef const float* row
+    cdef Py_ssize_t j, p
+    cdef double first, second
+    cdef real root
     with nogil:
-        for j in range(starts.shape[0]):
-            first = second = cross = 0
-            shift, factor = starts[j] - out_indptr[j], scale[j]
-            for p in range(out_indptr[j], out_indptr[j + 1]):
-                i = scalar_index(indices[p + shift])
-                a, row = <float>(data[p + shift] * factor), &rows[0, 0] + 2 * i
-                A = a * row[0]
-                first, second, cross = first + A * row[0], second + A * A, cross + a * row[1]
-                out[p], out_indices[p] = A, i
-            sums[0, j], sums[1, j], sums[2, j] = first, second, cross
+        for j in range(indptr.shape[0] - 1):
+            first = second = 0
+            for p in range(indptr[j], indptr[j + 1]):
+                root = roots[scalar_index(indices[p])]
+                out[p] = data[p] * root
+                first += <double>out[p] * root
+                second += <double>out[p] * out[p]
+            sums[0, j], sums[1, j] = first, second
 
 
 def sweep_dense(
-    const float[:, ::1] a, const int64_t[::1] slots, const float[::1] roots,
-    const int64_t[::1] chosen, const double[::1] center, const double[::1] curvature,
-    const double[::1] g, const double[::1] l1, const double[::1] l2, bint positive,
-    double tol, double[::1] w, float[::1] u,
+    const float[:, ::1] a, const float[::1] roots, const int64_t[::1] chosen,
+    const double[::1] center, const double[::1] curvature, const double[::1] corr,
+    const double[:, ::1] terms, double tol, double[::1] w, float[::1] u,
 ):
     cdef Py_ssize_t m = roots.shape[0], c, i, j
+    cdef Terms h = terms_of(terms)
     cdef const float* column
     cdef const float* later
     cdef double x, violation, worst = 0
@@ -106,16 +144,19 @@ def sweep_dense(
     with nogil:
         for c in range(chosen.shape[0]):
             j = chosen[c]
-            column = &a[slots[j], 0]
-            later = &a[slots[chosen[min(c + 1, chosen.shape[0] - 1)]], 0]
-            x = curvature[j] * w[j] + g[j] + center[j] * u[m]
+            column = &a[j, 0]
+            later = &a[chosen[min(c + 1, chosen.shape[0] - 1)], 0]
+            x = curvature[j] * w[j] + corr[j] + center[j] * u[m]
             x -= triple(column, &roots[0], &u[0], m, later if m <= SHORT else column)
-            x = copysign(max((x if positive else fabs(x)) - l1[j], 0.0), x) / (curvature[j] + l2[j])
-            violation = fabs(x - w[j]) * (curvature[j] + l2[j])
+            x = minimiser(&h, j, x, curvature[j])
+            violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
             worst = max(worst, violation)
-            if violation > tol / 2 or (x == 0 and violation > 0):
+            if worth_moving(&h, j, x, violation, tol):
                 step, w[j] = x - w[j], x
                 u[m] += step * center[j]
                 for i in range(m):
                     u[i] += step * column[i] * roots[i]
     return worst
+
+
+include "groups.pxi"

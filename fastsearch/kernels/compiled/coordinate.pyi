@@ -4,15 +4,7 @@ class Factor:
     def __init__(self, damping: float) -> None: ...
 
 def descend(
-    H: Array,
-    w: Array,
-    g: Array,
-    l1: Array,
-    l2: Array,
-    positive: bool,
-    tol: float,
-    max_sweeps: int,
-    factor: Factor,
+    H: Array, w: Array, corr: Array, terms: Array, tol: float, max_sweeps: int, factor: Factor
 ) -> tuple[float, int]: ...
 def sweep_columns(
     data: Array,
@@ -21,12 +13,10 @@ def sweep_columns(
     chosen: Array,
     center: Array,
     curvature: Array,
-    g: Array,
-    l1: Array,
-    l2: Array,
-    positive: bool,
+    corr: Array,
+    terms: Array,
     tol: float,
     w: Array,
     u: Array,
 ) -> float: ...
-def excess(G: Array, alphas: Array, l1: Array, positive: bool) -> Array: ...
+def excess(C: Array, alphas: Array, terms: Array) -> Array: ...

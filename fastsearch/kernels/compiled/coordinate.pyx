@@ -1,7 +1,8 @@
 """Coordinate descent on a penalised quadratic, with a Newton step once that is the cheaper way on.
 
-The objective is q(w) + sum_j l1_j |w_j| + l2_j w_j^2 / 2, where q has Hessian H. g is minus the
-gradient of q. A sweep moves each coordinate to S_l1(H_jj w_j + g_j) / (H_jj + l2_j).
+The objective is q(w) + sum_j l1_j |w_j| + l2_j w_j^2 / 2, within bounds, where q has
+Hessian H. The correlations `corr` are minus the gradient of q. A sweep moves each coordinate to
+S_l1(H_jj w_j + corr_j) / (H_jj + l2_j), clipped to its bounds.
 """
 
 import numpy as np
@@ -11,8 +12,9 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
+from .prox cimport Terms, is_smooth_at, minimiser, terms_of, worth_moving
 from .simd cimport (
-    F64_LANES, abs64, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, scatter,
+    F64_LANES, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, scatter,
     splat64, widen,
 )
 from .tile cimport STRIP, add_tile
@@ -26,38 +28,26 @@ cdef double RELAXATION = 1.3
 cdef struct Problem:
     Py_ssize_t k
     double* w
-    double* g
-    const double* l1
-    const double* l2
-    bint positive
+    double* corr
+    Terms h
     double cycles
 
 
-cdef inline double minimiser(double x, double curvature, double l1, bint positive) noexcept nogil:
-    if x > l1:
-        return (x - l1) / curvature
-    return (x + l1) / curvature if x < -l1 and not positive else 0
-
-
-cdef inline double overshoot(double old, double new, double relaxation) noexcept nogil:
-    """Going further by a factor under 2 still descends, while the sign holds. It speeds up the
+cdef inline double overshoot(Problem* q, Py_ssize_t j, double new, double relaxation) noexcept nogil:
+    """Going further by a factor under 2 still descends, while no kink is passed. It speeds up the
     slow directions of correlated columns (successive over-relaxation)."""
-    cdef double further = old + relaxation * (new - old)
-    return further if min(old, new, further) > 0 or max(old, new, further) < 0 else new
-
-
-cdef inline bint worth_moving(double violation, double w, double tol) noexcept nogil:
-    """A coordinate well within tol stays, which saves its axpy, unless it should be exactly 0."""
-    return violation > tol / 2 or (w == 0 and violation > 0)
+    cdef double old = q.w[j], further = old + relaxation * (new - old)
+    cdef bint one_sign = min(old, new, further) > 0 or max(old, new, further) < 0
+    return further if one_sign and is_smooth_at(&q.h, j, further) else new
 
 
 cdef inline void move(Problem* q, const real* row, Py_ssize_t j, double w) noexcept nogil:
     cdef Py_ssize_t i
     cdef double step = w - q.w[j]
-    cdef double* g = q.g
+    cdef double* corr = q.corr
     q.w[j] = w
     for i in range(q.k):
-        g[i] -= step * row[i]
+        corr[i] -= step * row[i]
     q.cycles += q.k / 4 + 20
 
 
@@ -66,13 +56,13 @@ cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation)
     cdef Py_ssize_t j
     cdef double w, curvature, violation, worst = 0
     for j in range(q.k):
-        if q.w[j] != 0 or fabs(q.g[j]) > q.l1[j]:
-            curvature = H[j, j] + q.l2[j]
-            w = minimiser(H[j, j] * q.w[j] + q.g[j], curvature, q.l1[j], q.positive)
+        if q.w[j] != 0 or fabs(q.corr[j]) > q.h.l1[j]:
+            curvature = H[j, j] + q.h.l2[j]
+            w = minimiser(&q.h, j, H[j, j] * q.w[j] + q.corr[j], H[j, j])
             violation = fabs(w - q.w[j]) * curvature
             worst = max(worst, violation)
-            if worth_moving(violation, w, tol):
-                move(q, &H[j, 0], j, overshoot(q.w[j], w, relaxation))
+            if worth_moving(&q.h, j, w, violation, tol):
+                move(q, &H[j, 0], j, overshoot(q, j, w, relaxation))
     q.cycles += 4 * q.k
     return worst
 
@@ -82,10 +72,10 @@ cdef double newton_cycles(Problem* q, Factor factor) noexcept nogil:
     cdef Py_ssize_t p, j, size = 0, leaving = 0
     cdef double kept
     for j in range(q.k):
-        size += q.w[j] != 0
+        size += is_smooth_at(&q.h, j, q.w[j])
     for p in range(factor.size):
         j = factor.order[p]
-        leaving += q.w[j] == 0 or q.l2[j] != factor.l2[p]
+        leaving += not is_smooth_at(&q.h, j, q.w[j]) or q.h.l2[j] != factor.l2[p]
     if leaving > min(factor.size // 4, 100):
         factor.clear()
         leaving = 0
@@ -108,10 +98,10 @@ cdef int match_support(Problem* q, const real[:, :] H, Factor factor, Ranked* ne
     cdef Py_ssize_t p, j, start, count = 0
     for p in range(factor.size - 1, -1, -1):
         j = factor.order[p]
-        if q.w[j] == 0 or q.l2[j] != factor.l2[p]:
+        if not is_smooth_at(&q.h, j, q.w[j]) or q.h.l2[j] != factor.l2[p]:
             factor.remove(p)
     for j in range(q.k):
-        if q.w[j] != 0 and not factor.member[j]:
+        if is_smooth_at(&q.h, j, q.w[j]) and not factor.member[j]:
             new[count].size, new[count].j = fabs(q.w[j]), j
             count += 1
     # Small coefficients are the likeliest to leave, and the last places the cheapest to remove.
@@ -121,7 +111,7 @@ cdef int match_support(Problem* q, const real[:, :] H, Factor factor, Ranked* ne
     for p in range(count):
         factor.order[start + p] = new[p].j
     while factor.size < start + count and q.cycles < CALL_CYCLES:
-        append(factor, H, q.l2, min(factor.size + PANEL, start + count))
+        append(factor, H, q.h.l2, min(factor.size + PANEL, start + count))
         q.cycles += factor.size * factor.size
     return factor.size == start + count
 
@@ -130,33 +120,38 @@ cdef struct Step:  # Its arrays go by place in the factor.
     double* w
     double* downhill  # Minus the gradient of the objective, with the signs held.
     double* d
-    double* excess  # What stopping at 0 adds to the step, for each crossing place.
+    double* excess  # What stopping at its kink adds to the step, for each crossing place.
     Py_ssize_t* crossing
     Py_ssize_t crossings
 
 
+cdef inline double kink_ahead(Problem* q, Step* s, Py_ssize_t p, Py_ssize_t j) noexcept nogil:
+    """The bound, or the 0 of an L1 term, that place p is heading for."""
+    cdef double bound = q.h.upper[j] if s.d[p] > 0 else q.h.lower[j]
+    return 0 if q.h.l1[j] > 0 and s.w[p] * bound < 0 else bound
+
+
 cdef inline double reach(Problem* q, Step* s, Py_ssize_t p, Py_ssize_t j) noexcept nogil:
-    """The length of step at which place p meets its kink or bound at 0."""
-    if s.w[p] * s.d[p] < 0 and (q.l1[j] > 0 or q.positive):
-        return -s.w[p] / s.d[p]
-    return INFINITY
+    """The length of step at which place p meets its kink."""
+    return (kink_ahead(q, s, p, j) - s.w[p]) / s.d[p] if s.d[p] != 0 else INFINITY
 
 
 cdef double clipped_change(
     Problem* q, const real[:, :] H, Factor factor, Step* s, double t, double gain
 ) noexcept nogil:
-    """The objective's change under the step t d with every crossing stopped at 0."""
+    """The objective's change under the step t d with every crossing stopped at its kink."""
     cdef Py_ssize_t a, b, p, j
     cdef double change = (t * t / 2 - t) * gain, slope
     s.crossings = 0
     for p in range(factor.size):
         if reach(q, s, p, factor.order[p]) <= t:
-            s.crossing[s.crossings], s.excess[s.crossings] = p, -s.w[p] - t * s.d[p]
+            s.crossing[s.crossings] = p
+            s.excess[s.crossings] = kink_ahead(q, s, p, factor.order[p]) - s.w[p] - t * s.d[p]
             s.crossings += 1
     for a in range(s.crossings):
         p = s.crossing[a]
         j = factor.order[p]
-        slope = (t - 1) * s.downhill[p] + (H[j, j] + q.l2[j] + factor.damping) * s.excess[a] / 2
+        slope = (t - 1) * s.downhill[p] + (H[j, j] * (1 + factor.damping) + q.h.l2[j]) * s.excess[a] / 2
         for b in range(a):
             slope += H[j, factor.order[s.crossing[b]]] * s.excess[b]
         change += slope * s.excess[a]
@@ -179,24 +174,24 @@ cdef double step_length(Problem* q, const real[:, :] H, Factor factor, Step* s) 
 
 
 cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double* w) noexcept nogil:
-    """Minimise over the support with its signs held, dropping what reaches 0. The answer is w."""
+    """Minimise over the support with its signs held, dropping what meets a kink, into w."""
     cdef Py_ssize_t a, p, j, tail
     cdef double t
     memmove(w, q.w, q.k * sizeof(double))
     for p in range(factor.size):
         j = factor.order[p]
-        s.w[p], s.downhill[p] = w[j], q.g[j] - copysign(q.l1[j], w[j]) - q.l2[j] * w[j]
+        s.w[p], s.downhill[p] = w[j], q.corr[j] - copysign(q.h.l1[j], w[j]) - q.h.l2[j] * w[j]
     while True:
         memmove(s.d, s.downhill, factor.size * sizeof(double))
         factor.solve(s.d)
         t = step_length(q, H, factor, s)
         for p in range(factor.size):
-            s.w[p] += t * s.d[p]
+            j = factor.order[p]
+            s.w[p] = kink_ahead(q, s, p, j) if reach(q, s, p, j) <= t else s.w[p] + t * s.d[p]
             s.downhill[p] *= 1 - t
-            w[factor.order[p]] = s.w[p]
+            w[j] = s.w[p]
         for a in range(s.crossings):
             j = factor.order[s.crossing[a]]
-            w[j] = 0
             for p in range(factor.size):
                 s.downhill[p] -= s.excess[a] * H[j, factor.order[p]]
         q.cycles += factor.size * factor.size * (0.5 + s.crossings / 8.0)
@@ -211,37 +206,37 @@ cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double*
 
 
 cdef void accept_if_better(
-    Problem* q, const real[:, :] H, Factor factor, const double* w, double* old_w, double* old_g
+    Problem* q, const real[:, :] H, Factor factor, const double* w, double* old_w, double* old_corr
 ) noexcept nogil:
     """Rounding can spoil a nearly singular factor, so judge its step by H itself."""
     cdef Py_ssize_t j
     cdef double change = 0, size = 0, step
     memmove(old_w, q.w, q.k * sizeof(double))
-    memmove(old_g, q.g, q.k * sizeof(double))
+    memmove(old_corr, q.corr, q.k * sizeof(double))
     for j in range(q.k):
         if w[j] != old_w[j]:
             move(q, &H[j, 0], j, w[j])
     for j in range(q.k):
         step = w[j] - old_w[j]
         if step != 0:
-            change += q.l1[j] * (fabs(w[j]) - fabs(old_w[j]))
-            change += step * (q.l2[j] * (w[j] + old_w[j]) - q.g[j] - old_g[j]) / 2
-            size += fabs(step * old_g[j])
+            change += q.h.l1[j] * (fabs(w[j]) - fabs(old_w[j]))
+            change += step * (q.h.l2[j] * (w[j] + old_w[j]) - q.corr[j] - old_corr[j]) / 2
+            size += fabs(step * old_corr[j])
     if not change <= 1e-13 * size:
         memmove(q.w, old_w, q.k * sizeof(double))
-        memmove(q.g, old_g, q.k * sizeof(double))
+        memmove(q.corr, old_corr, q.k * sizeof(double))
         factor.damping = min(10 * factor.damping, 1e-3)
         factor.clear()
 
 
 def descend(
-    const real[:, :] H, double[::1] w, double[::1] g, const double[::1] l1, const double[::1] l2,
-    bint positive, double tol, Py_ssize_t max_sweeps, Factor factor,
+    const real[:, :] H, double[::1] w, double[::1] corr, const double[:, ::1] terms,
+    double tol, Py_ssize_t max_sweeps, Factor factor,
 ):
     cdef Py_ssize_t k = w.shape[0], sweeps = 0
     factor.widen_to(k)
     cdef double[:, ::1] work = factor.work
-    cdef Problem q = Problem(k, &w[0], &g[0], &l1[0], &l2[0], positive, 0)
+    cdef Problem q = Problem(k, &w[0], &corr[0], terms_of(terms), 0)
     cdef Step s = Step(&work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0], <Py_ssize_t*>&work[4, 0], 0)
     cdef double violation = INFINITY, before
     with nogil:
@@ -263,9 +258,9 @@ def descend(
 def sweep_columns(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const int64_t[::1] chosen, const double[::1] center, const double[::1] curvature,
-    const double[::1] g, const double[::1] l1, const double[::1] l2, bint positive,
-    double tol, double[::1] w, real[::1] u,
+    const double[::1] corr, const double[:, ::1] terms, double tol, double[::1] w, real[::1] u,
 ):
+    cdef Terms h = terms_of(terms)
     cdef Py_ssize_t last = u.shape[0] - 1, c, j, p, k, stop
     cdef real total[4]
     cdef real step
@@ -281,11 +276,11 @@ def sweep_columns(
                 p += 4
             for p in range(p, stop):
                 total[0] += data[p] * u[scalar_index(indices[p])]
-            x = g[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
-            x = minimiser(curvature[j] * w[j] + x, curvature[j] + l2[j], l1[j], positive)
-            violation = fabs(x - w[j]) * (curvature[j] + l2[j])
+            x = corr[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
+            x = minimiser(&h, j, curvature[j] * w[j] + x, curvature[j])
+            violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
             worst = max(worst, violation)
-            if worth_moving(violation, x, tol):
+            if worth_moving(&h, j, x, violation, tol):
                 step, w[j] = x - w[j], x
                 u[last] += step * center[j]
                 p = indptr[j]
@@ -294,22 +289,24 @@ def sweep_columns(
     return worst
 
 
-def excess(const double[:, ::1] G, const double[::1] alphas, const double[::1] l1, bint positive):
-    cdef Py_ssize_t whole = G.shape[1] - G.shape[1] % F64_LANES, j, b
-    cdef double worst
-    cdef f64v g, worsts
-    result = np.empty(G.shape[0])
+def excess(const double[:, ::1] C, const double[::1] alphas, const double[:, ::1] terms):
+    cdef Py_ssize_t whole = C.shape[1] - C.shape[1] % F64_LANES, j, b
+    cdef Terms h = terms_of(terms)
+    cdef double worst, up, down
+    cdef f64v corr, worsts
+    result = np.empty(C.shape[0])
     cdef double[::1] out = result
     with nogil:
-        for j in range(G.shape[0]):
+        for j in range(C.shape[0]):
             worst, worsts = -INFINITY, splat64(-INFINITY)
-            if l1[j] < INFINITY:
+            up, down = h.upper[j] > 0, -<double>(h.lower[j] < 0)
+            if h.l1[j] < INFINITY:
                 for b from 0 <= b < whole by F64_LANES:
-                    g = widen(&G[j, b])
-                    worsts = max64(worsts, (g if positive else abs64(g)) - l1[j] * widen(&alphas[b]))
+                    corr = widen(&C[j, b])
+                    worsts = max64(worsts, max64(up * corr, down * corr) - h.l1[j] * widen(&alphas[b]))
                 if whole:
                     worst = largest64(worsts)
-                for b in range(whole, G.shape[1]):
-                    worst = max(worst, (G[j, b] if positive else fabs(G[j, b])) - l1[j] * alphas[b])
+                for b in range(whole, C.shape[1]):
+                    worst = max(worst, max(up * C[j, b], down * C[j, b]) - h.l1[j] * alphas[b])
             out[j] = worst
     return result

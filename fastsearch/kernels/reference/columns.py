@@ -1,7 +1,10 @@
 """A working set's columns a_j under row weights that change: A = diag(roots) [a_1 ... a_k].
 
-Dense columns are the rows of a float32 array. `sums` receives, for each column, <A_j, roots>,
-<A_j, A_j> and <a_j, r>.
+Dense columns are the rows of an array. `sums` receives each column's <A_j, roots> and <A_j, A_j>.
+
+Group g of a sweep has the columns from layout[g, 0] to layout[g + 1, 0], and the penalty
+terms[0, g] |w_g| + terms[1, g] |w_g|^2 / 2. Its own block of the Hessian has the eigenvalues at its
+columns in `values`, and the eigenvectors, one after another, from layout[g, 1] in `vectors`.
 """
 
 import numpy as np
@@ -9,52 +12,135 @@ import numpy as np
 from fastsearch.kernels import Array
 from fastsearch.kernels.reference.coordinate import sweep_columns
 
+SECULAR_STEPS = 50
+
 
 def gather(X: Array, columns: Array, center: Array, scale: Array, out: Array) -> None:
     out[:] = ((X[:, columns] - center) * scale).T
 
 
-def weigh_dense(a: Array, slots: Array, roots: Array, r: Array, sums: Array) -> None:
-    sums[:] = a[slots] @ roots**2, a[slots] ** 2 @ roots**2, a[slots] @ r
+def combine(a: Array, w: Array, out: Array) -> None:
+    out += w @ a
+
+
+def correlate(a: Array, u: Array, out: Array) -> None:
+    out[:] = a @ u
+
+
+def weigh_dense(a: Array, roots: Array, sums: Array) -> None:
+    sums[:] = a @ roots**2, a**2 @ roots**2
 
 
 def weigh_sparse(
-    data: Array,
-    indices: Array,
-    starts: Array,
-    scale: Array,
-    rows: Array,
-    out: Array,
-    out_indices: Array,
-    out_indptr: Array,
-    sums: Array,
+    data: Array, indices: Array, indptr: Array, roots: Array, out: Array, sums: Array
 ) -> None:
-    """Here a_j is scale[j] times the CSC column that begins at starts[j], and `rows` has the
-    columns roots and r. A is written as CSC, in the places that `out_indptr` gives."""
-    column = np.repeat(np.arange(len(starts)), np.diff(out_indptr))
-    place = np.arange(out_indptr[0], out_indptr[-1])
-    source = place + (starts - out_indptr[:-1])[column]
-    a, (roots, r) = data[source] * scale[column], rows[indices[source]].T
-    out[place], out_indices[place] = a * roots, indices[source]
-    sums[:] = [np.bincount(column, v, len(starts)) for v in (a * roots**2, (a * roots) ** 2, a * r)]
+    """Here the columns are CSC, and `out` receives the values of A."""
+    k, at = len(indptr) - 1, slice(indptr[0], indptr[-1])
+    column, factors = np.repeat(np.arange(k), np.diff(indptr)), roots[indices[at]].astype(float)
+    out[at] = data[at] * factors
+    sums[:] = [np.bincount(column, v, k) for v in (out[at] * factors, out[at].astype(float) ** 2)]
 
 
 def sweep_dense(
     a: Array,
-    slots: Array,
     roots: Array,
     chosen: Array,
     center: Array,
     curvature: Array,
-    g: Array,
-    l1: Array,
-    l2: Array,
-    positive: bool,
+    corr: Array,
+    terms: Array,
     tol: float,
     w: Array,
     u: Array,
 ) -> float:
-    """`sweep_columns`, where column j of A is roots * a[slots[j]]."""
-    m, k = len(roots), len(slots)
-    A = (a[slots] * roots).ravel(), np.tile(np.arange(m), k), m * np.arange(k + 1)
-    return sweep_columns(*A, chosen, center, curvature, g, l1, l2, positive, tol, w, u)
+    """`sweep_columns`, where column j of A is roots * a[j]."""
+    k, m = a.shape
+    A = (a * roots).ravel(), np.tile(np.arange(m), k), m * np.arange(k + 1)
+    return sweep_columns(*A, chosen, center, curvature, corr, terms, tol, w, u)
+
+
+def sweep_gram_groups(
+    H: Array,
+    layout: Array,
+    values: Array,
+    vectors: Array,
+    chosen: Array,
+    terms: Array,
+    tol: float,
+    w: Array,
+    corr: Array,
+) -> float:
+    """Minimise over each chosen group in turn, and return the largest violation met.
+
+    w has a column for each target, and corr, which is kept current, a row.
+    """
+    worst = 0.0
+    for g in chosen:
+        at, V = _block(layout, vectors, g)
+        new, violation = _block_step(values[at], V, terms[:, g], w[at], corr[:, at].T)
+        corr -= (new - w[at]).T @ H[at]
+        w[at] = new
+        worst = max(worst, violation)
+    return worst
+
+
+def sweep_dense_groups(
+    a: Array,
+    roots: Array,
+    center: Array,
+    layout: Array,
+    values: Array,
+    vectors: Array,
+    chosen: Array,
+    corr: Array,
+    terms: Array,
+    tol: float,
+    w: Array,
+    u: Array,
+) -> float:
+    """As `sweep_gram_groups`, for one target, with the Hessian and the cache u of `sweep_dense`."""
+    worst = 0.0
+    for g in chosen:
+        at, V = _block(layout, vectors, g)
+        A = a[at] * roots
+        x = corr[at] + center[at] * u[-1] - A @ u[:-1]
+        new, violation = _block_step(values[at], V, terms[:, g], w[at, None], x[:, None])
+        step = new[:, 0] - w[at]
+        u += np.append(step @ A, step @ center[at])
+        w[at] = new[:, 0]
+        worst = max(worst, violation)
+    return worst
+
+
+def _block(layout: Array, vectors: Array, g: int) -> tuple[slice, Array]:
+    (first, start), (stop, end) = layout[g : g + 2]
+    return slice(first, stop), vectors[start:end].reshape(stop - first, -1)
+
+
+def _block_step(
+    values: Array, V: Array, terms: Array, w: Array, corr: Array
+) -> tuple[Array, float]:
+    """The block's minimiser, and the KKT violation that it mends."""
+    l1, l2 = terms
+    old = V @ w
+    pull = V @ corr + values[:, None] * old
+    squares, curvature = (pull**2).sum(axis=1), values + l2
+    if not squares.sum() > l1**2:
+        return 0 * w, float(np.linalg.norm(curvature[:, None] * old))
+    if l1 > 0:
+        curvature = curvature + l1 / _secular_root(squares, curvature, l1)
+    violation = np.linalg.norm(pull - curvature[:, None] * old) - (0 if w.any() else l1)
+    return V.T @ (pull / curvature[:, None]), float(violation)
+
+
+def _secular_root(squares: Array, curvature: Array, l1: float) -> float:
+    """The minimiser's norm t, at which sum squares / (curvature t + l1)^2 = 1."""
+    t = 0.0
+    for _ in range(SECULAR_STEPS):
+        inverse = 1 / (curvature * t + l1)
+        total = squares @ inverse**2
+        step = float(total * (total**0.5 - 1) / (squares @ (inverse**3 * curvature)))
+        t += step
+        if not step > 1e-9 * t:
+            break
+    return t or np.finfo(float).tiny ** 0.5

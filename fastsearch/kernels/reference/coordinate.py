@@ -1,8 +1,11 @@
 """Coordinate descent on q(w) + sum_j l1_j |w_j| + l2_j w_j^2 / 2, where q has Hessian H.
 
-g is minus the gradient of q. In the textbook's terms alpha_j = H_jj and beta_j = -g_j - H_jj w_j,
-and a coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
+The rows of `terms` are l1, l2 and the lower and upper bounds. The correlations `corr` are minus the
+gradient of q. In the textbook's terms alpha_j = H_jj and beta_j = -corr_j - H_jj w_j, and a
+coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
 """
+
+from math import copysign
 
 import numpy as np
 
@@ -16,63 +19,55 @@ class Factor:
         self.damping = damping
 
 
-def _minimiser(x: float, curvature: float, l1: float, positive: bool) -> float:
-    if x > l1:
-        return (x - l1) / curvature
-    return (x + l1) / curvature if x < -l1 and not positive else 0.0
+def _minimiser(x: float, curvature: float, terms: Array) -> float:
+    l1, l2, lower, upper = terms
+    w = copysign(abs(x) - l1, x) / (curvature + l2) if abs(x) > l1 else 0.0
+    return min(max(w, lower), upper)
 
 
 def descend(
-    H: Array,
-    w: Array,
-    g: Array,
-    l1: Array,
-    l2: Array,
-    positive: bool,
-    tol: float,
-    max_sweeps: int,
-    factor: Factor,
+    H: Array, w: Array, corr: Array, terms: Array, tol: float, max_sweeps: int, factor: Factor
 ) -> tuple[float, int]:
-    """Improve w and keep g current. Returns the last sweep's largest violation, and the sweeps.
+    """Improve w and keep corr current. Returns the last sweep's largest violation, and the sweeps.
 
     It may return early, with neither limit reached, so that the caller can look at the clock.
     """
     for sweeps in range(1, min(max_sweeps, 6) + 1):
         if sweeps == 6:
-            _newton(H, w, g, l1, l2, positive, factor.damping)
-        violation = _sweep(H, w, g, l1, l2, positive)
+            _newton(H, w, corr, terms, factor.damping)
+        violation = _sweep(H, w, corr, terms)
         if violation <= tol:
             break
     return violation, sweeps
 
 
-def _sweep(H: Array, w: Array, g: Array, l1: Array, l2: Array, positive: bool) -> float:
+def _sweep(H: Array, w: Array, corr: Array, terms: Array) -> float:
     worst = 0.0
     for j, alpha in enumerate(H.diagonal().tolist()):
-        new = _minimiser(alpha * w[j] + g[j], alpha + l2[j], l1[j], positive)
+        new = _minimiser(alpha * w[j] + corr[j], alpha, terms[:, j])
         if new != w[j]:
-            worst = max(worst, abs(new - w[j]) * (alpha + l2[j]))
-            g -= (new - w[j]) * H[j]
+            worst = max(worst, abs(new - w[j]) * (alpha + terms[1, j]))
+            corr -= (new - w[j]) * H[j]
             w[j] = new
     return worst
 
 
-def _newton(
-    H: Array, w: Array, g: Array, l1: Array, l2: Array, positive: bool, damping: float
-) -> None:
-    """Step to the minimum over the support with its signs held, dropping what reaches 0 first."""
+def _newton(H: Array, w: Array, corr: Array, terms: Array, damping: float) -> None:
+    """Step to the minimum over the support with its signs held, dropping what meets a kink."""
     for _ in range(1 + 10**9 // (np.count_nonzero(w) + 1) ** 3):
-        S = np.flatnonzero(w)
-        downhill = g[S] - l1[S] * np.sign(w[S]) - l2[S] * w[S]
-        d = np.linalg.solve(H[np.ix_(S, S)] + np.diag(l2[S] + damping), downhill)
+        S = np.flatnonzero((w != 0) & (terms[2] < w) & (w < terms[3]))
+        l1, l2, lower, upper = terms[:, S]
+        downhill = corr[S] - l1 * np.sign(w[S]) - l2 * w[S]
+        d = np.linalg.solve(H[np.ix_(S, S)] + np.diag(l2 + damping * H.diagonal()[S]), downhill)
         if not d @ downhill > 0:
             return
-        crossing = (np.sign(w[S]) * d < 0) & ((l1[S] > 0) | positive)
-        reach = np.divide(-w[S], d, out=np.full(len(S), np.inf), where=crossing)
+        kink = np.where(d > 0, upper, lower)
+        kink[(l1 > 0) & (np.sign(w[S]) * kink < 0)] = 0
+        reach = np.divide(kink - w[S], d, out=np.full(len(S), np.inf), where=d != 0)
         t = min(reach.min(), 1)
-        step = np.where(reach <= t, -w[S], t * d)
-        w[S] += step
-        g -= step @ H[S]
+        new = np.where(reach <= t, kink, w[S] + t * d)
+        corr -= (new - w[S]) @ H[S]
+        w[S] = new
         if t == 1:
             return
 
@@ -84,34 +79,34 @@ def sweep_columns(
     chosen: Array,
     center: Array,
     curvature: Array,
-    g: Array,
-    l1: Array,
-    l2: Array,
-    positive: bool,
+    corr: Array,
+    terms: Array,
     tol: float,
     w: Array,
     u: Array,
 ) -> float:
     """One sweep for H = A'A - center center', where A is CSC. Returns the largest violation.
 
-    g stays that of the starting point. With d the move from there, u caches A d, which is the
+    corr stays that of the starting point. With d the move from there, u caches A d, which is the
     residual's change, and then <center, d>. Moves well within tol may be left out.
     """
     worst = 0.0
     for j in chosen:
         rows, a = indices[indptr[j] : indptr[j + 1]], data[indptr[j] : indptr[j + 1]]
-        x = curvature[j] * w[j] + g[j] - a @ u[rows] + center[j] * u[-1]
-        new = _minimiser(x, curvature[j] + l2[j], l1[j], positive)
+        x = curvature[j] * w[j] + corr[j] - a @ u[rows] + center[j] * u[-1]
+        new = _minimiser(x, curvature[j], terms[:, j])
         if new != w[j]:
-            worst = max(worst, abs(new - w[j]) * (curvature[j] + l2[j]))
+            worst = max(worst, abs(new - w[j]) * (curvature[j] + terms[1, j]))
             u[rows] += (new - w[j]) * a
             u[-1] += (new - w[j]) * center[j]
             w[j] = new
     return worst
 
 
-def excess(G: Array, alphas: Array, l1: Array, positive: bool) -> Array:
-    """By how much each row of G exceeds alpha l1 at worst; column b of G goes with alphas[b]."""
-    held = np.isinf(l1)
-    pull = G if positive else np.abs(G)
-    return np.where(held, -np.inf, (pull - np.outer(np.where(held, 0, l1), alphas)).max(axis=1))
+def excess(C: Array, alphas: Array, terms: Array) -> Array:
+    """By how much each row of C exceeds alpha l1 at worst; column b of C goes with alphas[b]."""
+    l1, _, lower, upper = terms[..., None]
+    pull = np.maximum(C * (upper > 0), -C * (lower < 0))
+    return np.where(np.isinf(l1), -np.inf, pull - np.where(np.isinf(l1), 0, l1) * alphas).max(
+        axis=1
+    )

@@ -52,7 +52,7 @@ binary_pass = partial(_pass, binary)
 softmax_pass = partial(_pass, softmax)
 
 
-def softmax_bend(curvature: Array, dz: Array) -> None:
+def softmax_hessian_product(curvature: Array, dz: Array) -> None:
     """Replace each row of dz by its product with s (diag(p) - p p'), given the rows s p."""
     dz -= np.take_along_axis(dz, curvature.argmax(axis=1)[:, None], axis=1)  # Nothing cancels.
     s = curvature.sum(axis=1, keepdims=True)

@@ -5,30 +5,47 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.linalg import lapack
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.panels import streamed_gram
+from fastsearch.data.matrix import Matrix
 from fastsearch.kernels import Kernels
-from fastsearch.problems.smooth.loss import SmoothLoss
-from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.linalg import solve_semidefinite
+from fastsearch.losses.base import Expansion, Loss
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.problems.smooth.passes import correlations, scores
 from fastsearch.runtime.arrays import Array
 
-LARGEST_SPECTRUM = 500
+FLOAT32_JITTER = 1e-5  # On the diagonal, it outweighs the rounding, so a Hessian stays definite.
+PRODUCT_ENTRIES = 1 << 20  # Of the columns that are multiplied by a Hessian at a time.
 
 
 def hessian_product(objective: Objective, point: Point, d: Array) -> Array:
     return point.rows.total(part_product, objective.loss, d, objective.center)
 
 
-def part_product(part: Expansion, loss: SmoothLoss, d: Array, center: Array | None) -> Array:
+def part_product(part: Expansion, loss: Loss, d: Array, center: Array | None) -> Array:
     X, curvature = part.X, part.curvature
-    if d.ndim > 1:
-        bent = loss.bend(part.context.kernels, curvature, scores(X, d, center))
-        return correlations(X, bent, center)
+    if d.ndim > 1 or not loss.is_separable:
+        return correlations(X, loss.hessian_product(part, scores(X, d, center)), center)
     dz, product = X.residual(-d[:-1], np.full(len(curvature), d[-1]), curvature, center)
     return np.concatenate([product, [curvature @ dz]])
+
+
+def coupled_gram(
+    at: Expansion, loss: Loss, X: Matrix, columns: Array, center: Array, scale: Array
+) -> Array:
+    """`Matrix.gram` under the Hessian of a loss that is no sum over rows."""
+    m, k = X.shape[0], len(columns)
+    H = np.empty((k, k))
+    count = max(PRODUCT_ENTRIES // m, 1)
+    if 2 * k <= X.shape[1]:
+        X, center, scale = X.take_columns(columns), center[columns], scale[columns]
+        columns = np.arange(k)
+    for start in range(0, k, count):
+        Z = np.empty((min(count, k - start), m))
+        X.gather(columns[start : start + count], center, scale, Z)
+        H[start : start + count] = X.rmatvec(loss.hessian_product(at, Z.T), center)[columns].T
+    H *= scale[columns]
+    return (H + H.T) / 2
 
 
 def hessian(
@@ -42,18 +59,18 @@ def hessian(
     return point.rows.total(_hessian, *arguments)
 
 
-def with_typical_curvature(objective: Objective, point: Point) -> Point:
+def with_mean_curvature(objective: Objective, point: Point) -> Point:
     """The point as `hessian` needs it to give one matrix that stands for every class's block."""
-    return point._replace(rows=point.rows.transform(_typical, objective.loss))
+    return point._replace(rows=point.rows.transform(_with_mean_curvature, objective.loss))
 
 
-def _typical(part: Expansion, loss: SmoothLoss) -> Expansion:
-    return replace(part, curvature=loss.typical(part.context.kernels, part.curvature))
+def _with_mean_curvature(part: Expansion, loss: Loss) -> Expansion:
+    return replace(part, curvature=loss.mean_curvature(part))
 
 
 def _hessian(
     part: Expansion,
-    loss: SmoothLoss,
+    loss: Loss,
     rows: Array,
     center: Array | None,
     scale: Array,
@@ -61,7 +78,9 @@ def _hessian(
     dtype: DTypeLike,
 ) -> Array:
     if rows[0] == part.shape[1]:  # The intercept alone.
-        return loss.summed(part.context.kernels, part.curvature) * scale * scale
+        return loss.summed_curvature(part) * scale * scale
+    if not loss.is_separable:
+        return coupled_gram(part, loss, part.X, *_own_terms(part.shape[1], rows, center, scale))
     if part.curvature.ndim == 1:
         return _bordered_gram(part, share, part.curvature, rows, center, scale, dtype)
     every = np.ones((len(rows), *loss.outputs), bool)
@@ -77,7 +96,7 @@ def hessian_of_entries(objective: Objective, point: Point, chosen: Array) -> Arr
 
 def _between_entries(
     part: Expansion,
-    loss: SmoothLoss,
+    loss: Loss,
     rows: Array,
     chosen: Array,
     center: Array | None,
@@ -88,7 +107,7 @@ def _between_entries(
     """Each of the loss's blocks adds one Gram matrix, on the rows of theta that it touches."""
     place, whole = np.cumsum(chosen).reshape(chosen.shape) - 1, chosen.all()
     H = np.zeros((np.count_nonzero(chosen),) * 2)
-    for v, weights in loss.blocks(part.context.kernels, part.curvature):
+    for v, weights in loss.blocks(part):
         touched = v.nonzero()[0]
         used = chosen[:, touched].any(axis=1)
         if used.any():
@@ -103,7 +122,7 @@ def _between_entries(
 
 
 def thinned(kernels: Kernels, weights: Array, share: float) -> Array:
-    """Systematic sampling in proportion to the weights: rows that hardly bend are seldom read.
+    """Systematic sampling in proportion to the weights: rows of little curvature are seldom read.
 
     Those above the mean weight over `share` all stay, so a share above 1 still saves some."""
     unit = weights.mean() / share
@@ -124,35 +143,20 @@ def _bordered_gram(
     dtype: DTypeLike,
 ) -> Array:
     """Z' diag(weights) Z for those scaled columns of Z = [X - center, 1]."""
-    X, n, weights = part.X, part.shape[1], thinned(part.context.kernels, weights, share)
-    columns, constant = rows[rows < n], scale[-1] if rows[-1] == n else 0.0
-    k, scales, origin = len(columns), np.zeros(n), np.zeros(n) if center is None else center
-    scales[columns] = scale[:k]
-    if isinstance(X, DenseMatrix):
-        G = streamed_gram(X, weights, columns, origin, scales, dtype, constant)
-        return np.array(G, np.float64, order="C")
-    G = np.empty((len(rows), len(rows)))
-    if k:
-        G[:k, :k] = X.gram(weights, columns, origin, scales, dtype)
-    if constant:
-        G[k] = G[:, k] = correlations(X, weights, center)[rows] * scale * constant
-    return G
+    weights = thinned(part.context.kernels, weights, share)
+    terms = weights, *_own_terms(part.shape[1], rows, center, scale)
+    bordered = rows[-1] == part.shape[1]
+    G = part.X.bordered_gram(*terms, scale[-1], dtype) if bordered else part.X.gram(*terms, dtype)
+    return np.array(G, np.float64, order="C")
 
 
-def solve_semidefinite(H: Array, b: Array) -> Array:
-    """The solution of H x = b that is shortest after scaling H's diagonal to 1. Overwrites H."""
-    scale = np.where(H.diagonal() > 1e-280, H.diagonal(), np.inf) ** -0.5
-    H *= scale
-    H *= scale[:, None]
-    factor, failed = lapack.dpotrf(H.T, clean=False)
-    if not failed and factor.diagonal().min() ** 2 > 1e-13:
-        return scale * lapack.dpotrs(factor, scale * b)[0]
-    if len(H) > LARGEST_SPECTRUM:  # A slight ridge gives nearly the same, many times as fast.
-        H.flat[:: len(H) + 1] += 1e-14 * len(H)
-        return scale * lapack.dposv(H.T, scale * b)[1]
-    values, vectors = np.linalg.eigh(H)
-    kept = values > 2e-15 * values[-1]
-    return scale * (vectors[:, kept] @ ((scale * b) @ vectors[:, kept] / values[kept]))
+def _own_terms(
+    n: int, rows: Array, center: Array | None, scale: Array
+) -> tuple[Array, Array, Array]:
+    """The columns, centre and scale that a `Matrix` takes for those rows of theta."""
+    columns, scales = rows[rows < n], np.zeros(n)
+    scales[columns] = scale[: len(columns)]
+    return columns, np.zeros(n) if center is None else center, scales
 
 
 def newton_step(objective: Objective, H: Array, rows: Array, g: Array) -> Array:
@@ -165,6 +169,7 @@ def newton_step(objective: Objective, H: Array, rows: Array, g: Array) -> Array:
         blocks, j = H.reshape(len(rows), len(invariant), len(rows), -1), np.arange(len(rows))
         size = H.diagonal().reshape(len(rows), -1).mean(axis=1)
         blocks[j, :, j] += size[:, None, None] * np.outer(invariant, invariant)
-    step, scaled = objective.zeros(), g[rows] / norms
-    step[rows] = -solve_semidefinite(H, scaled.ravel()).reshape(scaled.shape) / norms
+    step, context = objective.zeros(), objective.samples.context
+    scaled = g[rows] / norms
+    step[rows] = -solve_semidefinite(H, scaled.ravel(), context).reshape(scaled.shape) / norms
     return step

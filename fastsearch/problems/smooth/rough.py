@@ -9,15 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.blocks import most_gathered
+from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Samples
+from fastsearch.losses.base import Expansion, Loss
 from fastsearch.problems.smooth.hessian import part_product, thinned
-from fastsearch.problems.smooth.loss import SmoothLoss
-from fastsearch.problems.smooth.objective import Expansion, Objective, Point
-from fastsearch.problems.smooth.passes import most_copied, row_blocks
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array, aligned_zeros
 
 LEAST_ROWS = 8  # For each column, in a sample that memory has cut short.
+COPY_COST = 32  # It keeps a block of rows that must be copied small enough for the cache.
 STRIP = 8  # The kernel takes whole strips of rows,
 LINE = 16  # and whole cache lines of each row.
 
@@ -37,40 +38,37 @@ def rough_product(
     return partial(point.rows.transform(_sample, *terms, share).total, _product, *terms)
 
 
-def _sample(
-    part: Expansion, loss: SmoothLoss, center: Array, spread: Array, share: float
-) -> Samples:
+def _sample(part: Expansion, loss: Loss, center: Array, spread: Array, share: float) -> Samples:
     """The part stays as it is, for exact products, if X is sparse or no fair sample would fit."""
     X, kernels, (m, n) = part.X, part.context.kernels, part.shape
-    room = 2 * most_copied(X) // _whole(n + 1, LINE)
-    if not (isinstance(X, DenseMatrix) and room >= min(m, LEAST_ROWS * n)):
+    capacity = most_gathered(X) * m // n
+    if X.is_sparse or capacity < min(m, LEAST_ROWS * n):
         return part
-    typical = loss.typical(kernels, part.curvature)
-    unit = typical.mean()
+    means = loss.mean_curvature(part)
+    unit = means.mean()
     if not unit > 1e-280:
         return part
-    kept = thinned(kernels, typical, min(share, room / m if room < m else 1e6))
+    kept = thinned(kernels, means, min(share, capacity / m if capacity < m else 1e6))
     rows = np.flatnonzero(kept)
     height, used = _whole(len(rows), STRIP), slice(len(rows))
     Q = aligned_zeros((height, _whole(loss.outputs[0], LINE)), np.float32)
     top, inverse = np.zeros(height, np.int64), np.zeros(height, np.float32)
-    factors = kept[rows] / unit / typical[rows]
+    factors = kept[rows] / unit / means[rows]
     kernels.curvature.narrow(part.curvature, rows, factors, Q[used], top[used], inverse[used])
-    Z = _packed(X, rows, center, 1 / np.where(spread > 0, spread, np.inf)[:-1])
+    blocks = X.row_blocks(0) or X.context.team.split(m, COPY_COST * X.size)
+    Z = _packed(X, blocks, rows, center, 1 / np.where(spread > 0, spread, np.inf)[:-1])
     return _Sample(X, part.y, part.weights, (Z, Q, top, inverse), unit)
 
 
-def _packed(X: DenseMatrix, rows: Array, center: Array, scale: Array) -> Array:
+def _packed(X: Matrix, blocks: list[slice], rows: Array, center: Array, scale: Array) -> Array:
     Z = aligned_zeros((_whole(len(rows), STRIP), _whole(X.shape[1] + 1, LINE)), np.float32)
     pack = X.context.kernels.curvature.pack
 
     def block(at: slice) -> None:
-        A, taken = X.array, rows[at]
-        if not X.native:
-            A, taken = np.array(A[taken], np.float64, order="C"), np.arange(len(taken))
-        pack(A, taken, center, scale, Z[at])
+        own = slice(*np.searchsorted(rows, [at.start, at.stop]))
+        pack(X.dense_rows(at), rows[own] - at.start, center, scale, Z[own])
 
-    X.context.team.map(block, row_blocks(X, len(rows), 0))
+    X.context.team.map(block, blocks)
     return Z
 
 
@@ -79,7 +77,7 @@ def _whole(count: int, multiple: int) -> int:
 
 
 def _product(
-    part: _Sample | Expansion, loss: SmoothLoss, center: Array, spread: Array, d: Array
+    part: _Sample | Expansion, loss: Loss, center: Array, spread: Array, d: Array
 ) -> Array:
     if isinstance(part, Expansion):
         return part_product(part, loss, d, center)

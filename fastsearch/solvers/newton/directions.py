@@ -1,70 +1,115 @@
 """Newton's equations H d = -g for a smooth objective: by Cholesky, or by conjugate gradient."""
 
+from abc import ABC, abstractmethod
 from functools import partial
 from math import prod
 
 import numpy as np
-from scipy.linalg import lapack
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.samples import Samples
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import as_matrix
+from fastsearch.linalg import cholesky
+from fastsearch.losses.base import Expansion, Loss
 from fastsearch.problems.smooth.hessian import (
+    FLOAT32_JITTER,
     hessian,
     hessian_product,
     newton_step,
-    with_typical_curvature,
+    with_mean_curvature,
 )
-from fastsearch.problems.smooth.loss import SmoothLoss
-from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.problems.smooth.rough import rough_product
 from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.krylov import Product, solve_cg
 from fastsearch.solvers.newton.iteration import Progress
 
 INVERSE_STEPS = 4  # That one preconditioner serves.
-LARGEST_SYSTEM = 4096  # Unknowns, beyond which factoring would hold up Ctrl-C.
-LARGEST_SENT = 1024  # Unknowns, up to which sending a Hessian beats a round for each product.
-ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
-SHORT_STEP = 5e-3  # A relative decrease below this hardly changes the Hessian.
-SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
+SHORT_STEP = 5e-3  # A relative decrease below this hardly changes the Hessian,
+TINY_STEP = 1e-9  # and one below this leaves it right to four digits.
+LEAST_SHARE = 1 / 14  # Of the rows. Sampling fewer saves little beside a pass over X.
+EXACT_SHARE = 128  # Seven doublings past all the rows, float32 is given up too.
+EXACT_RTOL = 1e-7  # It reaches the weak directions, which hide from a looser solve.
+EPS = float(np.finfo(float).eps)
 
 
-class Economy:
+class Directions(ABC):
+    """`unexplained` is the least relative decrement that the last `exact` step left out."""
+
+    plan: plan.Plan
+    unexplained = 0.0
+    polishing = False  # Whether an optimum is proved to exist, and only digits are left to gain.
+
+    @abstractmethod
+    def __call__(self, point: Point, progress: Progress) -> Array: ...
+
+    @abstractmethod
+    def exact(self, point: Point, step: Array) -> Array:
+        """The last step again, or a better one if that was too rough to prove anything."""
+
+
+class Factored(Directions):
     """Early Hessians come from a sample of the rows, in float32, and serve twice once steps are
     short. Near the optimum the sample doubles each time, and a step that proves too long ends the
-    economy. With no penalty there is none, since the verdict then rests on the Hessian."""
+    sampling. A verdict that rests on the Hessian gets the exact one."""
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective, self.rows = objective, np.flatnonzero(objective.norms)
+    def __init__(self, objective: Objective, chosen: plan.Plan) -> None:
+        self.plan = chosen
+        self.objective = objective
+        self.rows = np.flatnonzero(objective.norms)
         m, n = objective.samples.shape[0], len(self.rows)
         work = m * n * (n + 32) * prod(objective.loss.outputs) ** 2
-        worthwhile = objective.is_penalised and work > SMALL_GRAM
-        self.share = min(_first_share(m, n), 1) if worthwhile else np.inf
+        self.share = min(first_share(m, n), 1) if work > tuning.SMALL_GRAM else np.inf
+        if not objective.is_penalised:  # A sample may miss a rare column, which has no ridge.
+            self.share = max(self.share, 1)
         self.spare: Array | None = None
+        self.H = np.zeros((0, 0))
 
-    def hessian(self, point: Point, progress: Progress) -> Array:
+    def __call__(self, point: Point, progress: Progress) -> Array:
+        self.H = self._hessian(point, progress)
+        return self._solve(point)
+
+    def exact(self, point: Point, step: Array) -> Array:
+        if self.share <= EXACT_SHARE:
+            self.share, self.spare = np.inf, None
+            step = self(point, Progress())
+        self.unexplained = self._left_out(point, step)
+        return step
+
+    def _solve(self, point: Point) -> Array:
+        objective = self.objective
+        step = newton_step(objective, self.H.copy(), self.rows, objective.full_gradient(point))
+        return objective.without_drift(step)
+
+    def _left_out(self, point: Point, step: Array) -> float:
+        """Along a direction that the solve took for flat, the curvature is below rounding error."""
+        objective, norms = self.objective, self.objective.by_row(self.objective.norms[self.rows])
+        gradient = point.gradient + objective.by_row(objective.l2) * (point.theta + step)
+        residual = (
+            self.H @ (step[self.rows] * norms).ravel() + (gradient[self.rows] / norms).ravel()
+        )
+        flat = 4 * len(self.H) * EPS * np.maximum(self.H.diagonal(), self.H.diagonal().mean())
+        return float(residual @ (residual / (flat + 1e-290))) / (
+            2 * point.value + objective.noise or 1
+        )
+
+    def _hessian(self, point: Point, progress: Progress) -> Array:
+        if self.polishing and progress.decrease < TINY_STEP and self.share > EXACT_SHARE:
+            return self.H
         spare, self.spare = self.spare, None
         near = progress.decrease < SHORT_STEP and not progress.damped
         if spare is not None and near and not self.objective.samples.is_remote:  # Steps cost more.
             return spare
         self.share *= np.inf if progress.damped else 1 + (progress.decrease < 0.1)
-        if self.share > 128:
+        if self.share > EXACT_SHARE:
             return hessian(self.objective, point, self.rows)
-        H = hessian(
-            self.objective, point, self.rows, self.share if self.share < 1 else np.inf, np.float32
-        )
-        H.flat[:: len(H) + 1] *= 1 + 1e-5  # This outweighs the rounding, so H stays definite.
-        self.spare = H.copy()
+        share = self.share if self.share < 1 else np.inf
+        H = self.spare = hessian(self.objective, point, self.rows, share, np.float32)
+        H.flat[:: len(H) + 1] *= 1 + FLOAT32_JITTER
         return H
 
 
-class Factored(Economy):
-    def __call__(self, point: Point, progress: Progress) -> Array:
-        H, g = self.hessian(point, progress), self.objective.smooth_gradient(point)
-        return without_drift(self.objective, newton_step(self.objective, H, self.rows, g))
-
-
-class Iterative:
+class Iterative(Directions):
     """Conjugate gradient in scaled variables, stopped early while the optimum is far.
 
     Two dearer methods take over for good, each once a solve has cost more products than it would:
@@ -72,21 +117,45 @@ class Iterative:
     """
 
     def __init__(
-        self, objective: Objective, sharing: float = np.inf, factoring: float = np.inf
+        self, objective: Objective, chosen: plan.Plan, sharing: float, factoring: float
     ) -> None:
-        self.objective, self.sharing, self.factoring, self.most = objective, sharing, factoring, 0
-        self.fallback = Factored(objective)
-        self.inverse: DenseMatrix | None = None
-        self.age, self.decrease, self.share = 0, np.inf, _first_share(*objective.samples.shape)
+        self.plan = chosen
+        self.objective = objective
+        self.sharing = sharing
+        self.factoring = factoring
+        self.most = 0  # Products that one solve has taken.
+        slow = plan.Plan(plan.CHOLESKY, "conjugate gradient proved slower")
+        self.fallback = Factored(objective, slow)
+        self.inverse: Matrix | None = None
+        self.age = 0
+        self.decrease = np.inf
+        self.share = first_share(*objective.samples.shape)
         self.rough = objective.is_penalised and bool(objective.loss.outputs)
+
+    def exact(self, point: Point, step: Array) -> Array:
+        """Conjugate gradient's decrement is a lower bound, so a Hessian that fits is factored."""
+        if self.plan is self.fallback.plan or np.isfinite(self.factoring):
+            self.most = int(self.factoring) + 1
+            if self.plan is not self.fallback.plan:
+                self.fallback.share = np.inf
+                step = self(point, Progress())
+            step = self.fallback.exact(point, step)
+            self.unexplained = self.fallback.unexplained
+            return step
+        return self._solve(point, Progress(0.0), EXACT_RTOL)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
         if self.most >= self.factoring:
+            self.plan = self.fallback.plan
+            self.fallback.polishing = self.polishing
             return self.fallback(point, progress)
+        rtol = min(max(progress.decrease**0.25 / 4, progress.wanted**0.5 / 2, 1e-4), 0.25)
+        return self._solve(point, progress, rtol)
+
+    def _solve(self, point: Point, progress: Progress, rtol: float) -> Array:
         objective, context = self.objective, self.objective.samples.context
         curvature, weight = point.rows.total(_curvature_and_weight, objective.loss)
         scale = objective.by_row(self._scale(curvature / weight))
-        rtol = min(max(progress.decrease**0.25 / 4, progress.wanted**0.5 / 2, 1e-4), 0.25)
         product = self._product(point, progress, weight, rtol)
         ridge = objective.by_row(objective.l2)
 
@@ -96,12 +165,12 @@ class Iterative:
             result += np.multiply(ridge, d, out=d)
             return np.multiply(scale, result, out=result)
 
-        b = without_drift(objective, -scale * objective.smooth_gradient(point))
+        b = objective.without_drift(-scale * objective.full_gradient(point))
         limit = int(min(self.factoring + 1, 10 * b.size + 10))
         inverse = self._preconditioner(point, scale) if self.most > self.sharing else None
         solution = solve_cg(multiply, b, rtol, limit, inverse, lambda x, r: context.expired)
         self.most = max(self.most, solution.iterations)
-        return without_drift(objective, scale * (solution.x if solution.iterations else b))
+        return objective.without_drift(scale * (solution.x if solution.iterations else b))
 
     def _product(self, point: Point, progress: Progress, weight: float, rtol: float) -> Product:
         """Rough products, from more rows for a closer solve, until short steps stop shrinking."""
@@ -136,68 +205,31 @@ class Iterative:
         return apply
 
 
-def _first_share(m: int, n: int) -> float:
-    return max((ROWS_PER_COLUMN * n + 1500) / m, 1 / 14)
+def first_share(m: int, n: int) -> float:
+    """Of m rows, for a first Hessian in n unknowns."""
+    return max((tuning.ROWS_PER_COLUMN * n + 1500) / m, LEAST_SHARE)
 
 
-def _shared_inverse(objective: Objective, point: Point, scale: Array) -> DenseMatrix | None:
+def _shared_inverse(objective: Objective, point: Point, scale: Array) -> Matrix | None:
     """Of one matrix that stands for every class's block, in the variables of `hessian`."""
     rows = np.flatnonzero(objective.norms)
-    share, norms = (
-        ROWS_PER_COLUMN / 2 * len(rows) / objective.samples.shape[0],
-        objective.norms[rows],
-    )
-    M = hessian(objective, with_typical_curvature(objective, point), rows, share, np.float32)
+    share = tuning.ROWS_PER_COLUMN / 2 * len(rows) / objective.samples.shape[0]
+    norms, context = objective.norms[rows], objective.samples.context
+    M = hessian(objective, with_mean_curvature(objective, point), rows, share, np.float32)
     floor = 1e-4 * (M.diagonal() + (scale[rows] * norms) ** -2)  # It outweighs the rounding.
     M.flat[:: len(M) + 1] += floor + objective.l2[rows] / norms**2
-    factor, failed = lapack.dpotrf(M.T, clean=False, overwrite_a=True)
-    if failed:
-        return None
-    root = lapack.dtrtri(factor, overwrite_c=True)[0]  # Two calls, with room for Ctrl-C between.
-    context, inverse = objective.samples.context, lapack.dlauum(root, overwrite_c=True)[0].T
-    context.kernels.gram.mirror(inverse, 0, len(inverse))
-    return DenseMatrix(inverse, context)
+    factor = cholesky(M, context)
+    return None if factor is None else as_matrix(factor.inverse(), context)
 
 
-def _curvature_and_weight(part: Expansion, loss: SmoothLoss) -> tuple[float, float]:
-    return loss.typical(part.context.kernels, part.curvature).sum(), part.weights.sum()
+def _curvature_and_weight(part: Expansion, loss: Loss) -> tuple[float, float]:
+    return loss.mean_curvature(part).sum(), part.weights.sum()
 
 
-def without_drift(objective: Objective, theta: Array) -> Array:
-    """Remove, in place, the part that changes no loss. An optimum has none, except under L1."""
-    v = objective.loss.invariant()
-    if v is not None:
-        theta -= np.outer((theta @ v) * (objective.l1 == 0), v)
-    return theta
-
-
-def choose(objective: Objective, solver: str) -> Factored | Iterative:
+def choose(objective: Objective, solver: str) -> Directions:
     """The rule that `solver` names or, for "auto", the one that the shape makes cheaper."""
     n, K = int(np.count_nonzero(objective.norms)), prod(objective.loss.outputs)
-    fits = 0 < n * K <= LARGEST_SYSTEM
-    if solver == "cg" or n == 0:
-        return Iterative(objective)
-    if (solver == "newton" and fits) or (objective.samples.is_remote and n * K <= LARGEST_SENT):
-        return Factored(objective)
-    product, gram = objective.samples.total(_nanoseconds, n, K)
-
-    def products(grams: int, order: int) -> float:
-        return (grams * gram + order**3 / 100 + 5 * order**2) / product
-
-    cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else np.inf
-    sharing = 4 + 2 * products(1, n) if K > 1 and n <= LARGEST_SYSTEM else np.inf
-    return (
-        Factored(objective)
-        if cost < (8 if K == 1 else 3)
-        else Iterative(objective, sharing, 2 * cost)
-    )
-
-
-def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
-    """Rough costs of one product with the Hessian, and of one weighted Gram matrix."""
-    m, size = part.shape[0], part.X.size
-    rows = min(m, 12 * ROWS_PER_COLUMN * n)
-    if isinstance(part.X, DenseMatrix):
-        gram = 6e4 + 12 * m + rows * (20 + n * (0.7 + n / 200))
-        return 3e4 + size * (0.25 + K / 32) + 2 * m * K, gram
-    return 4e4 + size * (1 + K / 4), 1e6 + size * (15 + size * rows / m**2 / 2)
+    chosen, sharing, factoring = plan.for_newton(objective.samples, n, K, solver)
+    if chosen.route == plan.CHOLESKY:
+        return Factored(objective, chosen)
+    return Iterative(objective, chosen, sharing, factoring)

@@ -7,15 +7,15 @@ normalised text, it gains several times as much as a step of conjugate gradient.
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from fastsearch.data.samples import Samples
-from fastsearch.problems.logistic import Logistic, Softmax
+from fastsearch.losses.logistic import Logistic, Softmax
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array, aligned_zeros
 from fastsearch.runtime.threads import MAX_CALL_WORK
-from fastsearch.solvers.newton.directions import without_drift
-from fastsearch.solvers.newton.iteration import Direction, Progress
+from fastsearch.solvers.newton.directions import Directions
+from fastsearch.solvers.newton.iteration import Progress
+from fastsearch.solvers.plan import Plan
 
 MAX_EPOCHS = 30  # In one step.
 STIFFNESS = 50  # The most that mean(s |x|^2) / l2 may be. The epochs needed grow with it.
@@ -27,7 +27,7 @@ BIAS = 0.02  # The intercept's share of a row's squared length.
 def suits(objective: Objective, start: Array) -> bool:
     """Whether the fit is cold and its rows sparse, in memory and short, under an even ridge."""
     samples = objective.samples
-    if not (isinstance(samples, Samples) and issparse(samples.X.array)):
+    if not (isinstance(samples, Samples) and samples.X.is_sparse) or samples.has_offset:
         return False
     if not isinstance(objective.loss, Logistic | Softmax) or start[:-1].any():
         return False
@@ -45,9 +45,14 @@ def _row_length(objective: Objective, weights: Array) -> float:
 class DualFirst:
     """Steps to the dual's point while its epochs pay, and then those of the `later` rule."""
 
-    def __init__(self, objective: Objective, start: Array, later: Direction) -> None:
+    def __init__(self, objective: Objective, start: Array, later: Directions) -> None:
         samples: Any = objective.samples
-        self.objective, self.later, self.X = objective, later, samples.X.as_format("csr").array
+        self.objective = objective
+        self.later = later
+        self.lines = samples.X.sparse_rows()
+        self.plan = Plan(
+            "dual coordinate ascent", "the rows are sparse, and short beside the penalty"
+        )
         self.l2, self.order = objective.l2.max(), np.random.default_rng(0)
         self.q = np.eye((*objective.loss.outputs, 2)[0])[samples.y]
         width = -(-start.shape[1] // 16) * 16 if objective.loss.outputs else 1
@@ -61,7 +66,9 @@ class DualFirst:
     def __call__(self, point: Point, progress: Progress) -> Array:
         if not self.paying or progress.damped:
             self.paying = False
-            return self.later(point, progress)
+            step = self.later(point, progress)
+            self.plan = self.later.plan
+            return step
         # The certificate's gap, from the primal's slopes, is much the larger of the two.
         target = progress.wanted * min(self.gap / 3, point.value / 100)
         for _ in range(MAX_EPOCHS):
@@ -70,16 +77,18 @@ class DualFirst:
             if self.gap <= target or not self.paying:
                 break
         W = self.W.reshape(point.theta.shape)
-        return without_drift(self.objective, self.objective.join(W[:-1], W[-1])) - point.theta
+        return self.objective.without_drift(self.objective.join(W[:-1], W[-1])) - point.theta
 
     def _epoch(self) -> float:
         """Visit every row, and return an estimate of the gap."""
-        X, y, context = self.X, self.y, self.objective.samples.context
+        y, context = self.y, self.objective.samples.context
         rows = (self.order.permutation(-(-len(y) // RUN))[:, None] * RUN + np.arange(RUN)).ravel()
         rows, K, total = rows[rows < len(y)], self.W.shape[1], 0.0
-        for part in np.array_split(rows[self.c[rows] > 0], 1 + X.nnz * K // (8 * MAX_CALL_WORK)):
+        for part in np.array_split(
+            rows[self.c[rows] > 0], 1 + len(self.lines[0]) * K // (8 * MAX_CALL_WORK)
+        ):
             if not context.expired:
-                arrays = X.data, X.indices, X.indptr, part, self.c, self.bias, self.q, self.padded
+                arrays = *self.lines, part, self.c, self.bias, self.q, self.padded
                 total += context.kernels.dual_logistic.ascend(*arrays)
         # The method of multipliers frees the intercept from the penalty that `bias` implies.
         self.W[-1] += self.bias * (np.bincount(y, self.c, self.q.shape[1]) - self.c @ self.q)[-K:]

@@ -5,13 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, explain
-from fastsearch.problems.smooth.gap import ROUNDING
-from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.problems.certificate import Certificate
+from fastsearch.problems.smooth.objective import ROUNDING, Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.solvers.line_search import best_step
+from fastsearch.solvers.loop import Stopping
 
 PATIENCE = 3  # Steps in a row that lower neither F nor its error before rounding is blamed.
+# A quadratic falls by half of a Newton step's first-order promise. Outside these shares of it, the
+# line is searched.
+TOO_LONG = 0.2
+TOO_SHORT = 0.55
 
 
 class Progress(NamedTuple):
@@ -44,61 +49,40 @@ def approach(
 ) -> tuple[Point, Certificate, int]:
     """The last point, which is the best; its certificate, which says why it is the last; and the
     number of steps."""
-    progress, steps, idle, least = Progress(), 0, 0, np.inf
+    stopping = Stopping(objective.samples.context, max_iter, PATIENCE)
+    progress, least = Progress(), np.inf
     while True:
         proof, final, step = judge(point, progress)
-        if steps and history is not None:
+        if stopping.steps and history is not None:
             history.record(proof.primal, proof.gap)
         error = proof.gap if proof.gap >= 0 else proof.kkt_violation
-        idle = 0 if error < 0.9 * least or progress.decrease > ROUNDING else idle + 1
-        least, expired = min(least, error), objective.samples.context.expired
-        if final or expired or steps == max_iter or idle == PATIENCE:
-            return point, proof if final else explain(proof, expired, steps == max_iter), steps
+        ended = stopping.ended(proof, final, error < 0.9 * least or progress.decrease > ROUNDING)
+        if ended is not None:
+            return point, ended, stopping.steps
+        least = min(least, error)
         if step is None:
             gap = proof.gap / proof.primal
             step = direction(point, progress._replace(gap=gap, wanted=tol / gap))
         point, progress = advance(objective, point, step)
-        steps += 1
+        stopping.steps += 1
 
 
 def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, Progress]:
-    """Take the whole step if F fell by about half the first-order promise, as a quadratic does."""
-    promise = _promise(objective, point, step)
-    if not -ROUNDING * point.value < promise < np.inf:
+    """Take the whole step if F falls by about as much as a quadratic would."""
+    promise = -float(np.vdot(objective.full_gradient(point), step))
+    noise = ROUNDING * point.value + objective.noise
+    if not -noise < promise < np.inf:
         return point, Progress(0.0, True)
     end = objective.at(point.theta + step, point)
-    fall, noise = point.value - end.value, ROUNDING * point.value
-    short = fall > 0.55 * promise + noise and not objective.has_l1  # More would undo L1's zeros.
-    long = not fall >= 0.2 * promise - noise
-    if short or long:
-        t = _step_length(objective, point, step, end, 1.5 if short else 0.5)
+    fall = point.value - end.value
+    long = not fall >= TOO_LONG * promise - noise
+    if long or fall > TOO_SHORT * promise + noise:
+
+        def value_at(t: float) -> float:
+            return objective.loss_along(end, t) + objective.penalty(point.theta + t * step)
+
+        t = best_step(value_at, point.value, end.value, 0.5 if long else 1.5)
         if t == 0:
             return point, Progress(0.0, True)
         end = end if t == 1 else objective.along(end, t, point.theta + t * step)
-    return end, Progress(max(promise, 0) / (point.value or 1), long)
-
-
-def _promise(objective: Objective, point: Point, step: Array) -> float:
-    """The fall in F if the smooth part were linear."""
-    promise = -float(np.vdot(objective.smooth_gradient(point), step))
-    if objective.has_l1:
-        moved = (step != 0).nonzero()
-        before = point.theta[moved]
-        promise += objective.l1[moved[0]] @ (np.abs(before) - np.abs(before + step[moved]))
-    return float(promise)
-
-
-def _step_length(
-    objective: Objective, point: Point, step: Array, end: Point, ratio: float
-) -> float:
-    """The best of 1, ratio, ratio^2, ..., since F is convex on the line; 0 if none lowers F."""
-    t, value = 1.0, end.value
-    while 1e-30 < t < 5:
-        trial = t * ratio
-        next_value = objective.loss_along(end, trial) + objective.penalty(
-            point.theta + trial * step
-        )
-        if value < point.value and not next_value < value:
-            break
-        t, value = trial, next_value
-    return t if value < point.value else 0.0
+    return end, Progress(max(promise, 0) / (point.value + objective.noise or 1), long)

@@ -1,92 +1,190 @@
-"""Proximal Newton: each direction minimises the loss's quadratic model plus the true penalty.
+"""Proximal Newton on a working set: each step minimises a quadratic model plus the true penalty.
 
-That is the Lasso's subproblem, in the variables theta * norms, and its solvers do the work.
+A Gram matrix, with its Cholesky factor, serves from step to step and from alpha to alpha until the
+steps slow down. It covers only the support and the coordinates nearest to joining it.
 """
 
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from fastsearch.problems.penalty import Penalty
-from fastsearch.problems.smooth.hessian import hessian_of_entries, hessian_product
-from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.data.samples import Samples
+from fastsearch.penalties.base import Penalty
+from fastsearch.problems.smooth.datafit import SmoothFit
+from fastsearch.problems.smooth.objective import ROUNDING
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.lasso.accelerated import MatrixFreeQuadratic
-from fastsearch.solvers.lasso.gram import GramQuadratic
-from fastsearch.solvers.newton.directions import Economy, without_drift
-from fastsearch.solvers.newton.iteration import Progress
+from fastsearch.solvers import plan, tuning
+from fastsearch.solvers.line_search import halvings
+from fastsearch.solvers.newton.restricted import (
+    GatheredLoss,
+    Linearisation,
+    PassLoss,
+    RestrictedLoss,
+)
+from fastsearch.solvers.quadratic import Quadratic
+from fastsearch.solvers.quadratic.accelerated import MatrixFreeQuadratic
+from fastsearch.solvers.quadratic.gram import GramQuadratic
+from fastsearch.solvers.subproblem import Subproblem
 
-LARGEST_GRAM = 3000
-FIRST_ENTRIES = 60
+MAX_STEPS = 30  # In one round.
+SLOW = 0.3  # A step that leaves more of the KKT violation than this calls for a new Hessian.
+GRAM_FORCING = 0.01  # What the inner solve leaves of that violation,
+SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
+ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
+SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
+DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
+SPARE = 0.2  # Of the support's size, for coordinates that may soon join a Gram matrix.
 
 
-class Proximal(Economy):
-    """On the Gram matrix of the model or, where that would be too large, on products with it."""
+class ProximalNewton(Subproblem):
+    def __init__(self, fit: SmoothFit, on_path: bool) -> None:
+        samples = fit.objective.samples
+        self._local = samples if isinstance(samples, Samples) and fit.width == 1 else None
+        super().__init__(self._local is not None and self._local.X.size < tuning.SMALL_ENTRIES)
+        self._fit = fit
+        self._on_path = on_path
+        self._sweeps_work = True
+        self._damping = DAMPING[0]
+        self.forget()
 
-    def __call__(self, point: Point, progress: Progress) -> Array:
-        objective, step = self.objective, self.objective.zeros()
-        chosen = self._entries(point)
-        rows = chosen.nonzero()[0]
-        norms, penalty = objective.norms[rows], scaled_penalty(objective, rows)
-        z, g = point.theta[chosen] * norms, -point.gradient[chosen] / norms
-        if len(z):
-            quadratic, curvature = self._model(point, progress, chosen)
-            forcing = min(max(progress.decrease**0.5 / 4, progress.wanted / 4, 1e-3), 0.1)
-            tol = max(forcing * pending_move(z, g, curvature, penalty), 1e-15 * np.abs(g).max())
-            quadratic.minimize(z, g, penalty, tol)
-        step[chosen] = z / norms - point.theta[chosen]
-        return without_drift(objective, step)
+    def forget(self) -> None:
+        self._loss: RestrictedLoss | None = None
+        self._built = 0
+        self._model: Quadratic | None = None
+        self._chosen = np.zeros(0, np.int64)  # The places that the model covers.
 
-    def _entries(self, point: Point) -> Array:
-        """Which entries of theta may move. A column that matters to one class seldom matters to
-        all, so with several these are only the support and the worst violators."""
-        objective, norms = self.objective, self.objective.norms
-        if not objective.loss.outputs:
-            return norms > 0
-        kept = (point.theta != 0) | ((objective.l1 == 0) & (norms > 0))[:, None]
-        excess = (np.abs(point.gradient.T) - objective.l1) / np.where(norms > 0, norms, np.inf)
-        excess = np.where(kept, 0, excess.T)
-        quota = min(max(int(kept.sum()), FIRST_ENTRIES), excess.size)
-        return kept | ((excess > 0) & (excess >= np.partition(excess, -quota, axis=None)[-quota]))
+    def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
+        m, n = self._fit.objective.samples.shape
+        if n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
+            return 8 * tuning.FEW_COLUMNS  # A quarter of the quota is always admitted.
+        return max(int(used.sum()), tuning.FEW_COLUMNS, int(min(8 * n**0.5, m / 2)))
 
-    def _model(self, point: Point, progress: Progress, chosen: Array) -> tuple[Any, Array | float]:
-        """The quadratic's solver, and its diagonal or a stand-in."""
-        objective, size = self.objective, np.count_nonzero(chosen)
-        if size > LARGEST_GRAM:
-            products: Any = _Products(objective, point, chosen)
-            return MatrixFreeQuadratic(products, np.arange(size)), 1.0
-        several = objective.loss.outputs
-        H = (
-            hessian_of_entries(objective, point, chosen)
-            if several
-            else self.hessian(point, progress)
+    def is_too_large(self, k: int, used: int) -> bool:
+        return k > max(4 * used, 8 * tuning.FEW_COLUMNS)
+
+    def accuracy(self, support: int, violators: int) -> float | None:
+        return 1.0 if 8 * violators < support else None
+
+    @np.errstate(over="ignore", invalid="ignore")  # A step that is too long is then shortened.
+    def minimize(
+        self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
+    ) -> bool:
+        loss = self._current()
+        at = loss.at(z if guess is None else guess)
+        defect = None
+        if guess is None:
+            if loss.block is not None and not self.precise:
+                defect = corr - at.corr  # From rounding the columns to float32.
+        elif np.isfinite(at.value):
+            z[:] = guess
+        else:
+            at = loss.at(z)
+        previous, fresh, stalls = np.inf, False, 0
+        for _ in range(MAX_STEPS):
+            corr[:] = at.corr if defect is None else at.corr + defect
+            violation = penalty.violation(z, corr)
+            worst = violation.max()
+            if worst <= tol or self._fit.context.expired:
+                break
+            slow = worst > SLOW * previous
+            if fresh := (slow or not self._covers(violation, max(tol, worst * SLOW / 2))):
+                self._renew(loss, at, z, corr, penalty)
+            step = self._step(z, corr, penalty, tol, worst)
+            before = at.value + penalty.value(z)
+            t, at, after = self._advance(loss, at, z, step, corr, penalty, before, defect)
+            stalls = stalls + 1 if slow and not after < before * (1 - ROUNDING) else 0
+            if stalls > 1 or (fresh and t == 0):
+                return False
+            self._damping = min(
+                max(self._damping * (0.1 if t == 1 else 2 / (t or 1)), DAMPING[0]), DAMPING[1]
+            )
+            previous = worst if t == 1 else 0.0
+        return True
+
+    def _current(self) -> RestrictedLoss:
+        if self._loss is None:
+            fit, local = self._fit, self._local
+            self._loss = PassLoss(fit) if local is None else GatheredLoss(fit, local, self.precise)
+        if len(self.coordinates) > self._built and not self._loss.extend(self.coordinates):
+            self._loss = PassLoss(self._fit)
+            self._loss.extend(self.coordinates)
+        self._built = len(self.coordinates)
+        return self._loss
+
+    def _covers(self, violation: Array, level: float) -> bool:
+        """Whether the model has every coordinate that is violated by more than that."""
+        if self._model is None or self.plan.route != plan.PROXIMAL_GRAM:
+            return False
+        return np.count_nonzero(violation[self._chosen] > level) == np.count_nonzero(
+            violation > level
         )
-        H.flat[:: len(H) + 1] += 1e-14 * H.diagonal().max() + 1e-290  # No curvature may be 0.
-        return GramQuadratic(H, objective.samples.context), H.diagonal()
 
+    def _renew(
+        self, loss: RestrictedLoss, at: Linearisation, z: Array, corr: Array, penalty: Penalty
+    ) -> None:
+        chosen, block, context = self._choose(z, corr, penalty), loss.block, self._fit.context
+        sweeps = block is not None and plan.can_sweep(penalty, block.X.is_sparse, self.precise)
+        sweeps = sweeps and self._sweeps_work and len(z) > len(self._fit.intercepts)
+        self.plan = plan.for_proximal_newton(len(chosen), block, sweeps, self._on_path)
+        self._chosen = np.arange(len(z))
+        if self.plan.route == plan.PROXIMAL_GRAM:
+            self._chosen = chosen
+            self._model = GramQuadratic(
+                loss.gram(at, chosen, self._damping, not self.precise), context
+            )
+        elif self.plan.route == plan.PROXIMAL_SWEEPS:
+            self._model = loss.swept(at, self._damping)
+        else:
+            self._model = MatrixFreeQuadratic(partial(loss.product, at), context)
 
-class _Products:
-    """The model's Hessian, as `MatrixFreeQuadratic` asks for it."""
+    def _choose(self, z: Array, corr: Array, penalty: Penalty) -> Array:
+        """The support, the worst violators and a few more, with the intercepts last."""
+        first = len(self._fit.intercepts)
+        nearness = np.where(z != 0, np.inf, penalty.pull(corr) - penalty.l1)[first:]
+        support, violators = np.count_nonzero(z), np.count_nonzero(nearness > 0)
+        count = min(violators, 2 * support + tuning.FEW_COLUMNS) + int(SPARE * support) + 8
+        places = np.arange(first, len(z))
+        if count < len(nearness):
+            places = penalty.with_companions(first + np.argpartition(nearness, -count)[-count:])
+        return np.append(places, np.arange(first))
 
-    def __init__(self, objective: Objective, point: Point, chosen: Array) -> None:
-        self.objective, self.point, self.chosen = objective, point, chosen
-        self.context, self.scale = (
-            objective.samples.context,
-            1 / objective.norms[chosen.nonzero()[0]],
-        )
+    def _step(self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float) -> Array:
+        """The model's minimiser."""
+        assert self._model is not None
+        chosen, on_gram = self._chosen, self.plan.route == plan.PROXIMAL_GRAM
+        own = z[chosen]
+        inner_tol = max((GRAM_FORCING if on_gram else SWEEP_FORCING) * worst, tol / 2)
+        solved = self._model.minimize(own, corr[chosen], penalty.take(chosen), inner_tol)
+        self._sweeps_work &= solved or self.plan.route != plan.PROXIMAL_SWEEPS
+        end = z.copy()
+        end[chosen] = own
+        return end
 
-    def hessian_product(self, z: Array) -> Array:
-        d = self.objective.zeros()
-        d[self.chosen] = z * self.scale
-        return hessian_product(self.objective, self.point, d)[self.chosen] * self.scale
-
-
-def scaled_penalty(objective: Objective, rows: Array) -> Penalty:
-    norms = objective.norms[rows]
-    return Penalty(objective.l1[rows] / norms, objective.l2[rows] / norms**2)
-
-
-def pending_move(z: Array, g: Array, curvature: Array | float, penalty: Penalty) -> float:
-    """The KKT violation as sweeps measure it: the longest coordinate step, times its curvature."""
-    step = penalty.prox(z + g / curvature, 1 / curvature) - z
-    return float((np.abs(step) * (curvature + penalty.l2)).max())
+    def _advance(
+        self,
+        loss: RestrictedLoss,
+        at: Linearisation,
+        z: Array,
+        end: Array,
+        corr: Array,
+        penalty: Penalty,
+        before: float,
+        defect: Array | None,
+    ) -> tuple[float, Linearisation, float]:
+        """Move z towards `end` by Armijo's rule. Returns the step's length, and the new point's
+        linearisation and objective."""
+        d = end - z
+        end_penalty = penalty.value(end)
+        promise = max(corr @ d + (before - at.value) - end_penalty, 0)
+        tilt = 0.0 if defect is None else defect @ d
+        noise = self._fit.rounding(before) + (promise < SURE * before) * SURE * before
+        for t in halvings() if np.isfinite(promise) else ():
+            new = end if t == 1 else z + t * d
+            there = loss.at(new)
+            after = there.value + (end_penalty if t == 1 else penalty.value(new))
+            if after - t * tilt <= before - ARMIJO * t * promise + noise:
+                z[:] = new
+                return t, there, after
+            if self._fit.context.expired:
+                break
+        return 0.0, at, before

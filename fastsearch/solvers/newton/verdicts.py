@@ -4,75 +4,138 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, without_bound
-from fastsearch.problems.smooth.gap import (
-    ROUNDING,
-    certificate,
-    far_certificate,
-    free_step,
-    proves_an_optimum,
+from fastsearch.losses.base import Expansion, Loss
+from fastsearch.penalties.base import Penalty
+from fastsearch.problems.certificate import (
+    NO_BOUND,
+    NOT_CONVEX,
+    Certificate,
+    from_gap,
+    without_bound,
 )
-from fastsearch.problems.smooth.objective import Expansion, Objective, Point
+from fastsearch.problems.smooth.dual_point import SlopeDual, free_step, proves_an_optimum
+from fastsearch.problems.smooth.objective import ROUNDING, Objective, Point
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.newton.directions import Iterative
-from fastsearch.solvers.newton.iteration import Direction, Judge, Progress, Verdict
+from fastsearch.solvers.newton.directions import Directions
+from fastsearch.solvers.newton.iteration import Judge, Progress, Verdict, advance
 
-SEPARABLE = (
-    "Not converged: the classes are separable, wholly or in part, along unpenalised columns, so "
-    "no optimum exists and the coefficients would grow without limit. Penalise them, with a "
-    "finite C."
-)
 FAR = 0.01  # After a step that lowered F by this share, the next point is seldom the last.
 FLAT = 1e-10  # A relative decrement this small, from a step that is not small, is an asymptote.
 VANISHED = 1e-200  # Below this the steps underflow, and then crawl.
+POLISHED = 1e-22  # A relative decrement below this is rounding error.
+ESCAPE_STEPS = 60  # Each divides a receding loss by e or more.
+NAMED = 8  # Columns in a message.
 
 
-def judge_of(objective: Objective, direction: Direction, tol: float) -> Judge:
+def judge_of(objective: Objective, directions: Directions, tol: float) -> Judge:
     def by_gap(point: Point, progress: Progress) -> Verdict:
-        far = progress.decrease > FAR and objective.has_l2
-        proof = far_certificate(objective, point, tol) if far else None
-        proof = proof or certificate(objective, point, tol)
-        ended = progress.decrease < FLAT or point.value < VANISHED
-        if ended and not proof.converged and _escapes(objective, point):
-            return Verdict(_separable(proof), True)
+        proof = _far_certificate(objective, point, tol) if progress.decrease > FAR else None
+        proof = proof or ridge_certificate(objective, point, tol)
+        ended = proof.converged or progress.decrease < FLAT or point.value < VANISHED
+        if ended and (escape := receding_direction(objective, point, objective.free)) is not None:
+            return Verdict(without_optimum(objective, proof, escape), True)
         return Verdict(proof, proof.converged)
 
     def by_decrement(point: Point, progress: Progress) -> Verdict:
-        step = direction(point, progress)
-        if isinstance(direction, Iterative) and _decrement(point, step) <= max(tol, FLAT):
-            step = direction(point, Progress(0.0))  # A rough solve proves nothing.
-        decrement = _decrement(point, step)
-        value, violation = point.value, np.abs(point.gradient).max()
-        name, limit = "relative Newton decrement", max(tol, ROUNDING**2)
-        proof = without_bound(objective.factor * value, violation, name, decrement, limit)
-        if not point.rows.total(_count_errors):
-            return Verdict(_separable(proof), True)
+        """Such a fit is read for its coefficients, whose error is the decrement's square root. So
+        it goes on beyond tol, for the step or two that bring them many more digits."""
+        step = directions(point, progress)
+        if _decrement(objective, point, step) <= max(tol, FLAT):
+            step = directions.exact(point, step)
+        decrement = _decrement(objective, point, step)
+        proof = _by_decrement(objective, point, decrement + directions.unexplained, tol)
+        if not (objective.is_penalised or point.rows.total(_count_unfitted, objective.loss)):
+            return Verdict(without_optimum(objective, proof, point.theta), True)
         if decrement > max(tol, FLAT) or proves_an_optimum(objective, point, step):
-            return Verdict(proof, proof.converged, step)
+            directions.polishing = proof.converged
+            return Verdict(proof, proof.converged and decrement <= max(tol**3, POLISHED), step)
         if decrement < FLAT:
-            return Verdict(_separable(proof), True)
-        message = "Not converged: the steps are still long, as they are if classes are separable."
+            return Verdict(without_optimum(objective, proof, step), True)
+        message = f"Not converged: the steps are still long, as they are if {_reason(objective)}."
         return Verdict(replace(proof, converged=False, message=message), False, step)
 
-    return by_gap if objective.is_penalised else by_decrement
+    return by_gap if objective.is_penalised and objective.loss.is_convex else by_decrement
 
 
-def _decrement(point: Point, step: Array) -> float:
-    return max(-float(np.vdot(point.gradient, step)), 0) / (2 * point.value or 1)
+def ridge_certificate(objective: Objective, point: Point, tol: float) -> Certificate:
+    """`problems.gap` for a smooth penalty, where one compiled pass over theta is all it needs."""
+    dual = SlopeDual(objective, point, objective.free, whole=True)
+    gap, violation = _ridge_gap(objective, point, dual.radius - ROUNDING * dual.size)
+    gap += dual.loss_gap(1.0)
+    gap = gap if gap < point.value else point.value  # u = 0 is always feasible.
+    C, rounding = objective.factor, ROUNDING * point.value + objective.noise
+    return from_gap(C * point.value, C * gap, C * violation, tol, C * rounding)
 
 
-def _separable(proof: Certificate) -> Certificate:
-    return replace(proof, converged=False, message=SEPARABLE)
+def receding_direction(
+    objective: Objective, point: Point, free: Array, bounds: Penalty | None = None
+) -> Array | None:
+    """A step in the free rows of theta along which the loss falls for ever, if there is one."""
+    if objective.loss.no_optimum is None or not (free < len(objective.norms) - 1).any():
+        return None
+    for _ in range(ESCAPE_STEPS):
+        step = free_step(objective, point, free)[0]
+        if point.value < VANISHED:
+            return point.theta * objective.by_row(np.isin(np.arange(len(step)), free))
+        if proves_an_optimum(objective, point, step) or objective.samples.context.expired:
+            return None
+        if bounds is not None and (_leading(objective, step) & ~bounds.is_open(step.ravel())).any():
+            return None
+        point, progress = advance(objective, point, step)
+        if progress.decrease < FLAT:
+            break
+    return step
 
 
-def _escapes(objective: Objective, point: Point) -> bool:
-    """Whether unpenalised columns drive the loss down for ever, or until it underflows."""
-    if not (objective.free < len(objective.norms) - 1).any():
-        return False
-    step = free_step(objective, point)[0]
-    return point.value < VANISHED or not proves_an_optimum(objective, point, step)
+def without_optimum(objective: Objective, proof: Certificate, direction: Array) -> Certificate:
+    leading = _leading(objective, direction).reshape(len(direction), -1)[:-1]
+    columns = np.flatnonzero(leading.any(axis=1)).tolist()
+    names = [repr(j if objective.names is None else str(objective.names[j])) for j in columns]
+    listed = ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" * (len(names) > NAMED))
+    message = (
+        f"Not converged: no optimum exists, since {_reason(objective)}. The coefficients would "
+        f"grow without limit along the unpenalised columns [{listed}]. Penalise them, with a "
+        "finite C or a positive alpha, or merge or drop them."
+    )
+    return replace(proof, converged=False, message=message)
 
 
-def _count_errors(part: Expansion) -> int:
-    """At least the rows whose own class has a probability of about a half or less."""
-    return int(np.count_nonzero(np.abs(part.slope.T) > 0.49 * part.weights))
+def _leading(objective: Objective, direction: Array) -> Array:
+    """The entries that carry a direction, beside those that are still settling."""
+    size = np.abs(direction * objective.by_row(objective.norms)).ravel()
+    return size > 1e-3 * size.max()
+
+
+def _reason(objective: Objective) -> str:
+    return objective.loss.no_optimum or "the loss can fall for ever"
+
+
+def _far_certificate(objective: Objective, point: Point, tol: float) -> Certificate | None:
+    """That of u = 0, if a glance at the gradient shows that the slope would prove no more."""
+    gap, violation = _ridge_gap(objective, point, np.zeros(point.theta[0].size))
+    if not gap > point.value:
+        return None
+    value = objective.factor * point.value
+    return from_gap(value, value, objective.factor * violation, tol)
+
+
+def _ridge_gap(objective: Objective, point: Point, error: Array) -> tuple[float, float]:
+    w, g = (a.reshape(len(a), -1) for a in (point.theta, point.gradient))
+    kernel = objective.samples.context.kernels.slack.ridge_gap
+    return kernel(w, np.ascontiguousarray(g), objective.l2, objective.norms, error)
+
+
+def _decrement(objective: Objective, point: Point, step: Array) -> float:
+    promise = -float(np.vdot(objective.full_gradient(point), step))
+    return max(promise, 0) / (2 * (point.value + objective.noise) or 1)
+
+
+def _by_decrement(objective: Objective, point: Point, decrement: float, tol: float) -> Certificate:
+    violation = np.abs(objective.full_gradient(point)).max()
+    why = NO_BOUND if objective.loss.is_convex else NOT_CONVEX
+    measure = "relative Newton decrement", decrement, max(tol, ROUNDING**2)
+    return without_bound(objective.factor * point.value, violation, *measure, why)
+
+
+def _count_unfitted(part: Expansion, loss: Loss) -> int:
+    return loss.count_unfitted(part)

@@ -170,10 +170,9 @@ def assess(
     """The certificates of any coefficients w, whose model costs `excess` more than F(w)."""
     if positive:
         each = [iterative.nonnegative(problem.take([k])) for k in range(len(w))]
-        offsets = np.sqrt(2 * excess)
         proofs = [
-            lasso.certify(1.0, v, float(lasso.loss.intercept(v) + offset), tol)
-            for lasso, v, offset in zip(each, w, offsets, strict=True)
+            lasso.certify(1.0, v, tol, extra)
+            for lasso, v, extra in zip(each, w, excess, strict=True)
         ]
         return [iterative.in_full_units(problem, proof) for proof in proofs]
     shape = _Shape(problem)

@@ -9,19 +9,20 @@ from dataclasses import replace
 import numpy as np
 
 from fastsearch.data.samples import Samples
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, explain
-from fastsearch.problems.lasso import LassoProblem
-from fastsearch.problems.penalty import Penalty
+from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.solvers.engine import solve
 from fastsearch.solvers.first_order import descend
 from fastsearch.solvers.krylov import solve_cg
-from fastsearch.solvers.lasso.path import coefficient_matrix, solve_path
 from fastsearch.solvers.ridge.bound import Bound
 from fastsearch.solvers.ridge.newton import ByColumns
+from fastsearch.solvers.solution import Effort
 
 JACOBI_SHARE = 0.01  # The share of the loss's diagonal that the preconditioner counts.
 TIGHTENING = 100  # An estimate of the gap that proved too hopeful must fall this much further.
@@ -116,19 +117,21 @@ def by_coordinates(
     """The Lasso's solver with no L1 term, run until the active set is beyond doubt."""
     lasso, own = nonnegative(problem), History(history.context)
     start = z * problem.scale
-    [solution] = solve_path(lasso, np.ones(1), min(tol, 1e-12), max_iter, start, own)
+    solution = solve(lasso, 1.0, Effort(min(tol, 1e-12), max_iter), start, own)
     history.rows += [(problem.factor * F, problem.factor * gap, t) for F, gap, t in own.rows]
-    w = coefficient_matrix([solution], len(z))[:, 0]
-    proof = in_full_units(problem, lasso.certify(1.0, w, float(lasso.loss.intercept(w)), tol))
+    w = solution.dense(len(z))
+    proof = in_full_units(problem, lasso.certify(1.0, w, tol))
     proof = explain(proof, history.context.expired, solution.n_iter >= max_iter)
     return w * problem.loss.norms, proof, solution.n_iter
 
 
-def nonnegative(problem: RidgeProblem) -> LassoProblem:
+def nonnegative(problem: RidgeProblem) -> LinearProblem:
     """One target's problem with w >= 0. Its y is centred already."""
     loss = row_loss(problem.samples, bool(problem.loss.center.any()))
     held = np.where(problem.scale > 0, 0, np.inf)
-    return LassoProblem(loss, Penalty(held, problem.l2 * problem.loss.norms**2, positive=True))
+    return LinearProblem(
+        loss, ElasticNetPenalty.of(held, problem.l2 * problem.loss.norms**2, lower=0.0)
+    )
 
 
 def in_full_units(problem: RidgeProblem, proof: Certificate) -> Certificate:

@@ -1,0 +1,153 @@
+"""The search that `GLMCV` and `CoxRegressionCV` share, and folds that a user's scorer judges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from fastsearch.data.samples import Parts, Samples
+from fastsearch.estimators.glm.problem import RULES
+from fastsearch.estimators.options import EngineModel, regulariser_of
+from fastsearch.estimators.search import SCORING, CrossValidated, l1_ratios, on_rows
+from fastsearch.problems.certificate import Certificate, after_search
+from fastsearch.problems.datafit import Datafit
+from fastsearch.problems.linear import LinearProblem
+from fastsearch.runtime import rules
+from fastsearch.runtime.arrays import Array
+from fastsearch.selection.cross_validation import Choice, Folds, certificates
+from fastsearch.selection.deviance import path_scores
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class AlphaSearch(CrossValidated, EngineModel):
+    """Score a path on each fold, choose a point of it, and refit there on all the rows.
+
+    Every point of every fold's path is solved to `tol`; `certificate_` is that of the final fit,
+    and counts as converged only if they all were.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of float, default=1.0
+        The ratios to try.
+    alphas : int or array, default=100
+        The alphas, or how many to space geometrically from the least at which no column is used.
+    eps : float, optional
+        The last of those, relative to the first. The default is `glm_path`'s.
+    cv : int, splitter or list of (train, test), optional
+        As in scikit-learn; 5 folds by default.
+    scoring : str or callable, optional
+        A scorer of scikit-learn's kind. By default the least mean deviance wins.
+    rule : {"min", "1se"}, default="min"
+        Take the best mean score, or the largest alpha within one standard error of it.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+        The choice.
+    alpha_min_, alpha_1se_ : float
+        What each rule chooses, at `l1_ratio_`.
+    alphas_ : array of shape (n_alphas,) or (n_l1_ratio, n_alphas)
+    deviance_path_ : array of shape (n_l1_ratio, n_alphas, n_folds), less its axes of length 1
+        The deviance on the test rows, for each unit of their weight.
+    scores_ : array of that shape
+        In its place, if `scoring` is given.
+    """
+
+    _rules = RULES | {"l1_ratio": rules.FRACTION | rules.ARRAY, "scoring": SCORING}
+
+    l1_ratio: Any = 1.0
+    alphas: Any = 100
+    eps: float | None = None
+    cv: Any = None
+    scoring: Any = None
+    rule: str = "min"
+
+    def _routed_scorer(self) -> Any:
+        return None if self.scoring is None else get_scorer(self.scoring)
+
+    def _search(
+        self, folds: Folds, whole: Datafit, final: Callable[[], LinearProblem]
+    ) -> tuple[Certificate, float]:
+        """`final` gives the problem of the last fit, once the choice is stored. Returns its
+        certificate and intercept."""
+        ratios = l1_ratios(self)
+        regularisers = [regulariser_of(self, ratio) for ratio in ratios]
+        grids = [one.alphas(whole, self.alphas, self.eps) for one in regularisers]
+        results = folds.search(regularisers, grids, self._effort())
+        choice = Choice.of(results)
+        self._record_alphas(choice, grids, automatic=np.ndim(self.alphas) == 0)
+        self.l1_ratio_ = ratios[choice.regulariser]
+        for stale in ("deviance_path_", "scores_"):
+            self.__dict__.pop(stale, None)
+        if self.scoring is None:
+            self.deviance_path_ = np.squeeze(choice.errors)
+        else:
+            self.scores_ = -np.squeeze(choice.errors)
+        problem, near = final(), results[0][choice.regulariser].path[choice.by(self.rule)]
+        start = self._earlier(problem)
+        if start is None and type(problem.datafit).split is type(whole).split:
+            start = near.dense(whole.size)
+        solution, intercept = self._solve(problem, self.alpha_, start)
+        return after_search(solution.certificate, certificates(results)), intercept
+
+
+class ScoredFolds(Folds):
+    """Other folds' training sets, whose models a scorer judges on the test rows."""
+
+    may_share_threads = False  # A scorer may keep state.
+
+    def __init__(
+        self, own: Folds, samples: Parts, scoring: Any, mean: Any, keywords: dict[str, Any]
+    ) -> None:
+        if not isinstance(samples, Samples):
+            raise ValueError(
+                "On Dask input, scoring must be None: the deviance is a sum over rows."
+            )
+        super().__init__(samples, own.folds)
+        self._own = own
+        self._rows = samples
+        self._scorer = get_scorer(scoring)
+        self._mean = mean
+        self._keywords = keywords
+
+    def training(self, k: int) -> Datafit:
+        return self._own.training(k)
+
+    def errors(self, k: int, W: Array, intercepts: Array) -> Array:
+        m = len(self._rows.y)
+        rows = np.arange(m)[self.folds[k][1]]
+        X, y = self._rows.X.take_rows(rows).array, self._rows.y[rows]
+        wants_means = getattr(self._scorer, "_response_method", "predict") == "predict"
+        kind = _HeldOutRegressor if wants_means else _HeldOutClassifier
+        means = self._mean(path_scores(self._rows, W, intercepts)[:, rows])
+        keywords = on_rows(self._keywords, rows, m)
+        each = zip(W, intercepts, means, strict=True)
+        return -np.array([self._scorer(kind(*model), X, y, **keywords) for model in each], float)
+
+
+@dataclass(repr=False, eq=False)
+class _HeldOut(BaseEstimator):
+    """A fold's model as a scorer meets it. It knows the test rows' offsets, which X lacks."""
+
+    coef_: Array
+    intercept_: float
+    means: Array
+
+    def predict(self, X: Any) -> Array:
+        if X.shape[0] != len(self.means):
+            raise ValueError("A fold's model predicts only for the rows that its scorer is given.")
+        return self.means
+
+
+class _HeldOutRegressor(RegressorMixin, _HeldOut):
+    pass
+
+
+class _HeldOutClassifier(ClassifierMixin, _HeldOut):
+    classes_ = np.array([0.0, 1.0])
+
+    def predict_proba(self, X: Any) -> Array:
+        return np.column_stack([1 - self.predict(X), self.means])

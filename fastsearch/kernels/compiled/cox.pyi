@@ -1,0 +1,9 @@
+from fastsearch.kernels import Array
+
+def hazards(
+    order: Array, ties: Array, efron: bool, risk: Array, s: Array, expected: Array, jumps: Array
+) -> float: ...
+def hessian_product(
+    order: Array, ties: Array, efron: bool, risk: Array, s: Array, expected: Array, D: Array
+) -> None: ...
+def concordance(order: Array, ties: Array, rank: Array, s: Array) -> tuple[float, float]: ...

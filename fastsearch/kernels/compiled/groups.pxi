@@ -1,0 +1,161 @@
+# Block coordinate descent under l1 |w_g| + l2 |w_g|^2 / 2, for groups g of consecutive columns.
+# Each block is minimised exactly, in the eigenvectors of its own Hessian. Included by columns.pyx.
+
+cdef enum:
+    SECULAR_STEPS = 50
+
+
+cdef struct Block:
+    Py_ssize_t size
+    Py_ssize_t width  # Coefficients for each column.
+    const double* values
+    const double* vectors  # One in each row.
+    double l1
+    double l2
+
+
+cdef double secular_root(Block* b, const double* squares) noexcept nogil:
+    """The norm t of the minimiser: sum squares / ((values + l2) t + l1)^2 = 1. Newton's method on
+    the sum's inverse root, which is concave and nearly linear, rises to it from 0."""
+    cdef Py_ssize_t _, i
+    cdef double t = 0, total, slope, inverse, step
+    for _ in range(SECULAR_STEPS):
+        total = slope = 0
+        for i in range(b.size):
+            inverse = 1 / ((b.values[i] + b.l2) * t + b.l1)
+            total += squares[i] * inverse * inverse
+            slope += squares[i] * inverse * inverse * inverse * (b.values[i] + b.l2)
+        step = total * (sqrt(total) - 1) / slope
+        t += step
+        if not step > 1e-9 * t:
+            break
+    return t
+
+
+cdef double block_step(Block* b, const double* w, double* x, double* work) noexcept nogil:
+    """Turn x from the block's correlations into its minimiser. Returns the KKT violation."""
+    cdef Py_ssize_t n = b.size * b.width, i, j, k
+    cdef double* old = work
+    cdef double* pull = work + n
+    cdef double* squares = work + 2 * n
+    cdef double total = 0, violation = 0, t, factor, a, c
+    for i in range(b.size):
+        squares[i] = 0
+        for k in range(b.width):
+            a = c = 0
+            for j in range(b.size):
+                a += b.vectors[i * b.size + j] * w[j * b.width + k]
+                c += b.vectors[i * b.size + j] * x[j * b.width + k]
+            c += b.values[i] * a
+            old[i * b.width + k], pull[i * b.width + k] = a, c
+            squares[i] += c * c
+        total += squares[i]
+    for j in range(n):
+        x[j] = 0
+    t = 0 if not total > b.l1 * b.l1 else secular_root(b, squares) if b.l1 > 0 else 1
+    for i in range(b.size):
+        factor = t / ((b.values[i] + b.l2) * t + b.l1) if t > 0 else 0
+        for k in range(b.width):
+            c = factor * pull[i * b.width + k]
+            a = (c - old[i * b.width + k]) * (b.values[i] + b.l2 + (b.l1 / t if t > 0 else 0))
+            violation += a * a
+            if t > 0:
+                for j in range(b.size):
+                    x[j * b.width + k] += c * b.vectors[i * b.size + j]
+    if t > 0 and is_zero(w, n):  # The penalty's curvature at the far end says nothing of 0.
+        return sqrt(total) - b.l1
+    return sqrt(violation)
+
+
+cdef inline bint is_zero(const double* w, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        if w[j] != 0:
+            return False
+    return True
+
+
+cdef inline bint stays(const double* w, const double* corr, Py_ssize_t n, double l1) noexcept nogil:
+    """Whether a block is at 0 and belongs there, as most do."""
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(n):
+        total += corr[j] * corr[j]
+    return total <= l1 * l1 and is_zero(w, n)
+
+
+def sweep_gram_groups(
+    const real[:, :] H, const int64_t[:, ::1] layout, const double[::1] values,
+    const double[::1] vectors, const int64_t[::1] chosen, const double[:, ::1] terms, double tol,
+    double[:, ::1] w, double[:, ::1] corr,
+):
+    cdef Py_ssize_t n = w.shape[0], width = w.shape[1], c, g, first, count, i, j, k
+    cdef double[::1] scratch = np.empty(4 * n * width)
+    cdef double* x = &scratch[0]
+    cdef double* out
+    cdef const real* row
+    cdef double violation, step, worst = 0
+    cdef Block b
+    with nogil:
+        for c in range(chosen.shape[0]):
+            g = chosen[c]
+            first = layout[g, 0]
+            b = Block(
+                layout[g + 1, 0] - first, width, &values[first], &vectors[layout[g, 1]],
+                terms[0, g], terms[1, g],
+            )
+            count = b.size * width
+            for j in range(b.size):
+                for k in range(width):
+                    x[j * width + k] = corr[k, first + j]
+            if stays(&w[first, 0], x, count, b.l1):
+                continue
+            violation = block_step(&b, &w[first, 0], x, x + count)
+            worst = max(worst, violation)
+            if violation > tol / 2 or is_zero(x, count):
+                for j in range(b.size):
+                    row = &H[first + j, 0]
+                    for k in range(width):
+                        step, out = x[j * width + k] - w[first + j, k], &corr[k, 0]
+                        w[first + j, k] = x[j * width + k]
+                        for i in range(n):
+                            out[i] -= step * row[i]
+    return worst
+
+
+def sweep_dense_groups(
+    const float[:, ::1] a, const float[::1] roots, const double[::1] center,
+    const int64_t[:, ::1] layout, const double[::1] values, const double[::1] vectors,
+    const int64_t[::1] chosen, const double[::1] corr, const double[:, ::1] terms, double tol,
+    double[::1] w, float[::1] u,
+):
+    cdef Py_ssize_t m = roots.shape[0], last = w.shape[0] - 1, c, g, first, i, j
+    cdef double[::1] scratch = np.empty(4 * w.shape[0])
+    cdef double* x = &scratch[0]
+    cdef const float* column
+    cdef double violation, worst = 0
+    cdef float step
+    cdef Block b
+    with nogil:
+        for c in range(chosen.shape[0]):
+            g = chosen[c]
+            first = layout[g, 0]
+            b = Block(
+                layout[g + 1, 0] - first, 1, &values[first], &vectors[layout[g, 1]],
+                terms[0, g], terms[1, g],
+            )
+            for j in range(first, first + b.size):
+                x[j - first] = corr[j] + center[j] * u[m]
+                x[j - first] -= triple(&a[j, 0], &roots[0], &u[0], m, &a[min(j + 1, last), 0])
+            if stays(&w[first], x, b.size, b.l1):
+                continue
+            violation = block_step(&b, &w[first], x, x + b.size)
+            worst = max(worst, violation)
+            if violation > tol / 2 or is_zero(x, b.size):
+                for j in range(first, first + b.size):
+                    step, column = x[j - first] - w[j], &a[j, 0]
+                    w[j] = x[j - first]
+                    u[m] += step * center[j]
+                    for i in range(m):
+                        u[i] += step * column[i] * roots[i]
+    return worst

@@ -1,0 +1,1 @@
+"""Losses of a linear model's scores, one to a file."""

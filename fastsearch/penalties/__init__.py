@@ -1,0 +1,1 @@
+"""Convex penalties on the coefficients, one to a file."""

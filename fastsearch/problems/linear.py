@@ -1,0 +1,172 @@
+"""Any datafit plus alpha times any penalty: its value, its KKT conditions and its certificate."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from fastsearch.penalties.base import Penalty
+from fastsearch.problems.certificate import NOT_CONVEX, Certificate, from_gap, without_bound
+from fastsearch.problems.datafit import Datafit, Evaluation
+from fastsearch.problems.gap import DualPoint, duality_gap
+from fastsearch.problems.smooth.datafit import SmoothFit
+from fastsearch.problems.smooth.objective import Objective
+from fastsearch.runtime.arrays import Array
+
+# A penalty that is weaker than these drowns in the gradient's rounding error, so it counts as none.
+LEAST_L1 = 1e-12  # Relative to the largest correlation.
+LEAST_L2 = 1e-20  # Relative to the curvature.
+NONE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Figures for the B points of a batch."""
+
+    alphas: Array
+    losses: Array
+    corr: Array  # (n, B)
+    primal: Array
+    gap: Array  # NaN where the loss is not convex.
+    kkt_violation: Array  # In the units of X and y.
+    violation: Array  # On columns of norm 1.
+    excess: Array  # By how much each coordinate's pull passes its threshold, at worst.
+
+
+class LinearProblem:
+    """datafit(z) + alpha h(z) for any alpha. `penalty` is given on w and kept on z.
+
+    With `over_alpha`, certificates report that divided by alpha: C times the loss plus the penalty.
+    """
+
+    def __init__(self, datafit: Datafit, penalty: Penalty, over_alpha: bool = False) -> None:
+        self.datafit = datafit.with_norms_for(penalty)
+        self.penalty_on_columns = penalty
+        self._over_alpha = over_alpha
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        return self.datafit.lift(self.penalty_on_columns).rescaled(self.datafit.scale)
+
+    @cached_property
+    def _free_below(self) -> Array:
+        """The alpha below which each coordinate counts as unpenalised."""
+        l1, least_l1 = self.penalty.l1, LEAST_L1 * self.datafit.slope_norm or 1
+        with np.errstate(divide="ignore", over="ignore"):
+            limits = 1 / np.maximum(l1 / least_l1, self.penalty.l2 / LEAST_L2)
+        return np.where(np.isinf(l1), -1, limits)
+
+    def factor(self, alpha: float) -> float:
+        return 1 / alpha if self._over_alpha and alpha else 1.0
+
+    def has_free(self, alpha: float) -> bool:
+        return alpha <= self._free_below.max()
+
+    def is_smooth(self, alpha: float) -> bool:
+        penalty = self.penalty_on_columns
+        return penalty.is_smooth if alpha else penalty.times(0.0).is_smooth
+
+    def smooth_objective(self, alpha: float) -> Objective:
+        assert isinstance(self.datafit, SmoothFit)
+        return self.datafit.objective.penalised(self.penalty_on_columns, alpha, self.factor(alpha))
+
+    def model(self, values: Array) -> tuple[Array, Any]:
+        """A solution's coefficients and intercept. Rescaling must not take one off its bound."""
+        if self.penalty_on_columns.bounded:
+            values = self.datafit.lift(self.penalty_on_columns).onto_bounds(values)
+        return self.datafit.split(values)
+
+    def sensitivity(self, found: Assessment, Z: Array) -> Array:
+        """What a unit of KKT violation adds to each gap: about |z|_1, by Holder's inequality."""
+        fit = self.datafit
+        reach = np.abs(Z[:, len(fit.intercepts) :]).sum(axis=1)
+        reach += 2 * fit.null_loss / (fit.slope_norm or 1) + 1e-300
+        if not fit.has_conjugate:  # The loss's share is then linear too.
+            reach *= found.primal / np.maximum(
+                found.primal - found.losses, 0.01 * found.primal + 1e-300
+            )
+        return reach
+
+    def assess(self, alphas: Array, coordinates: Array, Z: Array) -> Assessment:
+        """Judge the rows of Z, which are 0 but on those coordinates, by one pass over X."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.judge(alphas, coordinates, Z, self.datafit.evaluate(coordinates, Z))
+
+    def judge(self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation) -> Assessment:
+        kernels = self.datafit.context.kernels
+        excess = self.penalty.excess(kernels, at.corr, alphas)
+        free = self._refitted(alphas, coordinates, Z, at.corr)
+        dual = at.dual_points(free) if self.datafit.is_convex else None
+        # Only coordinates that are in use, or may be past their threshold, add to the gap.
+        outside = excess > 0
+        if dual is not None and any(map(len, free)):
+            same = np.may_share_memory(dual.corr, at.corr)
+            nearest = excess if same else self.penalty.excess(kernels, dual.corr.T, alphas)
+            outside |= nearest > -np.max(dual.radius) * self.penalty.largest_group**0.5
+        outside[coordinates[Z.any(axis=0)]] = True
+        relevant = self.penalty.with_companions(np.flatnonzero(outside))
+        places = np.full(len(outside), len(relevant))
+        places[relevant] = np.arange(len(relevant))
+        z = np.zeros((len(Z), len(relevant) + 1))
+        z[:, places[coordinates]] = Z
+        z, penalty = z[:, :-1], self.penalty.take(relevant).times(alphas[:, None])
+        primal = at.losses + penalty.value(z)
+        violation = penalty.violation(z, at.corr[relevant].T)
+        gap = np.full(len(Z), np.nan)
+        if dual is not None:  # u = 0 is always feasible.
+            gap = np.fmin(
+                duality_gap(penalty, z, _restricted(dual, free, relevant, places)), primal
+            )
+        kkt = (violation * self.datafit.norms[relevant]).max(axis=1, initial=0)
+        worst = violation.max(axis=1, initial=0)
+        return Assessment(alphas, at.losses, at.corr, primal, gap, kkt, worst, excess)
+
+    def certificate(self, found: Assessment, b: int, tol: float) -> Certificate:
+        factor = self.factor(float(found.alphas[b]))
+        primal, kkt = factor * found.primal[b], factor * found.kkt_violation[b]
+        if isnan(found.gap[b]):
+            relative = found.violation[b] / (self.datafit.slope_norm or 1)
+            return without_bound(primal, kkt, "relative gradient", relative, tol, NOT_CONVEX)
+        rounding = factor * self.datafit.rounding(found.primal[b])
+        return from_gap(primal, factor * found.gap[b], kkt, tol, rounding)
+
+    def certify(self, alpha: float, values: Array, tol: float, extra: float = 0.0) -> Certificate:
+        """The certificate of any point, whose loss exceeds the datafit's by `extra`."""
+        fit = self.datafit
+        coordinates = np.flatnonzero(values * fit.scale)
+        z = self.penalty.onto_bounds(values * fit.norms)
+        found = self.assess(np.array([alpha]), coordinates, z[None, coordinates])
+        penalty = fit.lift(self.penalty_on_columns).times(alpha)
+        # z cannot express a coefficient on a constant column, which should be as near 0 as it may.
+        best = penalty.project(np.where(fit.scale > 0, values, 0))
+        if not np.array_equal(penalty.project(values), values):
+            extra = np.inf
+        elif not np.array_equal(best, values):
+            extra += penalty.value(values) - penalty.value(best)
+        found = replace(found, primal=found.primal + extra, gap=found.gap + extra)
+        return self.certificate(found, 0, tol)
+
+    def _refitted(self, alphas: Array, coordinates: Array, Z: Array, C: Array) -> list[Array]:
+        """For each point, the free coordinates that no bound is holding back."""
+        candidates = np.flatnonzero(alphas.min() <= self._free_below)
+        if not len(candidates):
+            return [NONE] * len(Z)
+        z = np.zeros((len(Z), len(candidates)))
+        present = np.isin(coordinates, candidates)
+        z[:, np.searchsorted(candidates, coordinates[present])] = Z[:, present]
+        blocked = self.penalty.take(candidates).is_blocked(z, C[candidates].T)
+        return [
+            candidates[own] for own in (alphas[:, None] <= self._free_below[candidates]) & ~blocked
+        ]
+
+
+def _restricted(dual: DualPoint, free: list[Array], relevant: Array, places: Array) -> DualPoint:
+    corr = dual.corr[:, relevant]
+    if not any(map(len, free)):
+        return dual._replace(corr=corr)
+    kept = np.ones((len(corr), len(relevant) + 1))
+    for row, own in zip(kept, free, strict=True):
+        row[places[own]] = 0
+    return DualPoint(corr * kept[:, :-1], dual.radius * kept[:, :-1], dual.loss_gap)

@@ -1,0 +1,77 @@
+"""Folds for least squares. On tall data they share one Gram matrix's work: each test set is
+summarised once, and a training set is the sum of the others."""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from fastsearch.data.samples import Parts, row_counts
+from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, squared_errors
+from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.multi_task import MultiTaskSquares
+from fastsearch.problems.summary import SummarisedLoss, Summary, is_tall, path_loss, summarise
+from fastsearch.runtime.arrays import Array
+from fastsearch.selection.cross_validation import Fold, Folds
+from fastsearch.selection.path import models
+from fastsearch.solvers.solution import Solution
+
+MAX_SHARED_FOLDS = 20  # Each holds a Gram matrix.
+
+
+class SquaredErrorFolds(Folds):
+    """`whole` is the loss on all the rows."""
+
+    def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:
+        super().__init__(samples, folds)
+        self._intercept = intercept
+        self._parts: list[Summary] = []
+        few = len(folds) <= MAX_SHARED_FOLDS
+        if is_tall(samples) and few and _partition(folds, samples.shape[0]):
+            self._parts = samples.totals(summarise, [test for _, test in folds])
+        self.whole = self._merged(self._parts) if self._parts else LeastSquares(samples, intercept)
+
+    def training(self, k: int) -> SquaredLoss:
+        if self._parts:
+            return self._merged(self._parts[:k] + self._parts[k + 1 :])
+        return path_loss(self.samples.on_rows(self.folds[k][0]), self._intercept)
+
+    def score(self, k: int, r: int, problem: LinearProblem, path: list[Solution]) -> Array:
+        if self._parts:
+            return self.errors(k, *models(problem, path))
+        return super().score(k, r, problem, path)
+
+    def errors(self, k: int, W: Array, intercepts: Array) -> Array:
+        if self._parts:
+            return np.divide(*self._parts[k].squared_errors(W.T, intercepts))
+        return _mean_squared_errors(self.samples.on_rows(self.folds[k][1]), W, intercepts)
+
+    def _merged(self, parts: list[Summary]) -> SquaredLoss:
+        return SummarisedLoss(reduce(add, parts), self._intercept, self.samples.context)
+
+
+class MultiTaskFolds(Folds):
+    def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:
+        super().__init__(samples, folds)
+        self._intercept = intercept
+        self.whole = MultiTaskSquares(samples, intercept)
+
+    def training(self, k: int) -> MultiTaskSquares:
+        return MultiTaskSquares(self.samples.on_rows(self.folds[k][0]), self._intercept, often=True)
+
+    def errors(self, k: int, W: Array, intercepts: Array) -> Array:
+        return _mean_squared_errors(self.samples.on_rows(self.folds[k][1]), W, intercepts)
+
+
+def _mean_squared_errors(test: Parts, W: Array, intercepts: Array) -> Array:
+    used = np.flatnonzero(W.reshape(*W.shape[:2], -1).any(axis=(0, 2)))
+    return np.divide(*test.total(squared_errors, used, W[:, used].swapaxes(0, 1), intercepts))
+
+
+def _partition(folds: list[Fold], m: int) -> bool:
+    """Whether every row is tested once, and trained on once in each of the other folds."""
+
+    def covers(*sets: Array) -> bool:
+        return bool(np.all(sum(row_counts(rows, m) for rows in sets) == 1))
+
+    return covers(*(test for _, test in folds)) and all(covers(*fold) for fold in folds)

@@ -1,0 +1,197 @@
+"""Solve any `LinearProblem` along falling alphas, and certify any model of it."""
+
+from dataclasses import replace
+from math import isnan
+
+import numpy as np
+
+from fastsearch.problems.certificate import Certificate, explain, from_gap
+from fastsearch.problems.least_squares import SquaredFit
+from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.smooth.datafit import SmoothFit
+from fastsearch.problems.smooth.objective import Objective
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import History
+from fastsearch.solvers import plan
+from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
+from fastsearch.solvers.solution import UNJUDGED, Effort, Solution
+from fastsearch.solvers.subproblem import Subproblem
+from fastsearch.solvers.working_set import WorkingSet
+
+HUGE_ALPHA = 1e100  # It holds every penalised coefficient at 0.
+STATIONARY = 1e-12  # Relative to the slope.
+REFIT_STEPS = 100
+NOT_REACHED = replace(UNJUDGED, message="Not converged: this alpha was not reached.")
+
+
+def solve_path(
+    problem: LinearProblem,
+    alphas: Array,
+    effort: Effort,
+    start: Array | None = None,
+    history: History | None = None,
+) -> list[Solution]:
+    """Minimise at each alpha in turn, from the values `start` that `Datafit.join` gives."""
+    fit = problem.datafit
+    if not isinstance(fit, SmoothFit):
+        assert isinstance(fit, SquaredFit)
+        subproblem = LeastSquaresSubproblem(fit.columns, fit.width, problem.penalty)
+        return _on_working_set(problem, subproblem, alphas, effort, start, history)
+    smooth = np.array([problem.is_smooth(alpha) for alpha in alphas])
+    solutions: list[Solution] = []
+    if not smooth.all():
+        solutions = _by_proximal_newton(problem, fit, alphas[~smooth], effort, start, history)
+    for alpha in alphas[smooth].tolist():
+        if solutions and fit.context.expired:
+            proof = explain(NOT_REACHED, out_of_time=True, out_of_iterations=False)
+            solutions.append(replace(solutions[-1], alpha=alpha, certificate=proof, n_iter=0))
+            continue
+        objective = problem.smooth_objective(alpha)
+        solution = _by_newton(objective, _next_start(objective, solutions, start), effort, history)
+        solutions.append(replace(solution, alpha=alpha))
+        if history is None:
+            fit.context.advance()
+    return solutions
+
+
+def solve(
+    problem: LinearProblem,
+    alpha: float,
+    effort: Effort,
+    start: Array | None = None,
+    history: History | None = None,
+) -> Solution:
+    return solve_path(problem, np.array([float(alpha)]), effort, start, history)[0]
+
+
+def certify(
+    problem: LinearProblem, alpha: float, w: Array, b: Array | float, tol: float
+) -> Certificate:
+    """The certificate of the model X w + b, from anywhere."""
+    fit, values = problem.datafit, problem.datafit.join(w, b)
+    if not isinstance(fit, SmoothFit):
+        assert isinstance(fit, SquaredFit)
+        return problem.certify(alpha, values, tol, float(np.sum((b - fit.intercept(w)) ** 2)) / 2)
+    if problem.is_smooth(alpha) and not values[fit.norms == 0].any():
+        from fastsearch.solvers.newton.driver import assess
+
+        objective = problem.smooth_objective(alpha)
+        proof = assess(objective, values.reshape(objective.zeros().shape), tol)
+    else:
+        proof = _with_existence(
+            problem, fit, Solution(alpha, slice(None), values, problem.certify(alpha, values, tol))
+        )
+    if proof.converged or isnan(proof.gap) or not np.isfinite(proof.primal):
+        return proof
+    # This point's own dual point proves too little, so the optimum's serves.
+    effort = Effort(min(tol, proof.gap / proof.primal) / 100, REFIT_STEPS)
+    best = solve(problem, alpha, effort, values).certificate
+    if "no optimum" in best.message:
+        return replace(proof, message=best.message)
+    gap = np.fmin(proof.gap, proof.primal - best.dual)
+    rounding = problem.factor(alpha) * float(fit.rounding(proof.primal / problem.factor(alpha)))
+    return from_gap(proof.primal, gap, proof.kkt_violation, tol, rounding)
+
+
+def largest_alpha(problem: LinearProblem) -> float:
+    """The least alpha at which each coefficient with a threshold is as near 0 as it may be."""
+    fit, penalty = problem.datafit, problem.penalty
+    z = penalty.project(fit.null_point)
+    corr = _correlations(problem, z)
+    if penalty.violation(z, corr)[penalty.free].max(initial=0) > STATIONARY * fit.slope_norm:
+        # The others answer to what the free columns leave unexplained.
+        only_free = solve(problem, HUGE_ALPHA, Effort(STATIONARY, REFIT_STEPS))
+        corr = _correlations(problem, only_free.dense(len(z)) * fit.norms)
+    limited = penalty.l1 > 0
+    return float((penalty.pull(corr)[limited] / penalty.l1[limited]).max(initial=0))
+
+
+def _correlations(problem: LinearProblem, z: Array) -> Array:
+    coordinates = np.flatnonzero(z)
+    return problem.datafit.evaluate(coordinates, z[None, coordinates]).corr[:, 0]
+
+
+def _on_working_set(
+    problem: LinearProblem,
+    subproblem: Subproblem,
+    alphas: Array,
+    effort: Effort,
+    start: Array | None,
+    history: History | None,
+) -> list[Solution]:
+    fit = problem.datafit
+    window = plan.window(fit.samples, fit.vectors)
+    loop = WorkingSet(problem, subproblem, alphas, effort.tol, effort.max_iter, window)
+    return loop.run(None if start is None else start * fit.norms, history)
+
+
+def _by_newton(
+    objective: Objective, start: Array | None, effort: Effort, history: History | None
+) -> Solution:
+    from fastsearch.solvers.newton import driver, gradient  # They load SciPy, unlike the Lasso.
+
+    if effort.solver == "gradient":
+        history = history or History(objective.samples.context)
+        return gradient.gradient_descent(objective, start, effort, history)
+    return driver.minimise(objective, start, effort, history)
+
+
+def _by_proximal_newton(
+    problem: LinearProblem,
+    fit: SmoothFit,
+    alphas: Array,
+    effort: Effort,
+    start: Array | None,
+    history: History | None,
+) -> list[Solution]:
+    from fastsearch.solvers.newton.driver import is_large
+    from fastsearch.solvers.newton.proximal import ProximalNewton
+
+    if is_large(fit.objective):
+        fit.context.team.limit_blas()
+    subproblem = ProximalNewton(fit, on_path=len(alphas) > 1)
+    first = 0 if history is None else len(history.rows)
+    solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)
+    if history is not None:  # As under a smooth penalty, it has a row for each step.
+        del history.rows[first]
+    # Whether an optimum exists depends on the free columns alone, so one alpha speaks for all.
+    verdict = _with_existence(problem, fit, solutions[0])
+    if verdict is not solutions[0].certificate:
+        for solution in solutions:
+            solution.certificate = replace(
+                solution.certificate, converged=False, message=verdict.message
+            )
+    return solutions
+
+
+def _with_existence(problem: LinearProblem, fit: SmoothFit, solution: Solution) -> Certificate:
+    """The solution's certificate, or another if the free columns leave the loss no minimum."""
+    from fastsearch.solvers.newton.verdicts import receding_direction, without_optimum
+
+    objective, penalty = fit.objective, problem.penalty
+    values = solution.dense(len(fit.norms))
+    z = values * fit.norms
+    free = penalty.free & ~penalty.is_blocked(z, np.zeros(len(z)))
+    rows = np.flatnonzero(free[:: fit.width])
+    if objective.loss.no_optimum is None or not (rows < len(objective.norms) - 1).any():
+        return solution.certificate
+    point = objective.at(values.reshape(objective.zeros().shape))
+    direction = receding_direction(objective, point, rows, penalty)
+    if direction is None:
+        return solution.certificate
+    return without_optimum(objective, solution.certificate, direction)
+
+
+def _next_start(objective: Objective, earlier: list[Solution], start: Array | None) -> Array | None:
+    """Under a smooth penalty the path is smooth, and its moves shrink or grow steadily."""
+    shape, size = objective.zeros().shape, objective.zeros().size
+    trail = [solution.dense(size).reshape(shape) for solution in earlier[-3:]]
+    if not trail:
+        return (
+            None if start is None else start.reshape(shape) * objective.by_row(objective.norms > 0)
+        )
+    if len(trail) < 3:
+        return trail[-1]
+    before, after = np.diff(trail, axis=0) * objective.by_row(objective.norms)
+    ratio = np.vdot(before, after) / (np.vdot(before, before) or 1)
+    return trail[-1] + min(max(ratio, 0), 1) * (trail[-1] - trail[-2])

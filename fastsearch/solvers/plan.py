@@ -1,0 +1,131 @@
+"""The choice of a route, from the problem's shape and the costs that its `Matrix` states."""
+
+from dataclasses import dataclass
+
+from fastsearch.data.blocks import ColumnBlock, most_gathered
+from fastsearch.data.samples import Parts, Samples
+from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
+from fastsearch.penalties.group import GroupPenalty
+from fastsearch.solvers import tuning
+
+PACKED_GRAM = "working set, coordinate descent on a growing Gram matrix"
+STREAMED_GRAM = "working set, coordinate descent on a Gram matrix"
+SWEEPS = "working set, coordinate descent on the columns"
+MATRIX_FREE = "working set, accelerated proximal gradient"
+PROXIMAL_GRAM = "working set, proximal Newton on a Gram matrix"
+PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
+PROXIMAL_PRODUCTS = "working set, proximal Newton on Hessian products"
+CHOLESKY = "Newton, Cholesky"
+CONJUGATE_GRADIENT = "Newton, conjugate gradient"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a model was fitted. Where the route changed on the way, this is the last.
+
+    Attributes
+    ----------
+    route : the method.
+    reason : why it was chosen.
+    """
+
+    route: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.route}: {self.reason}"
+
+
+AT_ONCE = Plan("none", "the start was already optimal")
+
+
+def asked_for(route: str) -> Plan:
+    return Plan(route, "`solver` asked for it")
+
+
+def window(samples: Parts | None, vectors: int) -> int:
+    """How many alphas one pass over X serves, if each needs that many vectors of rows."""
+    if samples is None:
+        return 8 * tuning.WINDOW
+    if not isinstance(samples, Samples):
+        return tuning.WINDOW
+    m, n = samples.shape
+    affordable = max(n // tuning.COLUMNS_PER_VECTOR, tuning.WINDOW_ENTRIES // m)
+    return min(max(4 * affordable // vectors, 1), tuning.WINDOW)
+
+
+def can_sweep(penalty: Penalty, sparse: bool, precise: bool) -> bool:
+    """Whether a kernel sweeps such columns under that penalty."""
+    if isinstance(penalty, ElasticNetPenalty):
+        return sparse or not precise
+    return isinstance(penalty, GroupPenalty) and not (sparse or precise)
+
+
+def for_least_squares(
+    samples: Parts | None, k: int, penalty: Penalty | None, precise: bool, crowded: bool
+) -> Plan:
+    """For k columns. With no `penalty` there are several targets, which cannot be swept."""
+    if samples is None:
+        return Plan(STREAMED_GRAM, "X is tall, so one Gram matrix stands for its rows")
+    m, n = samples.shape
+    X = samples.X if isinstance(samples, Samples) else None
+    if X is not None and penalty is not None and can_sweep(penalty, X.is_sparse, precise):
+        if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
+            return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
+        if not X.is_sparse and crowded and k <= most_gathered(X):
+            return Plan(SWEEPS, "the columns in use outnumber the rows, and sweeps converge soon")
+    if k > tuning.GRAM_COLUMNS and 8 * k * k > m * n:
+        return Plan(MATRIX_FREE, f"a Gram matrix of {k} columns would take too much memory")
+    if X is not None and n > tuning.FEW_COLUMNS and k <= X.most_packed():
+        return Plan(PACKED_GRAM, f"{k} of the {n} columns were needed, few enough to keep packed")
+    return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
+
+
+def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path: bool) -> Plan:
+    """For k unknowns. `sweeps` says whether the `block`, if there is one, can be swept."""
+    fits = k <= tuning.LARGEST_PROXIMAL_GRAM
+    if block is not None and sweeps:
+        gram = block.gram_cost(k) + k**3 / 60
+        allowed = tuning.SWEEPS_PER_KEPT_GRAM if on_path else tuning.SWEEPS_PER_GRAM
+        if not fits or gram > max(allowed * block.sweep_cost(k), tuning.CHEAP_NANOSECONDS):
+            return Plan(
+                PROXIMAL_SWEEPS, f"a Gram matrix of {k} columns would cost more than sweeps"
+            )
+    if fits:
+        return Plan(PROXIMAL_GRAM, f"the penalty has kinks, and {k} coefficients were in play")
+    return Plan(PROXIMAL_PRODUCTS, f"a Hessian of {k} coefficients would take too much memory")
+
+
+def for_newton(samples: Parts, n: int, K: int, solver: str) -> tuple[Plan, float, float]:
+    """For n columns and K scores. With conjugate gradient come the numbers of its products that
+    would pay for a preconditioner shared by the scores, and for factoring after all."""
+    never = float("inf")
+    fits = 0 < n * K <= tuning.LARGEST_SYSTEM
+    if solver == "cg" or n == 0:
+        return asked_for(CONJUGATE_GRADIENT) if n else AT_ONCE, never, never
+    if solver == "newton" and fits:
+        return asked_for(CHOLESKY), never, never
+    if samples.is_remote and n * K <= tuning.LARGEST_SENT:
+        return (
+            Plan(CHOLESKY, "a Hessian takes one round of messages, and a solve many"),
+            never,
+            never,
+        )
+    product, gram = samples.total(_nanoseconds, n, K)
+
+    def products(grams: int, order: int) -> float:
+        return (grams * gram + order**3 / 100 + 5 * order**2) / product
+
+    cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else never
+    if cost < (tuning.PRODUCTS_PER_SOLVE if K == 1 else tuning.PRODUCTS_PER_ROUGH_SOLVE):
+        return Plan(CHOLESKY, f"the Hessian costs only {cost:.1f} products with it"), never, never
+    sharing = 4 + 2 * products(1, n) if K > 1 and n <= tuning.LARGEST_SYSTEM else never
+    why = f"would cost {cost:.0f} products with it" if fits else "is too large to factor"
+    return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), sharing, 2 * cost
+
+
+def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
+    """The costs of one product with the Hessian, and of one weighted Gram matrix."""
+    rows = min(part.shape[0], 12 * tuning.ROWS_PER_COLUMN * n)
+    return part.X.product_cost(K), part.X.gram_cost(n, rows)

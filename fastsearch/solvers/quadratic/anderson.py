@@ -1,0 +1,80 @@
+"""Sweeps of coordinate descent, with Anderson extrapolation between them."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastsearch.penalties.base import Penalty
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
+
+MEMORY = 8  # Sweeps between extrapolations.
+MAX_CYCLES = 200
+RIDGE = 1e-12  # On the steps' Gram matrix, which is singular once they repeat.
+
+
+class Descent(ABC):
+    """One minimisation. Sweeps update z, and a `cache` that is affine in z, in place."""
+
+    def __init__(self, z: Array, cache: Array, corr: Array, penalty: Penalty, tol: float) -> None:
+        self.z = z
+        self.cache = cache
+        self.start = z.copy()
+        self.corr = corr  # At the start.
+        self.penalty = penalty
+        self.tol = tol
+
+    @abstractmethod
+    def sweep(self, chosen: Array | None) -> float:
+        """Visit those blocks of coordinates, or all, and return the largest violation met."""
+
+    @abstractmethod
+    def busiest(self, step: Array) -> Array:
+        """The blocks that deserve more sweeps, after one over all has made that step."""
+
+    def smooth_change(self, z: Array, cache: Array) -> float:
+        """The quadratic's change from the start, for the cache (A d, <center, d>) of a move d."""
+        u = cache.astype(float)
+        return (u[:-1] @ u[:-1] - u[-1] ** 2) / 2 - self.corr @ (z - self.start)
+
+    def objective(self, z: Array, cache: Array) -> float:
+        return self.penalty.value(z) + self.smooth_change(z, cache)
+
+    def run(self, context: Context) -> bool:
+        """Returns whether z came within the tolerance."""
+        for _ in range(MAX_CYCLES):
+            before = self.z.copy()
+            if context.expired:
+                break
+            if self.sweep(None) <= self.tol:
+                return True
+            self.accelerate(self.busiest(self.z - before))
+        return False
+
+    def accelerate(self, chosen: Array) -> None:
+        """Sweep those blocks several times, then extrapolate if that lowers the objective."""
+        Z = np.empty((MEMORY + 1, len(self.z)))
+        caches = np.empty((MEMORY, self.cache.size))
+        Z[0] = self.z
+        for k in range(MEMORY):
+            if self.sweep(chosen) <= self.tol:
+                return
+            Z[k + 1] = self.z
+            caches[k] = self.cache.ravel()
+        steps = np.diff(Z, axis=0)
+        if not (largest := np.abs(steps).max()) > 0:
+            return
+        steps /= largest
+        shares = np.linalg.solve(steps @ steps.T + RIDGE * np.eye(MEMORY), np.ones(MEMORY))
+        shares /= shares.sum()
+        z = self.z + shares @ (Z[1:] - self.z)  # What has not moved, as on a bound, stays exactly.
+        self.offer(z, (shares @ caches).reshape(self.cache.shape))
+
+    def offer(self, z: Array, cache: Array) -> bool:
+        """Move there if that is feasible and better."""
+        feasible = np.array_equal(self.penalty.project(z), z)
+        better = feasible and self.objective(z, cache) < self.objective(self.z, self.cache)
+        if better:
+            self.z[:] = z
+            self.cache[:] = cache
+        return better

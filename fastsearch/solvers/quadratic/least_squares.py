@@ -1,0 +1,138 @@
+"""Least squares on a working set: one quadratic, in the form that the plan chooses."""
+
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from fastsearch.data.blocks import column_block
+from fastsearch.data.samples import Samples
+from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.group import GroupPenalty
+from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
+from fastsearch.problems.summary import is_tall
+from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import plan, tuning
+from fastsearch.solvers.quadratic import Quadratic
+from fastsearch.solvers.quadratic.accelerated import MatrixFreeQuadratic
+from fastsearch.solvers.quadratic.gram import GramQuadratic
+from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
+from fastsearch.solvers.subproblem import Subproblem
+
+GRAM_ROUTES = plan.PACKED_GRAM, plan.STREAMED_GRAM
+SPARE_DIGITS = 1e-6  # Where a solve is cheap, these may save a pass over X.
+
+
+class LeastSquaresSubproblem(Subproblem):
+    """`loss` speaks for the columns. Each has `width` coordinates, which are admitted together."""
+
+    def __init__(self, loss: SquaredLoss, width: int, penalty: Penalty) -> None:
+        rows = loss.samples
+        self._loss = loss
+        self._width = width
+        self._penalty = penalty
+        self._X = rows.X if isinstance(rows, Samples) else None
+        self._sent = rows is not None and rows.is_remote and not is_tall(rows)
+        super().__init__(not self._sent if self._X is None else self._X.size < tuning.SMALL_ENTRIES)
+        self._crowded = False
+        self.forget()
+
+    def forget(self) -> None:
+        self._quadratic: Any = None
+        self._store: Any = None  # Of gathered columns.
+        self._built = 0  # How many of the columns the quadratic has.
+
+    def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
+        self._observe(alpha * penalty.l2[self.coordinates[used]])
+        return self._width * self._column_quota(int(used.sum()) // self._width)
+
+    def is_too_large(self, k: int, used: int) -> bool:
+        return self._route(k // self._width) == plan.MATRIX_FREE
+
+    def accuracy(self, support: int, violators: int) -> float | None:
+        k, rows = len(self.coordinates) // self._width, self._loss.samples
+        if self._route(k) not in GRAM_ROUTES:
+            return None  # Without Newton steps each digit costs the same, so rounds come free.
+        if not (rows is None or 4 * violators < support or support**2 * k < 2 * prod(rows.shape)):
+            return None
+        return SPARE_DIGITS if self._X is not None and k**3 < 2 * self._X.size else 1.0
+
+    def minimize(
+        self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
+    ) -> bool:
+        quadratic = self._current()
+        # An updated Cholesky factor follows the path exactly, and gains nothing from a guess.
+        factored = self.plan.route in GRAM_ROUTES and not isinstance(penalty, GroupPenalty)
+        if guess is not None and not factored:
+            corr -= quadratic.product(guess - z)
+            z[:] = guess
+        return quadratic.minimize(z, corr, penalty, tol)
+
+    def _observe(self, l2: Array) -> None:
+        """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
+        larger than its columns. Going back takes half the threshold, since each change costs."""
+        if self._X is None or self._X.is_sparse:
+            return
+        m = self._X.shape[0]
+        if isinstance(self._penalty, GroupPenalty):  # A group's own curvature serves as a ridge.
+            self._crowded = self._penalty.largest_group > 1 and 2 * len(self.coordinates) > m
+        elif len(l2) > m:
+            total = np.median(l2) * len(l2)
+            self._crowded = bool(total * (1 + self._crowded) > tuning.RIDGE_FOR_SWEEPS)
+
+    def _column_quota(self, support: int) -> int:
+        X, n, few = self._X, len(self._loss.scale), tuning.FEW_COLUMNS
+        if self._sent:  # Every part sends its own Gram matrix, so keep it small.
+            return max(support, few)
+        if X is not None and X.is_sparse:
+            return max(2 * support, 4 * few) if n * n > X.size else n
+        if X is None or n <= few or self._route(2 * few) == plan.STREAMED_GRAM:
+            # Each extension starts afresh, so take as many as cost a few passes to multiply.
+            return max(int(20 * sqrt(n)), 2 * len(self.coordinates) // self._width)
+        if self._crowded:
+            return max(2 * support, few)
+        return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
+
+    def _plan_for(self, k: int) -> plan.Plan:
+        penalty = self._penalty if self._width == 1 else None
+        return plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
+
+    def _route(self, k: int) -> str:
+        return self._plan_for(k).route
+
+    def _current(self) -> Quadratic:
+        k = len(self.coordinates) // self._width
+        if k > self._built:
+            before, self.plan = self.plan, self._plan_for(k)
+            if self.plan.route != before.route:
+                self.forget()
+            self._extend(self.coordinates[:: self._width] // self._width)
+            self._built = k
+        return self._quadratic
+
+    def _extend(self, columns: Array) -> None:
+        loss, route, new = self._loss, self.plan.route, columns[self._built :]
+        dtype = np.float64 if self.precise else np.float32
+        rows: Any = loss.samples
+        if route == plan.MATRIX_FREE:
+            self._quadratic = MatrixFreeQuadratic(lambda d: self._product(columns, d), loss.context)
+        elif route == plan.SWEEPS:
+            if self._store is None:
+                self._store = column_block(rows.X, loss.center, loss.scale, dtype)
+            self._store.extend(new)
+            if self._quadratic is None:
+                self._quadratic = SweptQuadratic(self._store, rows.weights, bool(loss.center.any()))
+            else:
+                self._quadratic.refresh()
+        else:
+            if route == plan.PACKED_GRAM and self._store is None:
+                self._store = rows.X.growing_gram(rows.weights, loss.center, loss.scale, dtype)
+            H = loss.gram(columns, dtype) if self._store is None else self._store.extend(new)
+            self._quadratic = self._quadratic or GramQuadratic(H, loss.context)
+            self._quadratic.H = H
+
+    def _product(self, columns: Array, d: Array) -> Array:
+        assert isinstance(self._loss, LeastSquares)
+        full = np.zeros((self._width, len(self._loss.scale)))
+        full[:, columns] = d.reshape(len(columns), -1).T
+        return np.array([self._loss.hessian_product(z)[columns] for z in full]).T.ravel()

@@ -1,0 +1,35 @@
+"""The thresholds by which `plan` chooses a route. None of them changes an answer.
+
+Unless it says otherwise, each lies where the two routes took equally long on two AVX2 cores, for
+Gaussian columns with neighbours correlated at 0.5, or for word counts where X is sparse.
+"""
+
+# Least squares on a working set.
+GRAM_COLUMNS = 4096  # From memory: a Gram matrix of this order is 128 MiB in float64.
+FEW_COLUMNS = 100  # Admitted at once. With no more than these, packing them saves nothing.
+RIDGE_FOR_SWEEPS = 100  # A support's total l2, above which sweeps need no Newton steps.
+SMALL_ENTRIES = 1 << 17  # Of X, below which float32 and sparse sweeps save nothing.
+COLUMNS_PER_TARGET = 100  # With more, a shared Gram matrix costs more than the passes it saves.
+
+# Paths.
+WINDOW = 16  # Alphas for each pass over X. With 8 a pass is bound by memory; 32 miss more columns.
+COLUMNS_PER_VECTOR = 40  # From memory: a window's vectors of rows stay under a tenth of a tall X.
+WINDOW_ENTRIES = 1 << 20  # From memory: these vectors are always allowed so many entries.
+THREADED_COLUMNS = (
+    200  # With fewer, a fold's time is the interpreter's, which threads cannot share.
+)
+
+# Proximal Newton steps.
+LARGEST_PROXIMAL_GRAM = 3000  # Beyond this, factoring holds up Ctrl-C.
+SWEEPS_PER_GRAM = 25  # A Gram matrix may cost as much as this many sweeps,
+SWEEPS_PER_KEPT_GRAM = 200  # or this many on a path, where it serves several alphas.
+CHEAP_NANOSECONDS = 1e6  # One that costs less is always formed.
+
+# Newton steps.
+LARGEST_SYSTEM = 4096  # Unknowns, beyond which factoring would hold up Ctrl-C.
+LARGEST_SENT = 1024  # Unknowns, up to which sending a Hessian beats a round for each product.
+PRODUCTS_PER_SOLVE = 8  # What conjugate gradient needs at the least, for one score a row,
+PRODUCTS_PER_ROUGH_SOLVE = 3  # and with several, whose products come from a sample.
+ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
+SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
+LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.

@@ -1,0 +1,224 @@
+"""The working-set loop, for any `LinearProblem` at one alpha or along a path of them.
+
+A round admits the coordinates that violate their KKT conditions most, minimises over the working
+set, and makes one pass over X for the exact gradient. That pass gives the duality gap, the next
+violators, and the point that the next round refines. On a path, one pass serves a window of alphas.
+"""
+
+from dataclasses import dataclass
+from math import inf, log
+
+import numpy as np
+
+from fastsearch.penalties.base import Penalty
+from fastsearch.problems.linear import Assessment, LinearProblem
+from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import History
+from fastsearch.solvers.loop import Stopping
+from fastsearch.solvers.solution import Solution
+from fastsearch.solvers.subproblem import Subproblem
+
+ROUGH = 0.03  # The share of its violation that a rough solve leaves.
+PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
+SAME = 1e-13  # Objectives that differ by less than this share are equal.
+GAP_SHARE = 0.1  # Of tol, for what the inner solver's violations add to the gap.
+FAR = 3.5  # A lone alpha is approached by continuation from more than this many times itself.
+LONGEST_GUESS = 2.0  # In multiples of the last move along the path.
+
+
+@dataclass
+class _Task:
+    """An alpha in progress, and its best point so far."""
+
+    solution: Solution
+    stopping: Stopping
+    primal: float = inf
+    gap: float = inf
+
+
+class WorkingSet:
+    """Row b of Z is the point for `open[b]`, on the subproblem's coordinates.
+
+    A lone alpha with more violators than a round admits is approached by continuation, through
+    larger ones: solved at once, it would overfit the small set and rank the other columns badly.
+    """
+
+    def __init__(
+        self,
+        problem: LinearProblem,
+        subproblem: Subproblem,
+        alphas: Array,
+        tol: float,
+        max_iter: int,
+        window: int,
+    ) -> None:
+        self.problem = problem
+        self.subproblem = subproblem
+        self.tol = tol
+        self.window = window
+        self.context = problem.datafit.context
+        self.tasks = [
+            _Task(Solution(alpha), Stopping(self.context, max_iter, PATIENCE))
+            for alpha in alphas.tolist()
+        ]
+        self.open = self.tasks[:1]
+        self.waiting = self.tasks[1:]
+        self.continuation = 0.0  # The alpha that stands in for a lone one.
+        self.trail: list[tuple[float, Array]] = []  # The last two new alphas, with their points.
+
+    def run(self, start: Array | None, history: History | None) -> list[Solution]:
+        """`start` is a point z, by default the null model's."""
+        datafit, penalty = self.problem.datafit, self.problem.penalty
+        self.null_point = penalty.project(datafit.null_point)
+        z = self.null_point if start is None else penalty.project(start)
+        nonzero = np.flatnonzero((z != 0) | (self.null_point != 0))
+        self.subproblem.add(datafit.intercepts)
+        self.subproblem.add(penalty.with_companions(nonzero[~np.isin(nonzero, datafit.intercepts)]))
+        self.Z = z[None, self.subproblem.coordinates]
+        while True:
+            found = self._assess()
+            if self._retreat(found):
+                found = self._assess()
+            pending = self._review(found)
+            if history is not None:
+                factor = self.problem.factor(self.open[0].solution.alpha)
+                history.record(factor * found.primal[0], factor * found.gap[0])
+            else:
+                self.context.advance(len(self.open) - len(pending))
+            if not (pending or self.waiting):
+                return [task.solution for task in self.tasks]
+            self._admit(found.excess)
+            self._improve(pending, found)
+
+    def _alphas(self) -> Array:
+        return np.array([task.solution.alpha for task in self.open])
+
+    def _assess(self) -> Assessment:
+        found = self.problem.assess(self._alphas(), self.subproblem.coordinates, self.Z)
+        found.excess[self.subproblem.coordinates] = -inf
+        return found
+
+    def _retreat(self, found: Assessment) -> bool:
+        """Restart from the null model any point that is far worse. Rounding can leave a float32
+        Hessian of nearly dependent columns indefinite, and then its minimiser runs away."""
+        datafit = self.problem.datafit
+        feasible = np.array_equal(self.null_point, datafit.null_point)
+        lost = ~(found.primal <= (2 * datafit.null_loss if feasible else np.finfo(float).max))
+        if lost.any():
+            self.Z[lost] = self.null_point[self.subproblem.coordinates]
+            self.subproblem.refine()
+            self.trail = []
+        return bool(lost.any())
+
+    def _review(self, found: Assessment) -> list[int]:
+        """Keep each alpha's best point, and return the places of those that go on."""
+        coordinates, complete = self.subproblem.coordinates, not found.excess.max() > 0
+        W, pending = self.Z * self.problem.datafit.scale[coordinates], []
+        errors = np.where(np.isnan(found.gap), found.violation, found.gap).tolist()
+        for b, (task, primal, gap) in enumerate(zip(self.open, found.primal, errors, strict=True)):
+            proof, best = self.problem.certificate(found, b, self.tol), task.solution
+            if complete and not proof.converged and not gap < task.gap / 3:
+                self.subproblem.refine()
+            progressed = not complete or primal < task.primal * (1 - SAME) or gap < task.gap / 2
+            task.gap = min(task.gap, gap)
+            if proof.converged or primal <= task.primal * (1 + SAME):
+                task.primal = primal
+                best.coordinates, best.values = coordinates, W[b]
+                best.loss = float(found.losses[b])
+                best.certificate = proof
+            final = task.stopping.ended(best.certificate, proof.converged, progressed)
+            if final is None:
+                pending.append(b)
+            else:
+                best.certificate = final
+                best.n_iter = task.stopping.steps
+                best.plan = self.subproblem.plan
+        return pending
+
+    def _admit(self, excess: Array) -> None:
+        """Add the coordinates nearest to entering, and set the continuation by those that wait."""
+        penalty, subproblem = self.problem.penalty, self.subproblem
+        coordinates, alpha = subproblem.coordinates, self.open[-1].solution.alpha
+        used = self.Z.any(axis=0) | (self.null_point[coordinates] != 0)
+        used[: len(self.problem.datafit.intercepts)] = True
+        violators, quota = _count(excess > 0), subproblem.quota(penalty, used, alpha)
+        count = min(quota, 2 * violators + quota // 4, _count(excess > -inf))
+        previous, self.continuation = self.continuation, 0.0
+        if not (count and (violators or self.waiting)) or self.context.expired:
+            return
+        if subproblem.is_too_large(len(used) + count, _count(used)) and 2 * _count(used) < len(
+            used
+        ):
+            self._keep(np.isin(coordinates, penalty.with_companions(coordinates[used])))
+        ranked = np.argpartition(excess, -count)[-count:]
+        new = penalty.with_companions(ranked)
+        subproblem.add(new)
+        self.Z = np.hstack([self.Z, np.zeros((len(self.Z), len(new)))])
+        if violators > count and len(self.tasks) == 1:
+            l1 = penalty.l1[ranked[0]]
+            level = min(alpha + (excess[ranked[0]] / l1 if l1 else 0), previous or inf)
+            self.continuation = level / 2 if level > FAR * alpha else 0.0
+
+    def _keep(self, kept: Array) -> None:
+        self.subproblem.keep(kept)
+        self.Z = np.ascontiguousarray(self.Z[:, kept])
+        self.trail = [(alpha, _padded(z, len(kept))[kept]) for alpha, z in self.trail]
+
+    def _tolerances(self, found: Assessment) -> tuple[Array, float]:
+        """How small the violations must get: for each open alpha, and for new ones."""
+        sensitivity = self.problem.sensitivity(found, self.Z)
+        enough = GAP_SHARE * self.tol * found.primal / sensitivity
+        floor = 1e-16 * self.problem.datafit.slope_norm
+        for_new, share = max(float(enough[-1]), floor), 0.25
+        if len(self.tasks) == 1:
+            accuracy = self.subproblem.accuracy(_count(self.Z), _count(found.excess > 0))
+            if self.continuation or accuracy is None:
+                enough = np.maximum(enough, ROUGH * found.violation)
+            else:
+                share = min(share, accuracy)
+        return np.maximum(np.minimum(enough, share * found.violation), floor), for_new
+
+    def _improve(self, pending: list[int], found: Assessment) -> None:
+        """Refine the pending points, and fill the window with new alphas, each from the last."""
+        subproblem = self.subproblem
+        tols, new_tol = self._tolerances(found)
+        count = min(self.window - len(pending), len(self.waiting))
+        source = pending + [len(self.open) - 1] * count
+        self.open = [self.open[b] for b in pending] + self.waiting[:count]
+        self.waiting = self.waiting[count:]
+        Z = self.Z = self.Z[source]
+        if self.context.expired or not len(subproblem.coordinates):
+            return
+        C = found.corr[subproblem.coordinates].T[source]
+        penalty = self.problem.penalty.take(subproblem.coordinates)
+        for b, task in enumerate(self.open):
+            alpha, guess = task.solution.alpha, None
+            if b >= len(pending):
+                if b and source[b] == source[b - 1]:
+                    Z[b], C[b] = Z[b - 1], C[b - 1]
+                guess = penalty.project(self._extrapolated(Z[b], alpha, penalty))
+            own = penalty.times(max(alpha, self.continuation))
+            tol = new_tol if guess is not None else tols[source[b]]
+            if not subproblem.minimize(Z[b], C[b], own, tol, guess):
+                subproblem.refine()
+            task.stopping.steps += 1
+            if guess is not None:
+                self.trail = [*self.trail[-1:], (alpha, Z[b].copy())]
+            else:
+                self.trail = [(a, Z[b].copy() if a == alpha else z) for a, z in self.trail]
+
+    def _extrapolated(self, z: Array, alpha: float, penalty: Penalty) -> Array:
+        """Onward from z by the path's last move, in log alpha, without crossing a kink at 0."""
+        if len(self.trail) < 2 or not self.trail[0][0] > self.trail[1][0] > alpha > 0:
+            return z.copy()
+        (first, before), (second, _) = self.trail
+        ratio = min(log(second / alpha) / log(first / second), LONGEST_GUESS)
+        return penalty.stopped_at_kinks(z, z + ratio * (z - _padded(before, len(z))))
+
+
+def _padded(z: Array, length: int) -> Array:
+    return z if len(z) == length else np.concatenate([z, np.zeros(length - len(z))])
+
+
+def _count(values: Array) -> int:
+    return int(np.count_nonzero(values))
