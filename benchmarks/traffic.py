@@ -15,6 +15,7 @@ from benchmarks.cluster import CHUNKS, local_client, scattered
 from benchmarks.datasets import made
 from fastsearch.data.chunks import Chunks, Scheduler
 from fastsearch.data.distributed import read
+from fastsearch.data.features import Reading
 from fastsearch.data.samples import weight
 from fastsearch.runtime.context import Context
 
@@ -58,7 +59,7 @@ def measure(fit: Any, X: Any, y: Any) -> tuple[int, float, float, float]:
 def idle_round(tasks: int) -> float:
     """The median milliseconds of a round of that many tasks, each with nothing to do."""
     with patch("fastsearch.data.chunks.GROUP_BYTES", 1):
-        samples = read(da.ones((tasks, 1), chunks=1), np.ones(tasks), None, Context())
+        samples = read(da.ones((tasks, 1), chunks=1), np.ones(tasks), None, Context(), Reading())[0]
     return 1e3 * np.median(repeat(lambda: samples.total(weight), number=1, repeat=7))
 
 

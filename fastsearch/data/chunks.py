@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -27,6 +27,7 @@ from fastsearch.runtime.arrays import Array
 Graph = dict[Any, Any]
 
 GROUP_BYTES = 1 << 28  # A task holds all its chunks in memory, and Dask cannot spill them.
+MEMORY_SHARE = 0.05  # Of a worker's limit. It starts to spill at 0.6, and to pause at 0.8.
 
 
 class _UniqueTask(Task):
@@ -121,9 +122,12 @@ class Scheduler:
         holders, threads = self._client.who_has(futures), self._client.nthreads()
         for k, key in enumerate(chunks.keys):
             held[min(holders[key], default=None)].append(k)
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
         groups = []
         for worker, own in held.items():
-            count = max(threads.get(worker, len(own)), ceil(len(own) * size / GROUP_BYTES))
+            limit = workers.get(worker, {}).get("memory_limit") or inf
+            most = min(GROUP_BYTES, MEMORY_SHARE * limit / threads.get(worker, 1))
+            count = max(threads.get(worker, len(own)), ceil(len(own) * size / most))
             groups += [own[k::count] for k in range(min(count, len(own)))]
         return groups
 

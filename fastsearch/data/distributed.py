@@ -50,6 +50,7 @@ Call = Callable[[Samples], Any]
 State = tuple[type[Samples], dict[str, Any]]  # Plain containers, whose size Dask can measure.
 
 FAN_IN = 8  # The most results that are added in one place.
+STATE_BYTES = 64  # For each row: y, the weights, and what a solver keeps beside them.
 
 
 class Plan(NamedTuple):
@@ -158,7 +159,7 @@ def read(
     filled = [key for key, length in zip(table.chunks.keys, table.lengths, strict=True) if length]
     chunks = Chunks(table.chunks.graph, filled)
     itemsize = np.dtype(float).itemsize if is_frame(X) else X.dtype.itemsize
-    batches = scheduler.groups(chunks, max(table.lengths) * layout.width * itemsize)
+    batches = scheduler.groups(chunks, max(table.lengths) * (layout.width * itemsize + STATE_BYTES))
     nodes = [(list, List(*(states[k] for k in batch))) for batch in batches]
     plan = Plan(Chunks.of("state", nodes, *(other.chunks for other in tables.values())))
     shapes = (edges[-1], len(layout.owners)), np.shape(y._meta if is_frame(y) else y)[1:]

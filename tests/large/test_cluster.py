@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import signal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastsearch as fs
 from benchmarks.cluster import scattered
+from benchmarks.spilled import fit_claims, killing_a_worker, write_claims
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -27,7 +27,12 @@ LOGISTIC = fs.LogisticRegression(tol=TOL)
 @pytest.fixture(scope="module")
 def client():
     """Two worker processes that listen on loopback only."""
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options = {
+        "memory_limit": 0,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": None,
+    }
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
@@ -137,21 +142,12 @@ def test_a_time_limit_keeps_the_best_point(client):
     assert np.isfinite(fitted.certificate_.primal)
 
 
-def test_a_worker_dies_in_mid_fit(client, monkeypatch):
-    X, y = made(LOGISTIC)
-    unharmed = clone(LOGISTIC).fit(X, y)
-    pids, run, count, killed = client.run(os.getpid), Scheduler.run, iter(range(1000)), []
-
-    def run_and_kill(*args):
-        results, kept = run(*args)
-        if next(count) == 6:  # By now the chunks have scores from several steps.
-            holders = client.who_has(list(kept.graph.values()))
-            killed.append(pids[next(iter(holders.values()))[0]])
-            os.kill(killed[0], signal.SIGKILL)
-        return results, kept
-
-    monkeypatch.setattr(Scheduler, "run", run_and_kill)
-    fitted = clone(LOGISTIC).fit(X, y)
+def test_a_worker_dies_in_a_fit_to_parquet_files_with_factors(client, tmp_path):
+    write_claims(tmp_path, files=4, rows=1500)
+    with killing_a_worker(client, after=6) as killed:  # The rows have scores by then.
+        fitted = fit_claims(dd.read_parquet(tmp_path))
     assert killed[0] not in client.run(os.getpid).values()
-    assert_allclose(fitted.coef_, unharmed.coef_, rtol=1e-12)
-    assert_as_in_memory(fitted, X, y)
+    expected = fit_claims(pd.read_parquet(tmp_path))
+    assert fitted.certificate_.converged and "region[missing]" in fitted.coef_names_
+    assert_array_equal(fitted.coef_names_, expected.coef_names_)
+    assert_allclose(fitted.coef_, expected.coef_, atol=1e-7)
