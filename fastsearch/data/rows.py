@@ -90,7 +90,7 @@ class Rows:
 
     def first(self, count: int) -> Matrix:
         """The first rows, without a copy where the storage allows."""
-        if not self.sparse:
+        if self._coded or not self.sparse:
             return self.X.take_rows(slice(count))
         values, indices, indptr = self._arrays
         stored = slice(indptr[count])

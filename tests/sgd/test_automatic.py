@@ -1,6 +1,7 @@
 """The default rate needs no tuning, and minimises the documented objective."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -205,3 +206,13 @@ def test_backends_agree_on_rows_that_share_a_step(loss):
         for backend in ("compiled", "numpy")
     )
     assert_allclose(compiled, plain, 1e-7, 1e-9)
+
+
+def test_a_large_frame_with_a_common_level_before_a_timestamp():
+    r = np.random.default_rng(0)
+    m = 2**17
+    levels = {name: pd.Categorical(r.geometric(0.8, m).clip(1, 3)) for name in "abcdefgh"}
+    z = r.normal(size=m)
+    X = pd.DataFrame(levels | {"time": 1.7e9 + 1e3 * z})
+    y = z + X["a"].cat.codes + 0.1 * r.normal(size=m)
+    assert SGDRegressor(max_iter=2, tol=None, random_state=0).fit(X, y).score(X, y) > 0.99

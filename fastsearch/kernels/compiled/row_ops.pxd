@@ -245,19 +245,23 @@ cdef inline double sparse_squares(
 
 
 cdef inline double sparse_norm(
-    const Model* w, const real* x, const index* at, Py_ssize_t count
+    const Model* w, const real* x, const index* at, Py_ssize_t count, double* row
 ) noexcept nogil:
-    """Expanding the centred columns' squares would cancel, so this takes them one by one."""
-    cdef Py_ssize_t k = 0, start, place, j
+    """Expanding the centred columns' squares would cancel, so their values pass through `row`,
+    which has a zero for each column before and after."""
+    cdef Py_ssize_t k, j
     cdef double total = 0, d
-    for place in range(w.n_centred):
-        j, start = w.centred[place], k
-        while k < count and at[k] < j:
-            k += 1
-        total += sparse_squares(w, x + start, at + start, k - start)
-        d = -w.center[j]
-        if k < count and at[k] == j:
-            d += x[k]
-            k += 1
+    if w.n_centred == 0:
+        return sparse_squares(w, x, at, count)
+    for k in range(count):
+        j = at[k]
+        if w.center[j] != 0:
+            row[j] = x[k]
+        else:
+            total += x[k] / diagonal(w, j) * x[k]
+    for k in range(w.n_centred):
+        j = w.centred[k]
+        d = row[j] - w.center[j]
         total += d / diagonal(w, j) * d
-    return total + sparse_squares(w, x + k, at + k, count - k)
+        row[j] = 0
+    return total

@@ -479,7 +479,7 @@ cdef void sum_gradients(
 
 
 cdef void norms(
-    const Model* w, const Rows* X, const Visits* v, const double* inverse, double* out,
+    const Model* w, const Rows* X, const Visits* v, double* scratch, double* out,
     real* R, index* _,
 ) noexcept nogil:
     cdef const index* at = <const index*>X.indptr
@@ -488,11 +488,12 @@ cdef void norms(
         i = v.order[k]
         if at == NULL:
             out[k] = dense_norm(
-                dense_row(X, v, k, R), X.n, w.center, inverse, dense_row(X, v, k + NEAR, R)
+                dense_row(X, v, k, R), X.n, w.center, scratch, dense_row(X, v, k + NEAR, R)
             )
         else:
             out[k] = sparse_norm(
-                w, <const real*>X.values + at[i], <const index*>X.indices + at[i], at[i + 1] - at[i]
+                w, <const real*>X.values + at[i], <const index*>X.indices + at[i],
+                at[i + 1] - at[i], scratch,
             )
 
 
@@ -619,20 +620,21 @@ cdef class Iterate:
     def norms(self, Examples examples, const Py_ssize_t[::1] order, double[::1] out):
         cdef const Rows* X = &examples.X
         cdef Visits v = Visits(&order[0], order.shape[0], -1, 0)
-        cdef double[::1] inverse = np.zeros(1 if X.indptr else self.padded)
+        cdef bint needed = X.indptr == NULL or self.w.n_centred > 0
+        cdef double[::1] scratch = np.zeros(self.padded if needed else 1)
         cdef Py_ssize_t j
         with nogil:
             if X.indptr == NULL:
                 for j in range(self.n):
-                    inverse[j] = 1 / diagonal(&self.w, j)
+                    scratch[j] = 1 / diagonal(&self.w, j)
             if X.single and X.narrow:
-                norms(&self.w, X, &v, &inverse[0], &out[0], F32, I32)
+                norms(&self.w, X, &v, &scratch[0], &out[0], F32, I32)
             elif X.single:
-                norms(&self.w, X, &v, &inverse[0], &out[0], F32, I64)
+                norms(&self.w, X, &v, &scratch[0], &out[0], F32, I64)
             elif X.narrow:
-                norms(&self.w, X, &v, &inverse[0], &out[0], F64, I32)
+                norms(&self.w, X, &v, &scratch[0], &out[0], F64, I32)
             else:
-                norms(&self.w, X, &v, &inverse[0], &out[0], F64, I64)
+                norms(&self.w, X, &v, &scratch[0], &out[0], F64, I64)
 
     def average_with(self, Iterate other):
         cdef Py_ssize_t j

@@ -19,7 +19,8 @@ GROUP = 4  # Rows that share one step, once the rate is so small that their sum 
 class Examples(NamedTuple):
     """Rows with their targets and weights.
 
-    The matrix is dense with two empty index arrays, or CSR with its values as one row.
+    The matrix is dense with two empty index arrays, or CSR with its values as one row, and a
+    row's columns in any order.
     `denominators`, unless empty, make the steps passive-aggressive.
     """
 
