@@ -73,7 +73,8 @@ def multiply(const real[:, :, :] P, Py_ssize_t start, Py_ssize_t stop, real[:, :
                 depth, j = min(DEPTH, m - block), 0
                 while j < end:
                     b = &P[j // WIDTH, block, j % WIDTH]
-                    for i from max(WIDTH * p, start, j) <= i < end by STRIP:
+                    # On aarch64 a strip is longer than a step, and must not leave its panel.
+                    for i from max(WIDTH * p, start, j - j % STRIP) <= i < end by STRIP:
                         a = &P[p, block, i % WIDTH]
                         add_tile(1, a, b, WIDTH, depth, &H[i, j], H.shape[1])
                     j += step
