@@ -1,15 +1,24 @@
 """Where the variables may go, and the scale on which a change in each is measured."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.optimize import Bounds
 
+from fastsearch.kernels import select
 from fastsearch.optimize.inputs import real_array
 from fastsearch.runtime.arrays import Array
 
 EPS = float(np.finfo(float).eps)
+
+
+@lru_cache(maxsize=4)
+def generic_direction(n: int) -> Array:
+    """A fixed vector with entries of size 1/2 to 1 that no structure of a problem lines up with."""
+    draws = np.random.default_rng(0).uniform(-0.5, 0.5, n)
+    return draws + np.copysign(0.5, draws)
 
 
 @dataclass
@@ -17,10 +26,13 @@ class Box:
     lower: Array
     upper: Array
     floor: Array  # The size of a variable that is near zero.
+    relative_step: Any = EPS**0.5
+    absolute_step: Any = 0.0
     bounded: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
+        self.kernels = select("auto").search
 
     @classmethod
     def around(cls, x0: Array, bounds: Any = None) -> "Box":
@@ -29,19 +41,18 @@ class Box:
         start = np.abs(np.clip(x0, lower, upper))
         return cls(lower, upper, np.where(start > EPS, np.minimum(start, 1.0), 1.0))
 
-    def near(self, x: Array, radius: Array) -> "Box":
-        lower, upper = np.maximum(self.lower, x - radius), np.minimum(self.upper, x + radius)
-        return Box(lower, upper, self.floor)
-
     def size(self, x: Array) -> Array:
         return np.maximum(np.abs(x), self.floor)
 
     def length(self, x: Array, step: Array) -> float:
         """The largest relative change that `step` makes in a variable."""
-        return float((np.abs(step) / self.size(x)).max())
+        return self.kernels.length(x, step, self.floor)
 
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper) if self.bounded else x
+
+    def advance(self, x: Array, t: float, d: Array) -> Array:
+        return self.kernels.advance(x, t, d, self.lower, self.upper)
 
     def blocks(self, x: Array, d: Array) -> Array:
         """Which variables lie on a bound that d points through."""
@@ -68,8 +79,17 @@ class Box:
         """The least t at which x + t d meets a bound, rounded up so that clipping lands on it."""
         if not self.bounded:
             return np.inf
-        room = np.where(d > 0, self.upper, self.lower) - x
-        return float(np.min(room / d, where=d != 0, initial=np.inf)) * (1 + 4 * EPS)
+        return self.kernels.wall(x, d, self.lower, self.upper) * (1 + 4 * EPS)
+
+    def generic_move(self, x: Array, share: float) -> Array:
+        """A move of each free variable by about `share` of its size, with room to make it twice."""
+        reach = np.minimum(share * self.size(x), (self.upper - self.lower) / 4)
+        return reach * np.abs(generic_direction(len(x))) * self.roomy_side(x)
+
+    def forward_steps(self, x: Array) -> Array:
+        """By default, those that keep half the digits of a well-scaled float64 function."""
+        size = self.size(x)
+        return np.maximum(self.relative_step * size, self.absolute_step)
 
     def roomy_side(self, x: Array) -> Any:
         """+1 or -1 for each variable: towards its farther bound."""
@@ -92,7 +112,7 @@ def check_room(name: str, lower: Array, upper: Array) -> None:
         raise ValueError(f"{name} leave no room: each needs lower <= upper, and neither NaN.")
 
 
-def _unzip(pairs: Any) -> tuple[list[float], list[float]]:
+def _unzip(pairs: Any) -> tuple[Any, Any]:
     pairs = list(pairs) if np.iterable(pairs) else [pairs]
     if not all(hasattr(pair, "__len__") and len(pair) == 2 for pair in pairs):
         raise ValueError("bounds must be a Bounds or one (lower, upper) pair for each variable.")
@@ -101,7 +121,7 @@ def _unzip(pairs: Any) -> tuple[list[float], list[float]]:
 
 def _limit(value: Any, absent: float) -> Any:
     """A number, from itself or from an array that holds one."""
-    if isinstance(value, np.ndarray | list):
+    if isinstance(value, (np.ndarray, list)):
         if np.size(value) != 1:
             raise ValueError(f"Each of the bounds must be one number; got {value!r}.")
         value = np.ravel(value)[0]

@@ -5,19 +5,30 @@ lower first.
 """
 
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
-from fastsearch.optimize.box import Box
+from fastsearch.optimize.box import EPS, Box, check_room
 from fastsearch.optimize.differences import five_point, forward
-from fastsearch.optimize.inputs import Function, bind, bind_derivative, real_array, shaped
+from fastsearch.optimize.inputs import (
+    Function,
+    bind,
+    bind_derivative,
+    finite_matrix,
+    real_array,
+    shaped,
+)
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import one_of
 
-MAX_ENTRIES = 25_000_000
+MAX_DIFFERENCES = 25_000_000  # Entries of a Jacobian that is found by differences, so densely.
+SPARSE_ENTRIES = 10_000  # A smaller Jacobian is quicker dense, whatever its zeros.
+FEW_VARIABLES = 10  # Up to this, a Jacobian is too cheap to be worth a test for reuse.
+FORWARD_ERROR = 1e-6  # What forward differences of a long sum leave, relative to its terms.
 
 _LIMITS = {
     "<=": (-np.inf, 0.0),
@@ -66,17 +77,27 @@ class Constraints:
     def __init__(self, constraints: Any, x0: Array, box: Box) -> None:
         if isinstance(constraints, Mapping) or not np.iterable(constraints):
             constraints = [] if constraints is None else [constraints]
-        self.blocks = [_Block(each, x0, box) for each in constraints]
-        self.equality = np.array([flag for block in self.blocks for flag in block.equality], bool)
-        self.count, self.n = len(self.equality), len(x0)
+        self.blocks = [Block(each, x0, box) for each in constraints]
+        self.equality = np.concatenate(
+            [np.zeros(0, bool), *(b.sides.equality for b in self.blocks)]
+        )
+        self.count = len(self.equality)
+        self.n = len(x0)
         self.has_jacobian = all(block.jac for block in self.blocks)
 
     def values(self, x: Array) -> Array:
         return np.concatenate([np.zeros(0), *[block.values(x) for block in self.blocks]])
 
-    def jacobian(self, x: Array, careful: bool = True) -> Array:
-        parts = [block.jacobian(x, careful) for block in self.blocks]
-        return np.vstack([np.zeros((0, self.n)), *parts])
+    def jacobian(self, x: Array, careful: bool = True, values: Array | None = None) -> Any:
+        """Sparse, in compressed rows, if any block's is."""
+        parts = [None] * len(self.blocks) if values is None else self.by_block(values)
+        pairs = zip(self.blocks, parts, strict=True)
+        jacobians = [block.jacobian(x, careful, part) for block, part in pairs]
+        return stacked(jacobians or [np.zeros((0, self.n))])
+
+    def by_block(self, entries: Array) -> list[Any]:
+        ends = accumulate((len(block.sides.entry) for block in self.blocks), initial=0)
+        return [entries[start:stop] for start, stop in pairwise(ends)]
 
     def excess(self, values: Array) -> Array:
         """The part of each value that breaks its constraint; or a multiplier made admissible."""
@@ -89,12 +110,13 @@ class Constraints:
         return multipliers
 
 
-class _Block:
-    """lower <= fun(x) <= upper, as the rows sign * (fun(x)[entry] - limit)."""
+class Block:
+    """One constraint as it was written: lower <= fun(x) <= upper."""
 
     def __init__(self, constraint: Any, x0: Array, box: Box) -> None:
         self.fun, self.jac, lower, upper = _read(constraint, len(x0))
-        self.linear, self.box = isinstance(constraint, LinearConstraint), box
+        self.linear = isinstance(constraint, LinearConstraint)
+        self.box = box
         first = self.fun(x0)
         if np.asarray(first).dtype == bool:  # False >= 0 too, so it would hold everywhere.
             raise TypeError(
@@ -105,43 +127,79 @@ class _Block:
         if {np.size(lower), np.size(upper)} - {1, self.size}:
             raise ValueError(f"A constraint has {self.size} values, but its limits have not.")
         lower, upper = (np.broadcast_to(np.ravel(side), self.size) for side in (lower, upper))
-        if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
-            raise ValueError("A constraint's limits leave no room: it needs lb <= ub.")
-        limits = np.column_stack([np.where(lower == upper, -np.inf, lower), upper])
-        self.entry, side = np.nonzero(np.isfinite(limits))
-        self.limit, self.sign = limits[self.entry, side], 2.0 * side - 1
-        self.equality = (lower == upper)[self.entry]
+        check_room("A constraint's limits", lower, upper)
+        self.sides = Sides.of(lower, upper)
+        self._last: Any = None  # The latest Jacobian.
+        if self.jac is None and self.size * len(x0) > MAX_DIFFERENCES:
+            raise ValueError(
+                f"Differences of a constraint with {self.size:,} values in {len(x0):,} variables "
+                f"are over the limit of {MAX_DIFFERENCES:,} entries. Give it a sparse jac."
+            )
 
     def values(self, x: Array) -> Array:
-        values = shaped("The value of a constraint", self.fun(x), self.size)
-        return self.sign * (values[self.entry] - self.limit)
+        return self.sides.rows(self._entries(x))
 
-    def jacobian(self, x: Array, careful: bool) -> Array:
-        if not len(self.entry):
-            return np.zeros((0, len(x)))
+    def jacobian(self, x: Array, careful: bool = True, values: Array | None = None) -> Any:
         if self.jac is None:
-            arguments = self.values, x, self.values(x), self.box
-            return (five_point(*arguments).rows if careful else forward(*arguments)).T
-        J = shaped("The Jacobian of a constraint", self.jac(x), self.size, len(x))
-        return self.sign[:, None] * J[self.entry]
+            self._last = self._differences(x, careful, values)
+        elif self._last is None or not self.linear:
+            self._last = self._given(self.jac(x), len(x))
+        return self._last
 
+    def is_affine(self, x: Array) -> bool:
+        """Whether it is so to within rounding, over a tenth of x's size in a generic direction."""
+        if self.linear:
+            return True
+        move = self.box.generic_move(x, 0.05)
+        start, middle, end = (self._entries(x + k * move) for k in range(3))
+        J = self.jacobian(x) if self._last is None else self._last
+        terms = np.abs(middle[self.sides.entry]) + abs(J) @ self.box.size(x)
+        return bool((np.abs(start - 2 * middle + end)[self.sides.entry] <= 50 * EPS * terms).all())
 
-def check_fits(rows: int, n: int) -> None:
-    if rows * n > MAX_ENTRIES:
-        raise ValueError(
-            f"The gradients of constraints and bounds are held in a dense matrix, and {rows} x {n} "
-            f"is over its limit of {MAX_ENTRIES:,} entries."
-        )
+    def _entries(self, x: Array) -> Array:
+        value = self.fun(x)
+        if isinstance(value, float) and self.size == 1:
+            return np.array([value])
+        return shaped("The value of a constraint", value, self.size)
+
+    def _given(self, J: Any, n: int) -> Any:
+        entry, sign = self.sides[:2]
+        if not sparse.issparse(J):
+            return sign[:, None] * shaped("The Jacobian of a constraint", J, self.size, n)[entry]
+        if J.shape != (self.size, n):
+            raise ValueError(
+                f"A constraint's Jacobian must have shape {(self.size, n)}: {J.shape}."
+            )
+        return sparse.diags_array(sign) @ sparse.csr_array(J, dtype=float)[entry]
+
+    def _differences(self, x: Array, careful: bool, values: Array | None) -> Any:
+        if not len(self.sides.entry):
+            return np.zeros((0, len(x)))
+        values = self.values(x) if values is None else values
+        if not careful and len(x) > FEW_VARIABLES and self._still_holds(x, values):
+            return self._last
+        arguments = self.values, x, values, self.box
+        J = (five_point(*arguments).rows if careful else forward(*arguments)).T
+        mostly_zero = J.size > SPARSE_ENTRIES and 10 * np.count_nonzero(J) < J.size
+        return sparse.csr_array(J) if mostly_zero else J
+
+    def _still_holds(self, x: Array, values: Array) -> bool:
+        """One value shows whether the last Jacobian serves here too, as an affine one's does."""
+        if self._last is None:
+            return False
+        move = self.box.generic_move(x, 0.05)
+        misfit = self.values(x + move) - values - self._last @ move
+        return bool((np.abs(misfit) <= FORWARD_ERROR * (abs(self._last) @ np.abs(move))).all())
 
 
 def _read(constraint: Any, n: int) -> tuple[Function, Function | None, Any, Any]:
     if isinstance(constraint, Mapping):
-        if unknown := set(constraint) - {"type", "fun", "jac", "args"}:
-            raise ValueError(f"A constraint has the unknown keys {unknown}.")
-        kind, args = str(constraint.get("type")).lower(), constraint.get("args", ())
+        kind = str(constraint.get("type")).lower()
         one_of(*_LIMITS).check("A constraint's type", kind)
         fun, jac, limits = constraint.get("fun"), constraint.get("jac"), _LIMITS[kind]
-        args = tuple(args) if isinstance(args, list) else args
+        args = constraint.get("args", ())
+        # SciPy unpacks any sequence here, though not in minimize's own args.
+        args = tuple(args) if isinstance(args, list | range | np.ndarray) else args
     elif isinstance(constraint, LinearConstraint | NonlinearConstraint):
         if np.any(constraint.keep_feasible):
             raise ValueError("keep_feasible is not supported: only bounds hold at every iterate.")
@@ -157,6 +215,7 @@ def _read(constraint: Any, n: int) -> tuple[Function, Function | None, Any, Any]
 
 
 def _affine(matrix: Any, n: int) -> tuple[Function, Function]:
-    check_fits(matrix.shape[0], n)
-    A = shaped("The matrix of a LinearConstraint", matrix, matrix.shape[0], n)
+    A = finite_matrix("The matrix of a LinearConstraint", matrix)
+    if A.shape[1] != n:
+        raise ValueError(f"A LinearConstraint has shape {A.shape}, but there are {n} variables.")
     return A.dot, lambda x: A

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastsearch.optimize import directions, steps
-from fastsearch.optimize.objective import SMALL, Functions, Objective, OutOfTime, Point
+from fastsearch.optimize.objective import SMALL, Functions, Objective, Point
 from fastsearch.optimize.progress import Progress, Status, horizon
 from fastsearch.optimize.verify import KinkVerifier, Verifier
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import OutOfTime
 
 _MAX_CHECKS = 200  # A search that needs more is creeping along a kink.
+_PLAIN_RUN = 50
 
 StepRule = Callable[[Point, Array], Point | None]
 
@@ -49,21 +51,25 @@ class Descent:
         method: str,
         tol: float,
         learning_rate: float | InverseTime | None = None,
+        gtol: float = inf,
+        memory: int | None = None,
     ) -> None:
         self.objective, self.scheduled = objective, learning_rate is not None
         self.point = self.best = objective.start(x0)
         self.horizon = horizon(self.point.x)
         direction, step = METHODS[method]
-        pure = self.scheduled and method == "newton"
-        self.direction = directions.Newton(objective, pure) if pure else direction(objective)
+        settings: dict[str, Any] = {"newton": [self.scheduled], "lbfgs": [memory]}
+        self.direction = direction(objective, *settings.get(method, []))
         self.step = steps.Scheduled(objective, learning_rate) if learning_rate else step(objective)
         self.keeps_best = method == "subgradient"
         verifier = KinkVerifier if self.keeps_best else Verifier
-        self.verify = verifier(objective, self.point, tol, polish=not self.scheduled)
+        self.verify = verifier(objective, self.point, tol, gtol, polish=not self.scheduled)
         self.patience = objective.n if method == "coordinate" else 1
         # The default method for large problems is checked now and then, lest conditioning beat it.
         self.period = 10 * objective.n + 200 if method == "lbfgs" and not self.scheduled else inf
         self.due = self.period
+        self.next = "search"  # The kind of iteration, as the kernel's `descend` names them.
+        self.idle_variables: tuple[int, ...] = ()
         self.negligible, self.idle, self.checks = tol, 0, 0
 
     @property
@@ -81,9 +87,36 @@ class Descent:
             return status
         except OutOfTime:
             self.point = self.best
-            return Status.MAX_TIME
+            return self.objective.cut_short
+
+    def _run_plainly(self, progress: Progress) -> Status | None:
+        """L-BFGS's ordinary iterations, compiled. A run ends in time to look at the limits."""
+        assert isinstance(self.direction, directions.QuasiNewton)
+        objective, start = self.objective, self.point
+        left = int(min(progress.maxiter, self.due) - progress.nit)
+        state: list[Any] = [start.x, start.f, objective.gradient(start), 0]
+        try:
+            self.next = self.direction.memory.descend(
+                objective.value,
+                objective.gradient_at,
+                state,
+                objective.box.floor,
+                self.negligible,
+                min(left, 1 if progress.watched else _PLAIN_RUN),
+            )
+        finally:
+            if state[3]:
+                progress.nit += state[3] - 1
+                self.best = self.point = Point(*state[:3])
+        return self._move(self.point, progress) if state[3] else None
 
     def _iterate(self, progress: Progress) -> Status | None:
+        if self.next == "plain" and progress.nit < self.due:
+            return self._run_plainly(progress)
+        arrived = self.next == "check"
+        self.next = "plain" if self.period < inf else "search"
+        if arrived:
+            return self._check(None, progress)
         following = self.step(self.point, self.direction(self.point))
         self.idle = self.idle + 1 if self._is_idle(following) else 0
         if self.idle >= self.patience or progress.nit >= self.due:
@@ -94,7 +127,7 @@ class Descent:
         self.idle, self.checks = 0, self.checks + 1
         self.period = max(self.period / 2, 10)
         self.due = progress.nit + self.period
-        status, offer = self.verify(self.answer)
+        status, offer, self.idle_variables = self.verify(self.answer)
         if self.scheduled:
             moves = following is not None and (following.x != self.point.x).any()
             offer = following if moves and status is Status.STALLED else None

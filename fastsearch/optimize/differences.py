@@ -3,13 +3,12 @@
 The function may return a number or a vector. It is never evaluated outside the box.
 """
 
-from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.optimize.box import EPS, Box
+from fastsearch.optimize.box import EPS, Box, generic_direction
 from fastsearch.optimize.inputs import Function
 from fastsearch.runtime.arrays import Array
 
@@ -29,28 +28,22 @@ class Derivative(NamedTuple):
     noise: Any
 
 
-@lru_cache(maxsize=4)
-def generic_direction(n: int) -> Array:
-    """A fixed vector with entries of size 1/2 to 1 that no structure of a problem lines up with."""
-    draws = np.random.default_rng(0).uniform(-0.5, 0.5, n)
-    return draws + np.copysign(0.5, draws)
-
-
 def measure_noise(f: Function, x: Array, fx: Any, box: Box) -> Any:
     """The rounding error of f near x: its scatter about a cubic, on the least span that moves f."""
     direction = np.abs(generic_direction(len(x))) * box.roomy_side(x) * box.size(x)
     for spacing in (1e-11, 1e-9, 1e-7, 1e-5, 1e-3):
-        points = box.clip(x + np.outer(spacing * _NODES, direction))
-        values = np.array([f(point) for point in points])
-        if np.count_nonzero(values[1:] != values[:-1], axis=0).max() >= 6:
+        values = np.array(
+            [f(box.advance(x, spacing * node, direction)) for node in _NODES.tolist()]
+        )
+        if (values[1:] != values[:-1]).sum(axis=0).max() >= 6:
             break
     scatter = np.abs(_MISFIT @ (values - values[0])).max(axis=0)
     return np.maximum(np.where(np.isfinite(scatter), scatter, 0.0), EPS * np.abs(fx))
 
 
 def forward(f: Function, x: Array, fx: Any, box: Box, steps: Array | None = None) -> Array:
-    """One value for each axis: by default, half the digits of a well-scaled float64 function."""
-    steps = EPS**0.5 * box.size(x) if steps is None else steps
+    """One value for each axis."""
+    steps = box.forward_steps(x) if steps is None else steps
     ends = box.clip(x + steps * box.roomy_side(x))
     changes = np.array([f(_with(x, i, end)) for i, end in enumerate(ends.tolist())]) - fx
     return _per_step(changes, ends - x)
@@ -99,15 +92,22 @@ def second_differences(f: Function, x: Array, steps: Array, box: Box) -> Array:
 
 def products(f: Function, x: Array, fx: Array | None, box: Box, steps: Array) -> Function:
     """v -> the derivative of a vector f along v; central if no fx is given and the box is open."""
-    per_step = _per_step(np.ones_like(x), steps)
+    steps = np.where(steps == 0, np.inf, steps)
+    origin = np.zeros_like(x)
+    tight = (x - box.lower < steps) | (box.upper - x < steps)
+    inward = box.roomy_side(x) * tight
 
     def product(v: Array) -> Array:
-        h = 1 / ((np.abs(v) * per_step).max() or 1.0)
-        move = h * v
-        if box.bounded:  # Each variable moves to the side that has room, so the step splits in two.
-            ahead = move * (v * box.roomy_side(x) > 0)
-            return (f(box.clip(x + ahead)) - f(box.clip(x + (ahead - move)))) / h
-        return (f(x + move) - f(x - move)) / (2 * h) if fx is None else (f(x + move) - fx) / h
+        h = 1 / (box.kernels.length(origin, v, steps) or 1.0)
+        if box.bounded and (outward := v * inward < 0).any():
+            # A variable beside a bound moves to the side that has room, so the step splits in two.
+            return (f(box.advance(x, h, v * ~outward)) - f(box.advance(x, -h, v * outward))) / h
+        ahead = f(box.advance(x, h, v))
+        if fx is not None:
+            return (ahead - fx) / h
+        if box.bounded and (v * inward).any():
+            return (ahead - f(x)) / h
+        return (ahead - f(box.advance(x, -h, v))) / (2 * h)
 
     return product
 

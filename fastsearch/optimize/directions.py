@@ -1,14 +1,16 @@
 """Direction rules: where to head from a point. A variable that a bound holds stays out of it."""
 
-from collections import deque
-
 import numpy as np
-from scipy.linalg.lapack import dposv
 
+from fastsearch.linalg import cholesky
 from fastsearch.optimize.box import EPS
 from fastsearch.optimize.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import solve_cg
+
+MEMORY = 10
+SMALL_MEMORY = 20  # For up to 1,000 variables, where pairs cost less than the calls that they save.
+FIRST_STEP = 0.3  # Relative to the size of x, where no curvature is known yet.
 
 
 class Steepest:
@@ -19,6 +21,11 @@ class Steepest:
 
     def __call__(self, point: Point) -> Array:
         return self.downhill(point)
+
+    def pairs(self) -> tuple[Array, Array]:
+        """The steps and the changes of gradient that the rule remembers, as rows, oldest first."""
+        none = np.zeros((0, self.objective.n))
+        return none, none
 
     def downhill(self, point: Point) -> Array:
         return self.box.inward(point.x, -self.objective.gradient(point))
@@ -59,33 +66,17 @@ class Conjugate(Steepest):
 class QuasiNewton(Steepest):
     """d = -B g, where B is the BFGS estimate of the inverse Hessian from the last few steps."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, memory: int | None = None) -> None:
         super().__init__(objective)
-        self.last: tuple[Array, Array] | None = None
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=8)
+        memory = memory or (SMALL_MEMORY if objective.n <= 1000 else MEMORY)
+        self.memory = self.box.kernels.Memory(self.box.lower, self.box.upper, memory)
 
     def __call__(self, point: Point) -> Array:
-        r = self.downhill(point)
-        free = self.box.free(point.x, point.g)
-        if self.last is not None:
-            s, y = point.x - self.last[0], (point.g - self.last[1]) * free
-            if (sy := s.dot(y)) > 0:
-                self.pairs.append((s, y, sy))
-        self.last = point.x, point.g
-        if not self.pairs:
-            return 0.1 * r / max(self.box.length(point.x, r), 1e-300)
-        return self.box.inward(point.x, self._two_loops(r) * free)
+        d, informed = self.memory.direction(point.x, self.objective.gradient(point))
+        return d if informed else d * (FIRST_STEP / max(self.box.length(point.x, d), 1e-300))
 
-    def _two_loops(self, d: Array) -> Array:
-        weights = []
-        for s, y, sy in reversed(self.pairs):
-            weights.append(s.dot(d) / sy)
-            d -= weights[-1] * y
-        _, y, sy = self.pairs[-1]
-        d *= sy / y.dot(y)
-        for s, y, sy in self.pairs:
-            d += (weights.pop() - y.dot(d) / sy) * s
-        return d
+    def pairs(self) -> tuple[Array, Array]:
+        return self.memory.pairs()
 
 
 class Newton(Steepest):
@@ -107,8 +98,7 @@ class Newton(Steepest):
         if self.box.bounded:  # A held variable keeps only a positive diagonal entry, and stays put.
             free = self.box.free(point.x, point.g)
             H = np.where(np.outer(free, free), H, np.diag(~free * np.abs(H).max()))
-        _, d, failed = dposv(H, r)
-        if not failed and 0 < d.dot(r) < np.inf:
+        if (factor := cholesky(H)) is not None and 0 < (d := factor.solve(r)).dot(r) < np.inf:
             return d
         size = self.box.size(point.x)
         if not np.isfinite(H).all():
@@ -132,8 +122,8 @@ def _shifted(H: Array, r: Array) -> Array:
     """Solve (H + shift I) d = r, raising the shift until that is definite and all |d_i| <= 1."""
     shift = max(1e-3 * np.abs(r).max(), -1.1 * H.diagonal().min(), EPS * np.abs(H).max(), 1e-300)
     while shift < np.inf:
-        _, d, failed = dposv(H + shift * np.eye(len(r)), r)
-        if not failed and np.abs(d).max() <= 1:
+        factor = cholesky(H + shift * np.eye(len(r)))
+        if factor is not None and np.abs(d := factor.solve(r)).max() <= 1:
             return d
         shift *= 4
     return _unit(r)

@@ -4,20 +4,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from scipy.optimize import OptimizeResult
 
-from fastsearch.optimize.augmented import AugmentedLagrangian
+from fastsearch.optimize import scipy_style
 from fastsearch.optimize.box import Box
 from fastsearch.optimize.constraints import Constraints
-from fastsearch.optimize.descent import METHODS, Descent, choose_method
-from fastsearch.optimize.inputs import Function, finite_vector
+from fastsearch.optimize.descent import Descent, choose_method
+from fastsearch.optimize.inputs import Function, finite_vector, shaped
+from fastsearch.optimize.kkt import KKT_TOL, Conditions
 from fastsearch.optimize.lagrangian import Program
-from fastsearch.optimize.objective import Functions, Objective, OutOfTime
-from fastsearch.optimize.progress import RULES, Progress, quietly
+from fastsearch.optimize.objective import Functions, Objective
+from fastsearch.optimize.progress import Progress, Status, quietly
+from fastsearch.optimize.settings import SCIPY_METHODS, Settings
+from fastsearch.optimize.sqp import SQP
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.rules import NONE, ParameterError, check_all, one_of
-
-_OPTIONS = {"maxiter": None, "learning_rate": None, "max_time": None, "record": False}
+from fastsearch.runtime.context import OutOfTime
+from fastsearch.runtime.rules import ParameterError
 
 
 @quietly
@@ -76,46 +79,109 @@ def minimize(
         with the start first, and their ``fun_values``, of shape (nit + 1,).
     """
     x0 = finite_vector("x0", x0)
-    functions, box = Functions.of(fun, args, jac, hess, hessp), Box.around(x0, bounds)
-    rows = Constraints(constraints, box.clip(x0), box)
-    if rows.count:
-        return solve_program(Program(functions, rows, box), x0, method, tol, callback, options)
-    method, tol, settings = _settings(method, tol, callback, options)
-    rate = settings.pop("learning_rate")
-    method = method or ("gradient" if rate else choose_method(functions, len(x0)))
-    progress = _progress(max(10_000, 200 * len(x0)), callback, **settings)
-    # Cheap differences will do where a line search and a later check catch their errors.
-    careful = bool(rate) or method == "subgradient"
-    objective = Objective(functions, box, careful, progress.deadline)
-    descent = Descent(objective, x0, method, tol, rate)
-    status, point = descent.run(progress), descent.answer
-    with suppress(OutOfTime):
-        objective.gradient(point)
-    fields = {"fun": point.f, "jac": point.g, "method": method} | objective.counts()
-    return progress.result(status, point.x, **fields)
+    settings = Settings.read(method, tol, callback, options)
+    box = Box.around(x0, bounds)
+    objective = Objective(Functions.of(fun, args, jac, hess, hessp), box)
+    return search(Program(objective, Constraints(constraints, box.clip(x0), box)), x0, settings)
 
 
-def solve_program(
-    program: Program, x0: Array, method: Any, tol: Any, callback: Any, options: Any
+def search(
+    program: Program, x0: Array, settings: Settings, reported: bool = False
 ) -> OptimizeResult:
-    method, tol, settings = _settings(method, tol, callback, options)
-    if settings.pop("learning_rate") or method == "subgradient":
+    """If `reported`, the result has a KKT report even where there is no bound and no row."""
+    named, rows = settings.named, program.rows
+    constrained = rows.count > 0 or named == "sqp"
+    maxiter = max(1000, 10 * len(x0)) if constrained else max(10_000, 200 * len(x0))
+    callback = settings.callback
+    progress = Progress(
+        maxiter if settings.maxiter is None else settings.maxiter,
+        settings.max_time,
+        scipy_style.trust_constr_callback(callback) if named == "trust-constr" else callback,
+        settings.record,
+    )
+    _set_steps(program.box, settings)
+    if constrained:
+        result = _by_sqp(program, x0, settings, progress)
+    else:
+        reported = reported or program.box.bounded or named in ("slsqp", "trust-constr")
+        result = _by_descent(program, x0, settings, progress, reported)
+    result.update(program.objective.counts())
+    if named == "slsqp":
+        result.multipliers = scipy_style.slsqp_multipliers(rows, result.multipliers)
+    if named == "trust-constr" and "kkt" in result:
+        result.update(scipy_style.trust_constr_fields(rows, result, program.box.bounded))
+    if settings.record:
+        result.allvecs = list(result.iterates)
+    if settings.disp:
+        print(scipy_style.summary(result))
+    return result
+
+
+def _set_steps(box: Box, settings: Settings) -> None:
+    n = len(box.floor)
+    steps = settings.finite_diff_rel_step if settings.eps is None else settings.eps
+    if steps is not None and np.all(steps):
+        steps = np.abs(
+            steps if np.size(steps) == 1 else shaped("The step of differences", steps, n)
+        )
+        if settings.eps is None:
+            box.relative_step = steps
+        else:
+            box.absolute_step, box.relative_step = steps, np.finfo(float).eps
+
+
+def _by_sqp(program: Program, x0: Array, settings: Settings, progress: Progress) -> OptimizeResult:
+    if settings.learning_rate or settings.named == "subgradient":
         raise ParameterError(
             "Constraints need a line search: leave out learning_rate and method='subgradient'."
         )
-    solver = AugmentedLagrangian(program, x0, method or "newton", tol)
-    return solver.run(_progress(100, callback, **settings))
+    solver = SQP(program, x0, settings.tol)
+    program.objective.set_limits(progress.deadline, settings.maxfun)
+    status = solver.run(progress)
+    report = solver.report()
+    result = progress.result(
+        status,
+        solver.point.x,
+        fun=program.sign * solver.point.f,
+        jac=program.sign * solver.at.g,
+        method="sqp",
+        multipliers=report.multipliers,
+        kkt=report,
+        nfev_search=solver.values_before_check or program.objective.nfev,
+    )
+    return _naming(result, status, solver.idle_variables)
 
 
-def _settings(method: Any, tol: Any, callback: Any, options: Any) -> tuple[Any, float, Any]:
-    method = method.lower() if isinstance(method, str) else method
-    (NONE | one_of(*METHODS)).check("method", method)
-    settings = _OPTIONS | dict(options or {})
-    if unknown := [name for name in settings if name not in _OPTIONS]:
-        raise ParameterError(f"Unknown options {unknown}; the options are {list(_OPTIONS)}.")
-    check_all(RULES, settings | {"tol": tol, "callback": callback})
-    return method, 1e-8 if tol is None else tol, settings
+def _by_descent(
+    program: Program, x0: Array, settings: Settings, progress: Progress, reported: bool
+) -> OptimizeResult:
+    objective, named, rate = program.objective, settings.named, settings.learning_rate
+    method = SCIPY_METHODS.get(named or "", named)
+    method = method or ("gradient" if rate else choose_method(objective.functions, len(x0)))
+    # Cheap differences will do where a line search and a later check catch their errors.
+    objective.careful = bool(rate) or method == "subgradient"
+    descent = Descent(objective, x0, method, settings.tol, rate, settings.gtol, settings.maxcor)
+    objective.set_limits(progress.deadline, settings.maxfun)
+    status = descent.run(progress)
+    point = descent.answer
+    fields: dict[str, Any] = {"fun": program.sign * point.f, "jac": None, "method": method}
+    if reported:
+        fields["multipliers"] = np.zeros(0)
+    if named in (None, "bfgs", "l-bfgs-b"):
+        fields["hess_inv"] = scipy_style.inverse_hessian(descent, named, status is Status.CONVERGED)
+    with suppress(OutOfTime):
+        fields["jac"] = program.sign * objective.gradient(point)
+        if reported:
+            tol = max(settings.tol, KKT_TOL)  # Here tol is a distance, and no residual.
+            fields["kkt"] = Conditions(program, point, program.linearise(point), tol).report()
+    return _naming(progress.result(status, point.x, **fields), status, descent.idle_variables)
 
 
-def _progress(default: int, callback: Any, maxiter: int | None, **settings: Any) -> Progress:
-    return Progress(default if maxiter is None else maxiter, callback=callback, **settings)
+def _naming(result: OptimizeResult, status: Status, idle: tuple[int, ...]) -> OptimizeResult:
+    if idle and status is Status.FLAT:
+        names = ", ".join(f"x[{j}]" for j in idle)
+        result.message += (
+            f" Neither it nor an active constraint changes with {names}: start nearer to where it "
+            "does, or fix an unused variable by equal bounds."
+        )
+    return result

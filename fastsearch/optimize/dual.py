@@ -7,11 +7,11 @@ import numpy as np
 from scipy.optimize import Bounds, LinearConstraint
 
 from fastsearch.optimize.descent import Descent, choose_method
-from fastsearch.optimize.driver import minimize
 from fastsearch.optimize.inputs import Function
 from fastsearch.optimize.lagrangian import Program
 from fastsearch.optimize.objective import Functions, Objective
 from fastsearch.optimize.progress import Progress, Status
+from fastsearch.optimize.quadratic import solve_qp
 from fastsearch.runtime.arrays import Array
 
 _RANDOM_STARTS = 8
@@ -33,7 +33,7 @@ def dual_value(program: Program, multipliers: Array, x0: Array) -> DualValue:
     for start in [x0] if program.convex else _starts(program, x0):
         if not np.isfinite(lagrangian.fun(start)):
             continue
-        objective = Objective(functions, program.box)
+        objective = Objective(functions, program.box, careful=False)
         descent = Descent(objective, start, choose_method(functions, len(x0)), 1e-8)
         status, x = descent.run(Progress(2000)), descent.answer.x
         if status is Status.UNBOUNDED and _still_falls(lagrangian.fun, start, x):
@@ -49,7 +49,7 @@ def maximise_dual(
     """Every x gives a plane L(x, .) above g. Maximise the lowest plane near the best multipliers,
     add the plane found there, and stop when g meets the planes or the primal value `ceiling`."""
     best = latest = dual_value(program, multipliers, x0)
-    at = program.linearise(x0)
+    at = program.linearise_at(x0)
     unit = abs(at.f) + np.abs(multipliers) @ np.abs(at.c) + np.abs(at.g) @ program.box.size(x0)
     radius = max(np.abs(multipliers).max(initial=0), 1.0)
     planes = [np.append(at.f, at.c)]
@@ -62,8 +62,9 @@ def maximise_dual(
         at_edge = np.abs(trial - best.multipliers).max() >= 0.99 * radius
         if promise <= best.value + allowed:
             return Status.CONVERGED, best
-        if best.value == -inf and np.allclose(trial, latest.multipliers, rtol=1e-12, atol=0):
-            return Status.STALLED, best
+        lowest = (np.array(planes) @ np.append(1, latest.multipliers)).min()
+        if best.value == -inf and lowest >= promise - tol * abs(promise):
+            return Status.STALLED, best  # The new planes did not cut off the last trial.
         latest = dual_value(program, trial, x0)
         if latest.value > best.value or best.value == -inf:
             best, radius = latest, radius * (4 if at_edge else 1)
@@ -83,8 +84,8 @@ def _tethered(lagrangian: Functions, program: Program, multipliers: Array, x0: A
 
     Where its terms cancel along a line, rounding leaves a slope that would make g = -inf.
     """
-    at, size = program.linearise(x0), np.maximum(np.abs(x0), 1)
-    pull = 1e-9 * (np.abs(at.g) + np.abs(multipliers) @ np.abs(at.J))
+    at, size = program.linearise_at(x0), np.maximum(np.abs(x0), 1)
+    pull = 1e-9 * (np.abs(at.g) + np.abs(multipliers) @ abs(at.J))
     fun, jac = lagrangian.fun, lagrangian.jac
     return Functions(
         lambda x: fun(x) + pull @ np.hypot(x - x0, size),
@@ -122,13 +123,10 @@ def _highest(planes: Array, centre: Array, radius: float, equality: Array) -> tu
     heights, slopes = planes[:, 0], planes[:, 1:]
     lower = np.where(equality, centre - radius, np.maximum(centre - radius, 0))
     down = np.append(np.zeros_like(centre), -1.0)
-    top = minimize(
-        down.dot,
-        np.append(centre, (heights + slopes @ centre).min()),
-        jac=lambda _: down,
-        hess=lambda _: np.zeros((len(down), len(down))),
-        bounds=Bounds(np.append(lower, -inf), np.append(centre + radius, inf)),
-        constraints=LinearConstraint(np.column_stack([-slopes, np.ones(len(planes))]), ub=heights),
-        tol=1e-10,
+    top = solve_qp(
+        None,
+        down,
+        LinearConstraint(np.column_stack([-slopes, np.ones(len(planes))]), ub=heights),
+        Bounds(np.append(lower, -inf), np.append(centre + radius, inf)),
     )
     return top.x[:-1], top.x[-1] if top.success else inf

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize import HessianUpdateStrategy
 from scipy.sparse import issparse
 
 from fastsearch.runtime.arrays import Array
@@ -68,5 +69,6 @@ def bind(name: str, function: Any, args: Any) -> Function:
 def bind_derivative(name: str, function: Any, args: Any) -> Function | None:
     """None where SciPy's conventions ask for an approximation."""
     scheme = isinstance(function, str) and function in ("2-point", "3-point", "cs")
-    absent = scheme or function is None or function is False
+    estimate = isinstance(function, HessianUpdateStrategy)
+    absent = scheme or estimate or function is None or function is False
     return None if absent else bind(name, function, args)

@@ -1,15 +1,23 @@
 """The Karush-Kuhn-Tucker conditions at a point, each judged against the size of its own terms."""
 
 from dataclasses import dataclass
+from itertools import chain
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from fastsearch.optimize.differences import generic_direction
+from fastsearch.optimize.box import generic_direction
 from fastsearch.optimize.lagrangian import Linearisation, Program
-from fastsearch.optimize.nonnegative import nonnegative_least_squares
+from fastsearch.optimize.objective import Point
+from fastsearch.optimize.subproblem import diagonal, solve_convex
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import NONNEGATIVE
+from fastsearch.solvers import qp
+
+KKT_TOL = 1e-6  # For a point that no search has brought to meet the conditions.
+FLOOR = 1e-5  # The share of the largest entry's terms that every entry of the gradient gets.
+ZERO = 1e-6  # The share of its floor at which a variable at zero counts in a row's terms.
 
 CONDITIONS = ("stationarity", "primal_feasibility", "dual_feasibility", "complementary_slackness")
 
@@ -67,73 +75,110 @@ class KKTReport:
 def kkt_report(program: Program, x: Array, tol: float, multipliers: Any = None) -> KKTReport:
     """Without `multipliers`, use those that come closest to stationarity."""
     NONNEGATIVE.check("tol", tol)
-    at = program.linearise(x)
-    if not at.finite:
-        unknown = np.full(program.rows.count, np.nan), np.full(len(x), np.nan)
-        relative = dict.fromkeys(CONDITIONS, np.nan)
-        return KKTReport(np.nan, np.nan, np.nan, np.nan, relative, *unknown, tol, program.convex)
-    conditions = _Conditions(program, at, tol)
-    if multipliers is None:
-        return conditions.report(x, conditions.best_multipliers())
-    return conditions.report(x, program.rows.multipliers(multipliers))
+    point = program.objective.at(x)
+    conditions = Conditions(program, point, program.linearise(point), tol)
+    given = None if multipliers is None else program.rows.multipliers(multipliers)
+    return conditions.report(given, x)
 
 
-def row_sizes(at: Linearisation, size: Array) -> Array:
-    """How much each row changes when the variables change by their own size."""
-    return np.maximum(np.abs(at.J) @ size, 1e-300)
+def row_distances(program: Program, at: Linearisation, tol: float) -> Array:
+    """Each row's value over its own terms, which no choice of units changes.
+
+    A variable within `tol` of zero may be a rounded zero, so a row is also read with those zeroed.
+    """
+    box = program.box
+    terms = at.row_sizes(np.abs(at.x) + ZERO * box.floor)
+    distances = at.c / terms
+    dust = np.abs(at.x) <= tol * box.floor
+    if (np.abs(distances) > tol).any() and at.x[dust].any():
+        x = box.clip(np.where(dust, 0.0, at.x))
+        zeroed = program.rows.values(x) / at.row_sizes(np.abs(x) + ZERO * box.floor)
+        distances = np.where(np.abs(zeroed) <= tol, at.c / at.row_sizes(box.size(x)), distances)
+    return distances
 
 
-class _Conditions:
-    def __init__(self, program: Program, at: Linearisation, tol: float) -> None:
-        self.program, self.at, self.tol = program, at, tol
-        box, self.equality = program.box, program.rows.equality
-        self.size = box.size(at.x)
-        self.distance = at.c / row_sizes(at, self.size)
-        self.on_lower = at.x - box.lower <= tol * self.size
-        self.on_upper = box.upper - at.x <= tol * self.size
+class Conditions:
+    """The conditions at one point, for any multipliers."""
 
-    def best_multipliers(self) -> Array:
-        """Fit twice, since the weights of the equations depend on the multipliers.
+    def __init__(self, program: Program, point: Point, at: Linearisation, tol: float) -> None:
+        self.program = program
+        self.point = point
+        self.at = at
+        self.tol = tol
+        self.equality = program.rows.equality
+        self.size = program.box.size(at.x)
+        self.magnitudes = abs(at.J)
+        self.distance = row_distances(program, at, tol)
+        self.on_lower = at.x - program.box.lower <= tol * self._bound_size(program.box.lower)
+        self.on_upper = program.box.upper - at.x <= tol * self._bound_size(program.box.upper)
 
-        Where only a negative multiplier gives stationarity, that is the more telling report.
-        """
-        terms = self._terms(self._fit(self.size, self.equality))
-        admissible = self._fit(1 / terms, self.equality)
-        if self._stationarity(admissible, terms) <= self.tol:
-            return admissible
-        signed = self._fit(1 / terms, np.ones_like(self.equality))
-        return signed if self._stationarity(signed, terms) <= self.tol else admissible
-
-    def report(self, x: Array, multipliers: Array) -> KKTReport:
-        at, terms = self.at, self._terms(multipliers)
+    def report(self, multipliers: Array | None = None, x: Array | None = None) -> KKTReport:
+        """`x` is the point before it was clipped to the bounds."""
+        at, convex = self.at, self.program.convex
+        if not at.finite:
+            unknown = np.full(len(at.c), np.nan), np.full(len(at.x), np.nan)
+            relative = dict.fromkeys(CONDITIONS, np.nan)
+            return KKTReport(np.nan, np.nan, np.nan, np.nan, relative, *unknown, self.tol, convex)
+        multipliers = self._best_multipliers() if multipliers is None else multipliers
+        terms = self._terms(multipliers)
         gradient, on_bounds = self._gradient(multipliers)
-        excess, outside = np.abs(self.program.rows.excess(at.c)), np.abs(x - at.x)
+        excess = np.abs(self.program.rows.excess(at.c))
+        outside = np.zeros(1) if x is None else np.abs(x - at.x)
         lam = np.where(self.equality, 0.0, multipliers)
-        share = np.abs(lam) * (np.abs(at.J) / terms).max(axis=1)  # Each row's part in stationarity.
+        share = np.abs(lam) * (self.magnitudes @ (1 / terms))  # Each row's part in stationarity.
         residuals = (
             _largest(np.abs(gradient)),
             _largest(excess, outside),
             _largest(-lam),
             _largest(np.abs(lam * at.c)),
         )
-        relative = (
+        ratios = (
             self._stationarity(multipliers, terms),
-            _largest(excess / row_sizes(at, self.size), outside / self.size),
+            _largest(np.abs(self.distance[excess > 0]), outside / self._bound_size(at.x)),
             _largest(share[lam < 0]),
             _largest(np.minimum(share, np.abs(self.distance))),
         )
-        named = dict(zip(CONDITIONS, relative, strict=True))
-        return KKTReport(*residuals, named, multipliers, on_bounds, self.tol, self.program.convex)
+        named = dict(zip(CONDITIONS, ratios, strict=True))
+        return KKTReport(*residuals, named, multipliers, on_bounds, self.tol, convex)
 
-    def _fit(self, weights: Array, signed: Array) -> Array:
-        active = self.equality | (self.distance >= -self.tol)
-        normals = self.program.box.normals(self.at.x, self.tol * self.size)
-        columns = np.vstack([self.at.J[active], normals]) * weights
-        signed = np.append(signed[active], np.zeros(len(normals), bool))
-        multipliers = np.zeros(len(active))
-        fitted = nonnegative_least_squares(columns.T, -self.at.g * weights, signed)
-        multipliers[active] = fitted[: active.sum()]
+    def fit(self, weights: Array, signed: bool = False) -> Array:
+        """The multipliers that leave the least weighted gradient: its projection's on the cone of
+        directions that the active limits allow. If `signed`, they may be negative."""
+        active = np.flatnonzero(self.equality | (self.distance >= -self.tol))
+        multipliers = np.zeros(len(self.equality))
+        if len(active):
+            zeros = np.zeros(len(active))
+            sides = self.equality[active] | signed
+            projection = qp.QuadraticProgram(
+                diagonal(weights**-2.0),
+                self.at.g,
+                self.at.J[active],
+                np.append(np.where(self.on_lower, 0, -inf), np.where(sides, zeros, -inf)),
+                np.append(np.where(self.on_upper, 0, inf), zeros),
+            )
+            guess = np.append(self.on_upper * 1 - self.on_lower, zeros + 1)
+            found = solve_convex(projection, guess, self.program.objective.deadline)
+            multipliers[active] = found.multipliers[len(weights) :]
         return multipliers
+
+    def _bound_size(self, bound: Array) -> Array:
+        """A bound other than zero is its own unit."""
+        return np.where((bound == 0) | np.isinf(bound), self.size, np.abs(bound))
+
+    def _best_multipliers(self) -> Array:
+        """Fit twice, since the weights of the equations depend on the multipliers.
+
+        Where only a negative multiplier gives stationarity, that is the more telling report.
+        """
+        first = self.fit(self.size)
+        if not len(first):
+            return first
+        terms = self._terms(first)
+        fits = (self.fit(1 / terms, signed) for signed in (False, True))
+        good = (
+            each for each in chain([first], fits) if self._stationarity(each, terms) <= self.tol
+        )
+        return next(good, first)
 
     def _gradient(self, multipliers: Array) -> tuple[Array, Array]:
         """The Lagrangian's gradient after the bounds have taken their part, and that part."""
@@ -149,11 +194,16 @@ class _Conditions:
 
         Where those terms vanish, its change over the size of x takes their place.
         """
-        at, box = self.at, self.program.box
-        move = self.size * generic_direction(len(at.x)) * (box.lower < box.upper)
-        change = np.nan_to_num(self.program.curvature(at.x, multipliers).product()(move), posinf=0)
-        terms = np.abs(at.g) + np.abs(multipliers) @ np.abs(at.J) + np.abs(change)
-        return terms + (1e-5 * (terms * self.size).max() or 1.0) / self.size
+        terms = np.abs(self.at.g) + np.abs(multipliers) @ self.magnitudes
+        if self._stationarity(multipliers, self._floored(terms)) > self.tol:
+            box = self.program.box
+            move = self.size * generic_direction(len(terms)) * (box.lower < box.upper)
+            change = self.program.curvature(self.point, multipliers).product()(move)
+            terms += np.where(np.isfinite(change), np.abs(change), 0)
+        return self._floored(terms)
+
+    def _floored(self, terms: Array) -> Array:
+        return terms + (FLOOR * (terms * self.size).max() or 1.0) / self.size
 
 
 def _largest(*arrays: Array) -> float:

@@ -1,14 +1,18 @@
 """The standard form of a constrained problem, and its Lagrangian L = f0 + multipliers . rows."""
 
-from typing import NamedTuple
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
-from fastsearch.optimize.box import Box
-from fastsearch.optimize.constraints import Constraints, check_fits
+from fastsearch.optimize.constraints import Constraints
 from fastsearch.optimize.objective import Functions, Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product
+
+TINY = 1e-300
 
 
 class Linearisation(NamedTuple):
@@ -18,46 +22,46 @@ class Linearisation(NamedTuple):
     f: float
     g: Array
     c: Array
-    J: Array
+    J: Any  # Dense, or sparse in compressed rows.
     g_error: Array  # What rounding may have put into g, if it comes from differences.
 
     @property
     def finite(self) -> bool:
-        return all(np.isfinite(part).all() for part in self)
+        entries = self.J.data if issparse(self.J) else self.J
+        return all(np.isfinite(part).all() for part in (self.f, self.g, self.c, entries))
+
+    def row_sizes(self, size: Array) -> Array:
+        """How much each row changes when the variables change by `size`."""
+        return np.maximum(abs(self.J) @ size, TINY)
 
 
 class Program:
     """Minimise f0 over the box, subject to the rows. `sign` is -1 if the user maximises -f0."""
 
     def __init__(
-        self, functions: Functions, rows: Constraints, box: Box, sign: int = 1, convex: bool = False
+        self, objective: Objective, rows: Constraints, sign: int = 1, convex: bool = False
     ) -> None:
-        bounded = np.isfinite(box.lower) | np.isfinite(box.upper)
-        check_fits(rows.count + int(bounded.sum()), rows.n)
-        self.objective = Objective(functions if sign > 0 else functions.negated(), box)
-        self.rows, self.box, self.sign, self.convex = rows, box, sign, convex
-        self.has_derivatives = bool(functions.jac) and rows.has_jacobian
-        self._last: Linearisation | None = None
-        self._point = Point(np.empty(0), np.nan)
+        self.objective = objective
+        self.rows = rows
+        self.box = objective.box
+        self.sign = sign
+        self.convex = convex
+        self.has_derivatives = bool(objective.functions.jac) and rows.has_jacobian
 
-    def linearise(self, x: Array, careful: bool = True) -> Linearisation:
-        point = self._point_at(x, careful)
-        if self._last is None:
-            g, known = self.objective.gradient(point), point.differences
-            error = 0 * g if known is None else np.nan_to_num(known.noise / known.steps, posinf=0)
-            c, J = self.rows.values(point.x), self.rows.jacobian(point.x, careful)
-            self._last = Linearisation(point.x, point.f, g, c, J, error)
-        return self._last
+    def linearise(self, point: Point, c: Array | None = None) -> Linearisation:
+        """With the objective's kind of differences. `c` is the rows' values, if they are known."""
+        g = self.objective.gradient(point)
+        known = None if self.objective.functions.jac else point.differences
+        error = 0 * g if known is None else np.nan_to_num(known.noise / known.steps, posinf=0)
+        c = self.rows.values(point.x) if c is None else c
+        J = self.rows.jacobian(point.x, self.objective.careful, c)
+        return Linearisation(point.x, point.f, g, c, J, error)
 
-    def _point_at(self, x: Array, careful: bool) -> Point:
-        """The last point if it is the same, so that its differences are not taken again."""
-        if careful != self.objective.careful or not np.array_equal(self._point.x, x):
-            self._point, self._last = self.objective.at(x), None
-            self.objective.careful = careful
-        return self._point
+    def linearise_at(self, x: Array) -> Linearisation:
+        return self.linearise(self.objective.at(x))
 
-    def start(self, x0: Array) -> Linearisation:
-        at = self.linearise(x0)
+    def start(self, point: Point) -> Linearisation:
+        at = self.linearise(point)
         if not at.finite:
             raise ValueError("The objective, a constraint or a derivative is not finite at x0.")
         return at
@@ -74,29 +78,33 @@ class Program:
 
         return Functions(value, gradient if self.has_derivatives else None)
 
-    def curvature(
-        self, x: Array, multipliers: Array, weight: float = 1.0, careful: bool = True
-    ) -> "Curvature":
-        """The Lagrangian's Hessian at x, each part from the best derivatives that it has."""
-        parts = [(weight, self.objective, self._point_at(x, careful))] if weight else []
-        if multipliers.any() and not all(block.linear for block in self.rows.blocks):
-            rows = self.rows
-            jac = (lambda y: multipliers @ rows.jacobian(y)) if rows.has_jacobian else None
-            weighted = Functions(lambda y: multipliers @ rows.values(y), jac)
-            part = Objective(weighted, self.box, careful, self.objective.deadline)
-            parts.append((1.0, part, part.at(x)))
-        return Curvature(parts, len(x))
+    def curvature(self, point: Point, multipliers: Array) -> "Curvature":
+        """The Lagrangian's Hessian, each part from the best derivatives that it has."""
+        parts = [(self.objective, point)]
+        blocks = zip(self.rows.blocks, self.rows.by_block(multipliers), strict=True)
+        curved = [
+            (b, weights) for b, weights in blocks if weights.any() and not b.is_affine(point.x)
+        ]
+        if curved:
+            weighted = Functions(
+                lambda x: sum(weights @ b.values(x) for b, weights in curved),
+                (lambda x: sum(weights @ b.jacobian(x) for b, weights in curved))
+                if all(b.jac for b, _ in curved)
+                else None,
+            )
+            part = Objective(weighted, self.box, deadline=self.objective.deadline)
+            parts.append((part, part.at(point.x)))
+        return Curvature(parts)
 
 
 class Curvature(NamedTuple):
-    """A weighted sum of Hessians."""
+    """A sum of Hessians."""
 
-    parts: list[tuple[float, Objective, Point]]
-    n: int
+    parts: list[tuple[Objective, Point]]
 
     def matrix(self) -> Array:
-        return sum([w * f.hessian(point) for w, f, point in self.parts], np.zeros((self.n, self.n)))
+        return reduce(add, [f.hessian(point) for f, point in self.parts])
 
     def product(self) -> Product:
-        products = [(w, f.hessian_product(point)) for w, f, point in self.parts]
-        return lambda v: sum([w * product(v) for w, product in products], np.zeros(self.n))
+        products = [f.hessian_product(point) for f, point in self.parts]
+        return lambda v: reduce(add, [product(v) for product in products])

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator
 
 from fastsearch.kernels import select
-from fastsearch.optimize.differences import generic_direction
+from fastsearch.optimize.box import generic_direction
 from fastsearch.optimize.inputs import Function, finite_vector, real_array, shaped
 from fastsearch.optimize.progress import RULES, Progress, Status, quietly
 from fastsearch.runtime.arrays import Array

@@ -3,14 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
-from fastsearch.optimize.box import EPS
-from fastsearch.optimize.differences import generic_direction
+from fastsearch.optimize.box import EPS, generic_direction
 from fastsearch.optimize.objective import SMALL, Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product, solve_cg
 
 MAX_DENSE = 1000
+SAME_HESSIAN = 1e-4  # A Hessian serves within this relative distance of where it was measured.
+# A generic vector has a component of about 1 along each eigenvector. A residual below this has
+# dealt with all of them, but for a chance of about this size.
+GENERIC_RESIDUAL = 1e-3
+SINGULAR_SHIFT = 1e-8  # Relative to the Hessian: it lets a singular one pass.
+NEWTON_RTOL = 1e-6
+ROUGH_ASYMMETRY = 1e-6  # Forward differences serve if they are this symmetric, on a unit diagonal,
+ROUGH_CURVATURE = 1e-4  # and no curvature is so low that such errors would matter.
 
 
 class Model(NamedTuple):
@@ -19,37 +27,78 @@ class Model(NamedTuple):
     convex: bool  # Whether the step is known and no curvature is clearly negative.
 
 
-def quadratic_model(objective: Objective, point: Point, free: Array) -> Model:
-    """The model in the `free` variables: from products while they cost less than the matrix."""
+def quadratic_model(objective: Objective, point: Point, free: Array, tol: float) -> Model:
+    """The model in the `free` variables, from the cheapest derivatives that settle it."""
     g, n = objective.gradient(point), objective.n
+    size = objective.box.size(point.x)
     if not free.any():
         return Model(np.zeros(n), [], True)
+    functions = objective.functions
+    may_be_rough = bool(functions.jac) and not (functions.hess or functions.hessp)
     if not objective.prefers_matrix(point):
-        budget = 10 * n if n > MAX_DENSE else n if objective.functions.jac else n // 2
-        model = krylov_model(objective.hessian_product(point), g, free, 1e-6, budget)
-        if model.convex or n > MAX_DENSE:
+        budget = 10 * n if n > MAX_DENSE else n if functions.jac else n // 2
+        b = generic_direction(n) * free
+        for rough in (True, False) if may_be_rough and n > MAX_DENSE else (may_be_rough,):
+            product = _restricted(objective.hessian_product(point, rough), free)
+            model = krylov_model(product, g * free, b, budget, tol * size.min())
+            if model.convex:
+                return model
+        if n > MAX_DENSE:
             return model
-    return _dense_model(objective.hessian(point), g, free, objective.box.size(point.x))
+    elif may_be_rough and (quick := _rough_model(objective, point, free)):
+        return quick
+    return _dense_model(objective.hessian(point), g, free, size)
 
 
-def krylov_model(product: Product, g: Array, free: Array, rtol: float, budget: int) -> Model:
+def krylov_model(
+    product: Product, g: Array, b: Array, budget: int, accuracy: float, rtol: float = NEWTON_RTOL
+) -> Model:
     """Conjugate gradient cannot shrink a residual along a direction of negative curvature without
-    meeting one, so its convergence on a generic right-hand side shows that there is none."""
+    meeting one, so its convergence on a generic right-hand side shows that there is none.
 
-    def restricted(v: Array) -> Array:
-        return product(v) * free
+    `product`, g and that right-hand side b all lie within the directions that are free. The step is
+    solved to `rtol`, or until its error is surely well below `accuracy`.
+    """
+    norm = float(np.linalg.norm(b))
+    shift = None
 
-    def solved(b: Array, residual: Array) -> bool:
-        return bool(np.linalg.norm(residual) <= rtol * np.linalg.norm(b))
+    def shifted(v: Array) -> Array:
+        nonlocal shift
+        image = product(v)
+        if shift is None:
+            shift = SINGULAR_SHIFT * np.linalg.norm(image) / norm
+        return image + shift * v
 
-    b = generic_direction(len(g)) * free
-    # The small shift lets a singular Hessian pass.
-    shift = 0.01 * rtol * np.linalg.norm(restricted(b)) / np.linalg.norm(b)
-    test = solve_cg(lambda v: restricted(v) + shift * v, b, rtol, budget)
-    newton = solve_cg(restricted, -g * free, rtol, budget)
+    allowed = max(GENERIC_RESIDUAL, rtol * norm)
+    test = solve_cg(shifted, b, allowed / norm, budget)
     weakest = test.x if test.nonpositive is None else test.nonpositive
-    convex = solved(b, test.residual) and solved(g * free, newton.residual)
+    definite = np.linalg.norm(test.residual) <= allowed
+    slope = float(np.linalg.norm(g))
+    if definite and slope:  # |test.x| is about the inverse of the least curvature, or more.
+        rtol = min(max(rtol, 0.01 * accuracy / (np.linalg.norm(test.x) * slope)), 0.01)
+    newton = solve_cg(product, -g, rtol, budget)
+    convex = bool(definite and np.linalg.norm(newton.residual) <= rtol * slope)
     return Model(newton.x, [weakest] if np.isfinite(weakest).all() else [], convex)
+
+
+def _restricted(product: Product, free: Array) -> Product:
+    return product if free.all() else lambda v: product(v) * free
+
+
+def _rough_model(objective: Objective, point: Point, free: Array) -> Model | None:
+    """From forward differences of the gradient, where the minimum is too plain for them to fail."""
+    H = objective.rough_hessian(point)
+    H = H if free.all() else H[free][:, free]
+    scale = H.diagonal() ** -0.5
+    H = H * scale * scale[:, None]
+    if not np.abs(H - H.T).max() <= ROUGH_ASYMMETRY:
+        return None
+    curvatures, vectors, failed = dsyev(H)
+    if failed or not curvatures[0] > ROUGH_CURVATURE:
+        return None
+    directions = np.zeros((len(H), len(free)))
+    directions[:, free] = vectors.T * scale
+    return Model(-(directions @ point.g / curvatures) @ directions, list(directions), True)
 
 
 def _dense_model(H: Array, g: Array, free: Array, size: Array) -> Model:

@@ -13,14 +13,12 @@ from fastsearch.optimize import differences
 from fastsearch.optimize.box import EPS, Box
 from fastsearch.optimize.differences import Derivative
 from fastsearch.optimize.inputs import Function, bind, bind_derivative, real_array, shaped
+from fastsearch.optimize.progress import Status
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import OutOfTime
 from fastsearch.solvers.krylov import Product
 
 SMALL = 25  # Up to this many variables, a whole Hessian is cheap however it is come by.
-
-
-class OutOfTime(BaseException):
-    """Unwinds a search from within a line search or a difference, where its time goes."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +63,24 @@ class Objective:
         self.functions, self.box, self.careful, self.deadline = functions, box, careful, deadline
         self.n = len(box.floor)
         self.nfev = self.njev = self.nhev = 0
+        self.max_values = inf
+        self.last_hessian: tuple[Array, Array] | None = None  # Where it was taken, and itself.
+
+    @property
+    def cut_short(self) -> Status:
+        """Why OutOfTime was raised."""
+        return Status.MAXFUN if self.nfev >= self.max_values else Status.MAX_TIME
+
+    def set_limits(self, deadline: float = inf, max_values: int | None = None) -> None:
+        self.deadline = deadline
+        self.max_values = inf if max_values is None else max_values
 
     def counts(self) -> dict[str, Any]:
         return {"nfev": self.nfev, "njev": self.njev, "nhev": self.nhev}
 
     def value(self, x: Array) -> float:
-        if self.nfev:  # The start always gets its value.
-            self._check_clock()
+        if self.nfev >= self.max_values or (self.nfev and perf_counter() > self.deadline):
+            raise OutOfTime
         self.nfev += 1
         f = self.functions.fun(x)
         return float(f if isinstance(f, float) else shaped("The value of fun", f))
@@ -103,6 +112,9 @@ class Objective:
                 point.g = differences.forward(self.value, point.x, point.f, self.box)
         return point.g
 
+    def gradient_at(self, x: Array, f: float) -> Array:
+        return self._jac(x) if self.functions.jac else self.gradient(Point(x, f))
+
     def slope(self, point: Point, d: Array) -> float:
         """The derivative along d, without the differences of a whole gradient where it can."""
         if point.g is None and not self.functions.jac:
@@ -124,30 +136,40 @@ class Objective:
         return self.n <= SMALL or self._has_matrix(point)
 
     def hessian(self, point: Point) -> Array:
-        if self._has_matrix(point):
-            return point.hessian
+        H = point.hessian if self._has_matrix(point) else self._measured_hessian(point)
+        self.last_hessian = point.x, H
+        return H
+
+    def _measured_hessian(self, point: Point) -> Array:
         if self.functions.hess or self.functions.hessp:
             product = self.hessian_product(point)
             return np.array([product(axis) for axis in np.eye(self.n)])
         if not self.functions.jac:
             return differences.second_differences(self.value, point.x, self._steps(point), self.box)
-        arguments = self._jac, point.x, self.gradient(point), self.box
-        H = (
-            differences.five_point(*arguments).rows
-            if self.careful
-            else differences.forward(*arguments)
-        )
+        if self.careful:
+            H = differences.five_point(self._jac, point.x, self.gradient(point), self.box).rows
+        else:
+            H = self.rough_hessian(point)
         return (H + H.T) / 2
 
-    def hessian_product(self, point: Point) -> Product:
+    def rough_hessian(self, point: Point) -> Array:
+        """Forward differences of `jac`, not made symmetric."""
+        steps = EPS**0.5 * self.box.size(point.x)
+        H = differences.forward(self._jac, point.x, self.gradient(point), self.box, steps)
+        self.last_hessian = point.x, H
+        return H
+
+    def hessian_product(self, point: Point, rough: bool = False) -> Product:
+        """If `rough`, a product takes one call of `jac`, however careful the rest is."""
         if self.functions.hess:
             return self._hess(point).dot
         if self.functions.hessp:
             return lambda v: self._hessp(point.x, v)
         x, box = point.x, self.box
         if self.functions.jac:
-            steps = EPS ** (1 / 3 if self.careful else 0.5) * box.size(x)
-            g = None if self.careful else self.gradient(point)
+            central = self.careful and not rough
+            steps = EPS ** (1 / 3 if central else 0.5) * box.size(x)
+            g = None if central else self.gradient(point)
             return differences.products(self._jac, x, g, box, steps)
         steps = self._steps(point)
 

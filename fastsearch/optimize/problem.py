@@ -7,17 +7,19 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import Bounds, NonlinearConstraint, OptimizeResult
 
 from fastsearch.optimize.box import Box
 from fastsearch.optimize.constraints import Constraints
-from fastsearch.optimize.driver import minimize, solve_program
+from fastsearch.optimize.driver import minimize, search
 from fastsearch.optimize.dual import dual_value, maximise_dual
 from fastsearch.optimize.inputs import Function, finite_vector, shaped
-from fastsearch.optimize.kkt import KKTReport, kkt_report, row_sizes
+from fastsearch.optimize.kkt import KKT_TOL, KKTReport, kkt_report
 from fastsearch.optimize.lagrangian import Program
-from fastsearch.optimize.objective import Functions
+from fastsearch.optimize.objective import Functions, Objective
 from fastsearch.optimize.progress import Progress, Status, quietly
+from fastsearch.optimize.settings import Settings
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import BOOLEAN, NONNEGATIVE, integer
 
@@ -109,7 +111,8 @@ class ConstrainedProblem:
         options: Mapping[str, Any] | None = None,
     ) -> OptimizeResult:
         """Solve the primal problem as `minimize` does; the result has `multipliers` and `kkt`."""
-        return solve_program(self._program(), self._x0, method, tol, callback, options)
+        settings = Settings.read(method, tol, callback, options)
+        return search(self._program(), self._x0, settings, reported=True)
 
     @quietly
     def solve_dual(self, *, tol: float = 1e-8, maxiter: int = 100) -> OptimizeResult:
@@ -157,7 +160,7 @@ class ConstrainedProblem:
         return self._program().objective.value(x) - self._sign * dual
 
     @quietly
-    def check_kkt(self, x: Any, multipliers: Any = None, *, tol: float = 1e-6) -> KKTReport:
+    def check_kkt(self, x: Any, multipliers: Any = None, *, tol: float = KKT_TOL) -> KKTReport:
         """The KKT conditions at x, with the multipliers given or else with the best ones."""
         return kkt_report(self._program(), self._point(x), tol, multipliers)
 
@@ -170,24 +173,25 @@ class ConstrainedProblem:
         program, rows, box = self._program(), self._rows, self._box
         if not rows.count:
             return self._x0.copy()
-        at = program.start(self._x0)
-        slack = np.where(rows.equality, 0, np.abs(at.J).sum(axis=1) + np.abs(at.c))
+        at = program.start(program.objective.at(self._x0))
+        slack = np.where(rows.equality, 0, abs(at.J).sum(axis=1) + np.abs(at.c))
         slack[~rows.equality & (slack == 0)] = 1.0
         relaxed = NonlinearConstraint(
             lambda z: rows.values(z[:-1]) - z[-1] * slack,
             np.where(rows.equality, 0, -inf),
             0,
-            jac=(lambda z: np.c_[rows.jacobian(z[:-1]), -slack]) if rows.has_jacobian else None,
+            jac=(lambda z: _bordered(rows.jacobian(z[:-1]), -slack)) if rows.has_jacobian else None,
         )
         bounds = Bounds(np.append(box.lower, -1), np.append(box.upper, inf))
         found = minimize(lambda z: z[-1], np.append(at.x, 1), bounds=bounds, constraints=relaxed)
-        at = program.linearise(found.x[:-1])
-        margin = 1e-7 * np.maximum(row_sizes(at, box.size(at.x)), slack * 1e-2)
+        at = program.linearise_at(found.x[:-1])
+        margin = 1e-7 * np.maximum(at.row_sizes(box.size(at.x)), slack * 1e-2)
         holds = np.where(rows.equality, np.abs(at.c) <= margin, at.c < -margin)
         return at.x if holds.all() else None
 
     def _program(self) -> Program:
-        return Program(self._functions, self._rows, self._box, self._sign, self._convex)
+        box = replace(self._box)  # A search may change its steps and its floors.
+        return _program(self._functions, self._rows, box, self._sign, self._convex)
 
     def _point(self, x: Any) -> Array:
         return shaped("x", finite_vector("x", x), len(self._x0))
@@ -211,7 +215,7 @@ def check_kkt(
     multipliers: Any = None,
     maximize: bool = False,
     convex: bool = False,
-    tol: float = 1e-6,
+    tol: float = KKT_TOL,
 ) -> KKTReport:
     """Judge any point, such as another solver's answer, by the KKT conditions.
 
@@ -237,5 +241,15 @@ def check_kkt(
     # Unlike a start, an answer near zero shows nothing of its variable's scale.
     box = replace(Box.around(x, bounds), floor=np.ones_like(x))
     rows = Constraints(constraints, box.clip(x), box)
-    program = Program(Functions.of(fun, args, jac), rows, box, -1 if maximize else 1, bool(convex))
+    program = _program(Functions.of(fun, args, jac), rows, box, -1 if maximize else 1, bool(convex))
     return kkt_report(program, x, tol, multipliers)
+
+
+def _program(functions: Functions, rows: Constraints, box: Box, sign: int, convex: bool) -> Program:
+    return Program(
+        Objective(functions if sign > 0 else functions.negated(), box), rows, sign, convex
+    )
+
+
+def _bordered(J: Any, column: Array) -> Any:
+    return sparse.hstack([J, column[:, None]]) if sparse.issparse(J) else np.c_[J, column]

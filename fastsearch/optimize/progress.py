@@ -29,6 +29,7 @@ quietly = np.errstate(all="ignore")
 class Status(Enum):
     CONVERGED = 0, "Converged: the answer has passed its check."
     MAXITER = 1, "The iterations ran out before the answer passed its check; raise maxiter."
+    MAXFUN = 1, "The values of fun ran out before the answer passed its check; raise maxfun."
     STALLED = (
         2,
         (
@@ -125,12 +126,15 @@ def horizon(x0: Array, factor: float = 1e30) -> float:
     return float(factor**2 * max(x0.dot(x0), 1))
 
 
-def _in_scipy_style(callback: Any) -> Any:
-    """A callback gets x, unless its one parameter is named `intermediate_result`."""
+def wants_result(callback: Any) -> bool:
+    """Whether its one parameter is named `intermediate_result`. Any other callback gets x."""
     try:
-        wants_result = set(signature(callback).parameters) == {"intermediate_result"}
+        return set(signature(callback).parameters) == {"intermediate_result"}
     except ValueError:  # Some built-in functions have no signature.
-        wants_result = False
-    if wants_result:
+        return False
+
+
+def _in_scipy_style(callback: Any) -> Any:
+    if wants_result(callback):
         return lambda x, fun: callback(intermediate_result=OptimizeResult(x=x, fun=fun))
     return lambda x, fun: callback(x)

@@ -56,8 +56,12 @@ class LineSearch:
         slope = self.objective.slope(start, d)
         if not -inf < slope < 0:
             return None
-        origin, dd = _Trial(0.0, start, slope), d.dot(d)
-        t = 1.0 if self.unit else -slope / (self.curvature * dd)
+        origin = _Trial(0.0, start, slope)
+        if self.unit:
+            end = self._search(origin, d, 1.0)
+            return None if end is origin else end.point
+        dd = d.dot(d)
+        t = -slope / (self.curvature * dd)
         if not 0 < t < inf:
             t = 0.1 / self.objective.box.length(start.x, d)
         end = self._search(origin, d, float(t))
@@ -101,7 +105,8 @@ class LineSearch:
     def _try(self, origin: "_Trial", d: Array, t: float, wall: float) -> "_Trial":
         """The trial at t. Its slope is NaN unless it meets Armijo's condition."""
         start = origin.point
-        point = self.objective.at(start.x + t * d)
+        x = self.objective.box.advance(start.x, t, d)
+        point = Point(x, self.objective.value(x))
         if t < wall:
             enough = point.f <= start.f + 1e-4 * t * origin.slope
         else:  # The path has bent. A step onto a bound counts even if it is too short to show in f.

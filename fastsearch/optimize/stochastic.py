@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from fastsearch.optimize.box import Box
+from fastsearch.optimize.box import Box, generic_direction
 from fastsearch.optimize.differences import products
 from fastsearch.optimize.inputs import Function, as_tuple, finite_vector, shaped
 from fastsearch.optimize.model import krylov_model
-from fastsearch.optimize.objective import OutOfTime, Point
+from fastsearch.optimize.objective import Point
 from fastsearch.optimize.progress import RULES, Progress, Status, horizon, quietly, rate_at
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import OutOfTime
 from fastsearch.runtime.rules import CALLABLE, SEED, check_all, instance, integer
 
 _RULES = RULES | {
@@ -89,7 +90,10 @@ def minimize_stochastic(
         and ``nit``; with `record` also ``iterates``, of shape (nit + 1, n).
     """
     check_all(_RULES, locals())
-    x0, rng = finite_vector("x0", x0), np.random.default_rng(random_state)
+    x0 = finite_vector("x0", x0)
+    if isinstance(random_state, np.random.RandomState):  # NumPy 2.0 refuses one as a seed.
+        random_state = random_state.randint(2**32, size=4, dtype=np.uint64)
+    rng = np.random.default_rng(random_state)
     progress = Progress(maxiter, max_time, callback, record)
     terms = _Terms(grad, as_tuple(args), n_samples, min(batch_size, n_samples), len(x0))
     terms.gradient(x0, 0)  # A wrong shape would broadcast in the loop.
@@ -164,7 +168,7 @@ class _Terms:
         try:
             point.g = gradient(x)
             product = products(gradient, x, point.g, box, 1e-4 * box.size(x))
-            model = krylov_model(product, point.g, np.ones(len(x), bool), 1e-3, 50)
+            model = krylov_model(product, point.g, generic_direction(len(x)), 50, 0.0, rtol=1e-3)
         except OutOfTime:
             return Status.MAX_TIME
         close = model.convex and box.length(x, model.step) <= tol

@@ -4,32 +4,31 @@ No test compares a value or a gradient with a fixed number, so the units of f do
 """
 
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
 
-from fastsearch.optimize.differences import generic_direction
+from fastsearch.optimize.box import generic_direction
 from fastsearch.optimize.model import MAX_DENSE, Model, quadratic_model
 from fastsearch.optimize.nonnegative import nonnegative_least_squares
 from fastsearch.optimize.objective import SMALL, Objective, Point
+from fastsearch.optimize.probe import Probe, Verdict, finer_point, idle_variables
 from fastsearch.optimize.progress import Status
 from fastsearch.optimize.steps import LineSearch
 from fastsearch.runtime.arrays import Array
 
 # Beside a kink, values of f cannot place the smooth variables much more closely than this.
 _KINK_TOL = 1e-6
-
-
-class Verdict(NamedTuple):
-    status: Status
-    better: Point | None = None
+_POLISH = 1e-5  # What a Newton step this short leaves of the error is far below tol.
 
 
 class Verifier:
     """With `polish`, Newton steps too small to show in f are offered for as long as they shrink."""
 
-    def __init__(self, objective: Objective, start: Point, tol: float, polish: bool) -> None:
+    def __init__(
+        self, objective: Objective, start: Point, tol: float, gtol: float, polish: bool
+    ) -> None:
         self.objective, self.box, self.tol = objective, objective.box, tol
+        self.gtol = gtol
         self.first_value = start.f
         self.last_length = inf if polish else 0.0
 
@@ -40,24 +39,34 @@ class Verifier:
         noise = 10 * self.objective.noise(point)
         verdict = self._smooth(point, noise)
         if verdict == Verdict(Status.STALLED) and self.objective.functions.jac:
-            return self._kinked(point, noise)
+            verdict = self._kinked(point, noise)
+        ends = verdict.better is None or verdict.status is Status.CONVERGED
+        if ends and (finer := finer_point(self.objective, point, self.first_value)):
+            self.last_length = self.last_length and inf
+            return Verdict(Status.STALLED, finer)
         return verdict
 
     def _smooth(self, point: Point, noise: float) -> Verdict:
         """Newton's step must be within tol, or promise less than the rounding error of f."""
-        model = quadratic_model(self.objective, point, self._free(point, noise))
+        model = quadratic_model(self.objective, point, self._free(point, noise), self.tol)
         step = self.box.inward(point.x, model.step)
-        length, gain = self.box.length(point.x, step), -point.g.dot(step) / 2
+        length = self.box.length(point.x, step)
+        gain = -point.g.dot(step) / 2
         far = length > self.tol or gain > noise + self.tol * (self.first_value - point.f)
-        if far and (better := self._follow(point, step, length, gain > noise, noise)):
+        steep = self.gtol < inf and np.abs(self.box.inward(point.x, -point.g)).max() > self.gtol
+        # A short step that f cannot show is taken on the way out, with no second check.
+        last_step = self.last_length > 0 and model.convex and gain <= noise and length <= _POLISH
+        follows = steep or (far and not last_step)
+        if follows and (better := self._follow(point, step, length, gain > noise, noise)):
             return Verdict(Status.STALLED, better)
         close = length <= self.tol or gain <= noise
         verdict = self._look_around(point, model.weakest, min(10 * length, 1e-2) * close, noise)
         if not (close and (verdict.better or self._trusts(model, point))):
             return Verdict(Status.STALLED, verdict.better)
-        if verdict.status is Status.CONVERGED and gain > noise + self.tol * abs(point.f):
-            last = self.objective.at(point.x + step)  # Within tol, but one value buys many digits.
-            return Verdict(Status.CONVERGED, last if last.f < point.f else None)
+        worthwhile = gain > noise + self.tol * abs(point.f)  # One value buys many digits.
+        if verdict.status is Status.CONVERGED and (worthwhile or (far and last_step)):
+            last = self.objective.at(point.x + step)
+            return Verdict(Status.CONVERGED, last if last.f <= point.f + noise else None)
         return verdict
 
     def _trusts(self, model: Model, point: Point) -> bool:
@@ -98,7 +107,7 @@ class Verifier:
             step = self.box.inward(x, -tol * size * v / np.abs(v).max())
             nearby = self.objective.at(x + step)
             if nearby.f < point.f - noise + 0.1 * v.dot(step / size):
-                return Verdict(Status.STALLED, self._run_on(point, nearby))
+                return Verdict(Status.STALLED, self._probe(point, noise).run_on(nearby))
             if not np.isfinite(self.objective.gradient(nearby)).all():
                 break
             bundle.append(nearby.g * size)
@@ -106,47 +115,21 @@ class Verifier:
 
     def _look_around(self, point: Point, lines: list[Array], near: float, noise: float) -> Verdict:
         """Values of f have the last word: they show saddles, inflections and plateaus."""
+        probe = self._probe(point, noise)
         rises = []
         for v in [*lines, self.box.size(point.x) * generic_direction(len(point.x))]:
             for side in (v, -v):
-                end = self._walk(point, side, max(near, 1e-5), noise)
+                end = probe.walk(side, near)
                 if end and end.f < point.f:
-                    return Verdict(Status.SADDLE, self._run_on(point, end))
-                rises.append(end is not None or self.box.wall(point.x, side) <= _reach(point, side))
+                    return Verdict(Status.SADDLE, probe.run_on(end))
+                rises.append(end is not None or self.box.wall(point.x, side) <= probe.reach(side))
         # Level both ways is a valley of minima; level one way, or every way, may be a plateau.
         plateau = rises[::2] != rises[1::2] or not any(rises)
-        return Verdict(Status.FLAT if plateau else Status.CONVERGED)
+        verdict = Verdict(Status.FLAT if plateau else Status.CONVERGED)
+        return idle_variables(self.objective, point, noise) or verdict
 
-    def _walk(self, point: Point, v: Array, near: float, noise: float) -> Point | None:
-        """The first point along v at which f clearly differs, if there is one within reach."""
-
-        def differs(t: float) -> Point | None:
-            end = self.objective.at(point.x + t * v)
-            return None if abs(end.f - point.f) <= noise else end
-
-        reach = _reach(point, v)
-        level, t = 0.0, near / self.box.length(point.x, v)
-        while not (end := differs(t)):
-            if not t < reach:
-                return None
-            level, t = t, min(4 * t, reach)
-        # After a long level stretch, a dip may hide just before the rise.
-        for _ in range(8 if level * self.box.length(point.x, v) > 1e-2 else 0):
-            if end.f < point.f:
-                break
-            middle = (level + t) / 2
-            found = differs(middle)
-            level, t, end = (level, middle, found) if found else (middle, t, end)
-        return end
-
-    def _run_on(self, point: Point, lower: Point) -> Point:
-        """Double a step for as long as f falls."""
-        for _ in range(40):
-            further = self.objective.at(2 * lower.x - point.x)
-            if not further.f < lower.f:
-                break
-            lower = further
-        return lower
+    def _probe(self, point: Point, noise: float) -> Probe:
+        return Probe(self.objective.at, self.box, point, noise)
 
 
 class KinkVerifier(Verifier):
@@ -161,11 +144,6 @@ def has_progressed(objective: Objective, start: Point, end: Point) -> bool:
     """Whether f fell, or a variable reached a bound."""
     touches = objective.box.touches
     return end.f < start.f or bool((touches(end.x) & ~touches(start.x)).any())
-
-
-def _reach(point: Point, v: Array) -> float:
-    """How many times v a walk goes. A bound beyond that says nothing of the point."""
-    return 2 / (np.abs(v) / np.maximum(np.abs(point.x), 1)).max()
 
 
 def _shortest(vectors: Array, rays: Array) -> Array:

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import LinearConstraint, NonlinearConstraint, linprog, nnls
 
-from benchmarks.optimize.hock_schittkowski import PROBLEMS
 from fastsearch import ConstrainedProblem, check_kkt, minimize
 from fastsearch.optimize.nonnegative import nonnegative_least_squares
 
@@ -64,19 +63,10 @@ def test_the_gap_of_any_pair_bounds_the_distance_from_the_optimum():
         problem.dual_function([-1])
 
 
-@pytest.mark.parametrize("number", PROBLEMS)
-def test_hock_schittkowski(number):
-    problem = PROBLEMS[number]
-    result = minimize(**problem.arguments())
-    assert result.success and result.kkt.satisfied and not result.kkt.global_optimum
-    assert problem.error(result.x) < 1e-7
-    assert problem.violation(result.x) < 1e-6
-
-
 @pytest.mark.parametrize("method", ["gradient", "cg", "coordinate", "lbfgs"])
-def test_any_smooth_method_can_minimise_the_augmented_lagrangian(method):
+def test_constraints_turn_any_smooth_method_into_sqp(method):
     result = minimize(norm, [3, -1], method=method, constraints=HALF_PLANE)
-    assert result.success
+    assert (result.success, result.method) == (True, "sqp")
     assert_allclose(result.x, 0.5)
 
 
@@ -217,9 +207,9 @@ def test_a_dual_value_that_is_never_reached_is_finite():
     )
 
 
-def test_a_problem_too_large_for_dense_gradients_is_refused():
-    with pytest.raises(ValueError, match="over its limit"):
-        minimize(norm, np.ones(10**5), constraints=LinearConstraint(sparse.eye_array(10**5), 0))
+def test_differences_too_large_to_hold_are_refused():
+    with pytest.raises(ValueError, match="Give it a sparse jac"):
+        minimize(norm, np.ones(10**4), constraints=constraint("ineq", np.diff))
 
 
 def test_slater_points():

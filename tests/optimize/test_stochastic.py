@@ -54,6 +54,11 @@ def test_a_seed_fixes_the_answer():
     assert (fit(maxiter=1).x != fit(maxiter=1, random_state=1).x).all()
 
 
+def test_a_random_state_is_a_seed():
+    first, second = (fit(maxiter=1, random_state=np.random.RandomState(0)).x for _ in range(2))
+    assert_array_equal(first, second)
+
+
 def test_divergence_is_reported():
     result = fit(learning_rate=3.0)
     assert "diverged" in result.message

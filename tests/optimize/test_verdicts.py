@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der
 
 from benchmarks.optimize.nist import MODELS, Regression
-from fastsearch import minimize
+from fastsearch import check_kkt, minimize
 
 methods = pytest.mark.parametrize("method", ["gradient", "newton", "cg", "coordinate", "lbfgs"])
 # Steepest descent takes for ever where the curvature vanishes.
@@ -109,10 +109,9 @@ def test_a_gradient_that_reuses_its_array(method):
     [
         lambda x: x[0] ** 4 + x[1] ** 2,
         lambda x: (x[0] + x[1]) ** 2,
-        lambda x: x[0] ** 2,
         lambda x: (x @ x - 1) ** 2,
     ],
-    ids=["quartic", "valley", "unused variable", "ring"],
+    ids=["quartic", "valley", "ring"],
 )
 def test_a_degenerate_minimum_is_a_minimum(method, fun):
     result = minimize(fun, [1, 2], method=method)
@@ -208,3 +207,77 @@ def test_the_result_has_the_gradient_at_its_point(method, maxiter):
     options = {"maxiter": maxiter}
     result = minimize(lambda x: np.cosh(x - CENTRE).sum(), np.zeros(3), (), method, options=options)
     assert_allclose(result.jac, np.sinh(result.x - CENTRE), atol=1e-6)
+
+
+IDLE = {"type": ">=", "fun": lambda x: x[0] + 5}
+
+
+@pytest.mark.parametrize("constraints", [(), IDLE])
+@pytest.mark.parametrize("x0", [[0], [0, 1]])
+def test_a_bell_whose_tail_has_underflowed_is_found(constraints, x0):
+    result = minimize(
+        lambda x: x[1:] @ x[1:] - np.exp(-((x[0] - 50) ** 2)), x0, constraints=constraints
+    )
+    assert result.success
+    assert_allclose([result.x[0], result.fun], [50, -1])
+
+
+@pytest.mark.parametrize("constraints", [(), IDLE])
+@pytest.mark.parametrize("n", [2, 40])
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_variable_that_moves_nothing_is_named(constraints, n, depth):
+    def fun(x):
+        return np.sum((x[1:] - 1) ** 2) - depth * np.exp(-((x[0] - 12345) ** 2))
+
+    result = minimize(fun, np.zeros(n), constraints=constraints)
+    assert result.status == 4 and "x[0]:" in result.message
+    assert minimize(fun, np.zeros(n), bounds=[(0, 0)] + [(None, None)] * (n - 1)).success
+
+
+@pytest.mark.parametrize(
+    ("fun", "row", "optimum"),
+    [
+        (lambda x: 0, lambda x: x[0] + x[1] - 1, 0),
+        (lambda x: 0, lambda x: x[0] - 1, 0),
+        (lambda x: 0, lambda x: 1 - x @ x, 0),
+        (lambda x: x[0] ** 2, lambda x: x[0] + x[1] - 1, 0),
+        (lambda x: x[0] + x[1], lambda x: x[0] + x[1] - 1, 1),
+        (lambda x: (x[0] - x[1]) ** 2, lambda x: x[0] + 5, 0),
+        (lambda x: x @ x, lambda x: x @ x - 1, 1),
+    ],
+)
+def test_valleys_and_feasibility_problems_succeed_under_constraints(fun, row, optimum):
+    result = minimize(fun, [3, 2], constraints={"type": "ineq", "fun": row})
+    assert result.success and row(result.x) > -1e-8
+    assert_allclose(result.fun, optimum, atol=1e-8)
+
+
+def test_a_limit_that_is_never_reached_is_no_minimum_under_constraints():
+    assert not minimize(lambda x: 1 + np.exp(-x[0]), 0, constraints=IDLE).success
+
+
+@pytest.mark.parametrize("method", ["newton", "lbfgs", "sqp"])
+@pytest.mark.parametrize(
+    ("unit", "n", "given"), [(1e10, 1, False), (1e10, 1, True), (1e16, 2, False)]
+)
+def test_a_minute_variable_that_starts_at_zero_is_resolved(method, unit, n, given):
+    def jac(x):
+        return np.append(4 * unit * (unit * x[0] - 3) ** 3, 2 * (x[1:] - 1))
+
+    def fun(x):
+        return (unit * x[0] - 3) ** 4 + np.sum((x[1:] - 1) ** 2)
+
+    result = minimize(fun, np.zeros(n), method=method, jac=given and jac)
+    assert result.success
+    assert_allclose(result.x[0] * unit, 3, rtol=1e-3)
+
+
+def test_a_row_is_judged_by_its_own_terms():
+    row = {"type": ">=", "fun": lambda x: 1e9 * x[0] - 500}
+    assert not check_kkt(lambda x: x @ x, [0], constraints=row).satisfied
+    assert not check_kkt(lambda x: x[0], [9e-7], constraints=row).satisfied
+    assert not check_kkt(lambda x: x[0], [0], bounds=[(5e-7, None)]).satisfied
+    assert check_kkt(lambda x: x[0], [5e-7], constraints=row).satisfied
+    assert_allclose(minimize(lambda x: x @ x, [0], constraints=row).x, 5e-7)
+    rounded_zero = {"type": ">=", "fun": lambda x: 1e9 * x[0]}
+    assert check_kkt(lambda x: x[0], [-1e-9], constraints=rounded_zero).satisfied

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.context import Context
+from fastsearch.runtime.context import Context, OutOfTime
 from fastsearch.solvers.qp.active_set import active_set
 from fastsearch.solvers.qp.interior import InteriorPoint
 from fastsearch.solvers.qp.program import FLOOR, Candidate, Equilibrated, Errors, QuadraticProgram
 from fastsearch.solvers.qp.proofs import descent_ray, least_violation
-from fastsearch.solvers.qp.systems import OutOfTime
 
 MAX_ITERATIONS = 300
 # The gap is pressed this far below tol while that is cheap: x's error may be its square root, and

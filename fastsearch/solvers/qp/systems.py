@@ -12,16 +12,12 @@ from scipy.sparse import issparse
 
 from fastsearch.linalg import cholesky, jittered_cholesky
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.context import Context
+from fastsearch.runtime.context import Context, OutOfTime
 
 REMOVED = 1e100
 DENSE_ORDER = 60  # Below this, the sparse system's compiled calls are quicker on any matrix.
 DENSE_SHARE = 0.4  # Of the entries. Above it, the sparse factor would fill in entirely.
 BLAS_FLOPS = 1e6  # Below this, BLAS starts no threads.
-
-
-class OutOfTime(BaseException):
-    """Unwinds a solver from where its time goes: a factorisation, a line search, a difference."""
 
 
 class SparseSystem:
