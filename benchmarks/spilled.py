@@ -78,7 +78,7 @@ def main() -> None:
             seconds = perf_counter() - start
         expected = fit_claims(pd.read_parquet(folder))
     print(
-        f"{size / 1e6:.0f} MB of Parquet on two workers of {options.limit} MB, {len(killed)} killed: "
+        f"{size / 1e6:.0f} MB of Parquet, two workers of {options.limit} MB, {len(killed)} killed: "
         f"{seconds:.0f} s. {fitted.certificate_.message} The coefficients differ from those in "
         f"memory by {np.abs(fitted.coef_ - expected.coef_).max():.1g}."
     )

@@ -80,7 +80,8 @@ class ColumnBlock(ABC):
 
 
 def column_block(X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> ColumnBlock:
-    return (SparseBlock if X.is_sparse else DenseBlock)(X, center, scale, dtype)
+    kind = FactorBlock if X.has_factors else SparseBlock if X.is_sparse else DenseBlock
+    return kind(X, center, scale, dtype)
 
 
 def most_gathered(X: Matrix, dtype: DTypeLike = np.float32) -> int:
@@ -257,3 +258,52 @@ class SparseBlock(ColumnBlock):
         marks = np.linspace(0, self.size, 2 * team.size, endpoint=False).astype(self._indptr.dtype)
         starts = np.searchsorted(self._indptr, marks).tolist()
         return list(map(slice, starts, [*starts[1:], len(self)]))
+
+
+class FactorBlock(ColumnBlock):
+    """Products and Gram matrices come from X's own codes. Only sweeps need the columns listed."""
+
+    def __init__(self, X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> None:
+        super().__init__(X, center, scale, dtype)
+        self._columns = np.zeros(0, np.intp)
+        self._taken = X.take_columns(self._columns)
+        self._center = self._scale = np.zeros(0)
+        self._listed = SparseBlock(X, center, scale, dtype)
+
+    @property
+    def size(self) -> int:
+        return self._taken.size
+
+    def extend(self, columns: Array) -> None:
+        self._columns = np.append(self._columns, columns)
+        self._taken = self.X.take_columns(self._columns)
+        self._center = self.center[self._columns]
+        self._scale = self.scale[self._columns]
+        self.offset = self._center * self._scale
+
+    def matvec(self, z: Array) -> Array:
+        return self._taken.matvec(z * self._scale, self._center)
+
+    def rmatvec(self, u: Array) -> Array:
+        return self._taken.rmatvec(u, self._center) * self._scale
+
+    def gram(self, weights: Array, chosen: Array, constant: float, dtype: DTypeLike) -> Array:
+        A, terms = self._taken, (weights, chosen, self._center, self._scale)
+        return A.bordered_gram(*terms, constant, dtype) if constant else A.gram(*terms, dtype)
+
+    def matrix(self) -> Matrix:
+        return self._sparse().matrix()
+
+    def reweight(self, weights: Array) -> WeightedColumns:
+        return self._sparse().reweight(weights)
+
+    def sweep_cost(self, k: int) -> float:
+        return k * (20 + 2 * self.size / len(self))
+
+    def gram_cost(self, k: int) -> float:
+        return self._taken.gram_cost(k, self.X.shape[0])
+
+    def _sparse(self) -> SparseBlock:
+        if len(self._listed) < len(self):
+            self._listed.extend(self._columns[len(self._listed) :])
+        return self._listed

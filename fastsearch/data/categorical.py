@@ -19,6 +19,7 @@ class CategoricalMatrix(Matrix):
     """The factors of a `Coded`. Any numeric columns that it has count as 0 here."""
 
     is_sparse = True
+    has_factors = True
 
     def __init__(self, array: Coded, context: Context) -> None:
         super().__init__(array.shape, array.codes.size, context)

@@ -58,6 +58,9 @@ class Matrix(ABC):
     by_rows = False  # Whether it is stored a row at a time.
     is_sparse = False  # Whether a pass skips the zeros, so that gathered columns should too.
     is_mapped = False  # Whether it may lie on disk, and be too large to copy.
+    # Whether its columns are mostly factors' levels. Methods that move one coordinate at a time are
+    # then slow, since each factor sums to a constant, while Gram matrices come cheaply.
+    has_factors = False
 
     def __init__(self, shape: tuple[int, int], size: int, context: Context) -> None:
         self.shape = shape

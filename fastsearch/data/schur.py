@@ -80,18 +80,19 @@ class SchurInverse:
         self.overlap = _inverse(A) * (len(self.parts) - 1)
 
     def __call__(self, g: Array) -> Array:
+        """g may have a row for each of several systems."""
         # The levels' columns are not centred here; the intercept makes up for that.
-        g = np.append(g[:-1] + self.center * g[-1], g[-1])
-        core, t = g[self.core], g[self.large] * self.roots
-        total = -(self.overlap @ core)
+        g = g + np.append(self.center, 0) * g[..., -1:]
+        core, t = g[..., self.core], g[..., self.large] * self.roots
+        total = -(core @ self.overlap)
         for at, C, inverse in zip(self.parts, self.couplings, self.inverses, strict=True):
-            own = inverse @ (core - t[at] @ C)
-            t[at] -= C @ own
+            own = (core - t[..., at] @ C) @ inverse
+            t[..., at] -= own @ C.T
             total += own
         x = g * self.inverse_ridge  # This stays only for columns of zeros.
-        x[self.core] = total
-        x[self.large] = t * self.roots
-        x[-1] += self.center @ x[:-1]
+        x[..., self.core] = total
+        x[..., self.large] = t * self.roots
+        x[..., -1] += x[..., :-1] @ self.center
         return x
 
 

@@ -41,6 +41,7 @@ class StackedMatrix(Matrix):
             self.numbers = DenseMatrix(array.numbers, context)
         self.array = array
         self.factors = CategoricalMatrix(array, context)
+        self.has_factors = len(self.at) <= core_capacity(self.factors)
         super().__init__(array.shape, self.numbers.size + self.factors.size, context)
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fastsearch.data.blocks import ColumnBlock, most_gathered
+from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
@@ -70,6 +71,8 @@ def for_least_squares(
         return Plan(STREAMED_GRAM, "X is tall, so one Gram matrix stands for its rows")
     m, n = samples.shape
     X = samples.X if isinstance(samples, Samples) else None
+    if X is not None and X.has_factors and _gram_suits_factors(X, k):
+        return Plan(STREAMED_GRAM, f"sweeps are slow on factors, and {k} columns were needed")
     if X is not None and penalty is not None and can_sweep(penalty, X.is_sparse, precise):
         if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
             return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
@@ -82,13 +85,19 @@ def for_least_squares(
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
 
 
+def _gram_suits_factors(X: Matrix, k: int) -> bool:
+    gram = X.gram_cost(k, X.shape[0]) + k**3 / 60
+    return k <= tuning.GRAM_COLUMNS and gram < tuning.PRODUCTS_PER_FACTOR_GRAM * X.product_cost()
+
+
 def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path: bool) -> Plan:
     """For k unknowns. `sweeps` says whether the `block`, if there is one, can be swept."""
     fits = k <= tuning.LARGEST_PROXIMAL_GRAM
     if block is not None and sweeps:
         gram = block.gram_cost(k) + k**3 / 60
         allowed = tuning.SWEEPS_PER_KEPT_GRAM if on_path else tuning.SWEEPS_PER_GRAM
-        if not fits or gram > max(allowed * block.sweep_cost(k), tuning.CHEAP_NANOSECONDS):
+        dear = gram > max(allowed * block.sweep_cost(k), tuning.CHEAP_NANOSECONDS)
+        if not fits or (dear and not (block.X.has_factors and _gram_suits_factors(block.X, k))):
             return Plan(
                 PROXIMAL_SWEEPS, f"a Gram matrix of {k} columns would cost more than sweeps"
             )

@@ -10,6 +10,7 @@ FEW_COLUMNS = 100  # Admitted at once. With no more than these, packing them sav
 RIDGE_FOR_SWEEPS = 100  # A support's total l2, above which sweeps need no Newton steps.
 SMALL_ENTRIES = 1 << 17  # Of X, below which float32 and sparse sweeps save nothing.
 COLUMNS_PER_TARGET = 100  # With more, a shared Gram matrix costs more than the passes it saves.
+PRODUCTS_PER_FACTOR_GRAM = 400  # What the sweeps of a fit took on tables of 7 to 9 real factors.
 
 # Paths.
 WINDOW = 16  # Alphas for each pass over X. With 8 a pass is bound by memory; 32 miss more columns.

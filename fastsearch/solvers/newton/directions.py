@@ -22,6 +22,7 @@ from fastsearch.problems.smooth.rough import rough_product
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.krylov import Product, solve_cg
+from fastsearch.solvers.newton.factors import FactorPreconditioner
 from fastsearch.solvers.newton.iteration import Progress
 
 INVERSE_STEPS = 4  # That one preconditioner serves.
@@ -127,6 +128,7 @@ class Iterative(Directions):
         slow = plan.Plan(plan.CHOLESKY, "conjugate gradient proved slower")
         self.fallback = Factored(objective, slow)
         self.inverse: Matrix | None = None
+        self.of_factors = FactorPreconditioner(objective)
         self.age = 0
         self.decrease = np.inf
         self.share = first_share(*objective.samples.shape)
@@ -167,7 +169,9 @@ class Iterative(Directions):
 
         b = objective.without_drift(-scale * objective.full_gradient(point))
         limit = int(min(self.factoring + 1, 10 * b.size + 10))
-        inverse = self._preconditioner(point, scale) if self.most > self.sharing else None
+        inverse = self.of_factors.at(point, scale)
+        if inverse is None and self.most > self.sharing:
+            inverse = self._preconditioner(point, scale)
         solution = solve_cg(multiply, b, rtol, limit, inverse, lambda x, r: context.expired)
         self.most = max(self.most, solution.iterations)
         return objective.without_drift(scale * (solution.x if solution.iterations else b))

@@ -29,7 +29,11 @@ def suits(objective: Objective, start: Array) -> bool:
     samples = objective.samples
     if not (isinstance(samples, Samples) and samples.X.is_sparse) or samples.has_offset:
         return False
-    if not isinstance(objective.loss, Logistic | Softmax) or start[:-1].any():
+    if (
+        samples.X.has_factors
+        or not isinstance(objective.loss, Logistic | Softmax)
+        or start[:-1].any()
+    ):
         return False
     l2, s = objective.l2[:-1][objective.norms[:-1] > 0], samples.weights
     even = len(l2) >= 1000 and l2.min() == l2.max() > 0
