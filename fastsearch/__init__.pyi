@@ -53,6 +53,7 @@ from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
 from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
 from .estimators.ridge.cv import RidgeCV as RidgeCV
 from .estimators.robust.quantile import QuantileRegressor as QuantileRegressor
+from .inference.summary import Summary as Summary
 from .optimize import solve_qp as solve_qp
 from .selection.fitted_path import Path as Path
 from .solvers.plan import Plan as Plan

@@ -17,7 +17,10 @@ from fastsearch.estimators.dask_input import lazy_on_dask
 from fastsearch.estimators.glm.cv import balanced_splitter
 from fastsearch.estimators.glm.problem import labels_of
 from fastsearch.estimators.glm.search import AlphaSearch, ScoredFolds
+from fastsearch.estimators.inference import errors_of, fitted_of, summarising
 from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
+from fastsearch.inference.cox import summarise
+from fastsearch.inference.summary import Summary
 from fastsearch.losses.cox import Cox, RiskSets
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.glm import cox_fit
@@ -73,6 +76,23 @@ class HazardModel(PenaltyOptions, EngineModel):
         sets = risk_sets(self, as_targets(y, m), strata, reset=False)[0]
         with self._predicting() as context:
             return sets.concordance(context.kernels, scores, as_weights(sample_weight, m))
+
+    def summary(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        strata: Any = None,
+        cov_type: str = "nonrobust",
+        clusters: Any = None,
+    ) -> Summary:
+        """As `GLM.summary`, with the fit's `strata`. "HC0" gives the robust errors of R's coxph,
+        and as there, clustered errors get no factor for the number of clusters."""
+        with summarising(self, X) as context:
+            rows = regression_samples(self, X, y, sample_weight, context)
+            loss = Cox(risk_sets(self, rows.y, strata, reset=False)[0], self.ties == "efron", 1.0)
+            errors = errors_of(cov_type, clusters, rows.shape[0])
+            return summarise(loss, rows, fitted_of(self), errors)
 
     def _known_strata(self, strata: Any, m: int) -> Array:
         _require_strata(self, strata)

@@ -19,6 +19,7 @@ from fastsearch.data.samples import (
 from fastsearch.estimators.base import linear_scores, names_of, require_fitted, require_target
 from fastsearch.estimators.dask_input import lazy_on_dask, predicted_with, regression_parts
 from fastsearch.estimators.glm.problem import checked_targets, single_datafit
+from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import deviance
@@ -33,7 +34,7 @@ from fastsearch.solvers.engine import certify
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class DevianceModel(RegressorMixin, EngineModel):
+class DevianceModel(Summarised, RegressorMixin, EngineModel):
     """A model of the mean, fitted by its deviance.
 
     Parameters
@@ -94,6 +95,16 @@ class DevianceModel(RegressorMixin, EngineModel):
             )
             null = 0.0 if perfect else least_null_loss(deviance_fit(rows, family, True, None))
         return 1 - loss / rows.weights.sum() / null if null else float(loss == 0)
+
+    def _likelihood(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, context: Context
+    ) -> tuple[str, Deviance, Samples]:
+        loss = family_of(self)
+        # A Tweedie model estimates its dispersion, even at the Poisson's power.
+        family = getattr(self, "family", "tweedie" if hasattr(self, "power") else loss.name)
+        rows = read_rows(self, X, y, sample_weight, offset, context)
+        assert isinstance(rows, Samples)
+        return family, loss, rows
 
     @lazy_on_dask
     def _scores(self, X: Any) -> Any:

@@ -1,5 +1,6 @@
 """Logistic regression, binary and multinomial, by Newton's method."""
 
+from dataclasses import replace
 from math import inf
 from typing import Any, Self
 
@@ -8,8 +9,10 @@ from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.linear_model._base import SparseCoefMixin
 
-from fastsearch.estimators.base import Estimator
+from fastsearch.data.samples import Samples
+from fastsearch.estimators.base import Estimator, classification_samples
 from fastsearch.estimators.dask_input import LinearClassifier, classification_parts, lazy_on_dask
+from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.logistic.problem import (
     OUR_SOLVERS,
@@ -20,6 +23,8 @@ from fastsearch.estimators.logistic.problem import (
     strength,
     weighted,
 )
+from fastsearch.losses.binomial import Logit
+from fastsearch.losses.deviance import Deviance
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
@@ -90,7 +95,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         self.classes_, self.solver_ = classes, our_solver(self.solver)
 
 
-class LogisticRegression(LogisticClassifier):
+class LogisticRegression(Summarised, LogisticClassifier):
     """Logistic regression with an L2, L1 or elastic-net penalty, or none.
 
     With weights s (sample times class weights) and penalty weights p, it minimises
@@ -242,6 +247,18 @@ class LogisticRegression(LogisticClassifier):
 
     def _is_unpenalised(self) -> bool:
         return strength_of(self)[0] == inf
+
+    def _likelihood(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, context: Context
+    ) -> tuple[str, Deviance, Samples]:
+        if len(self.classes_) > 2:
+            raise ValueError(f"summary takes two classes; this model has {len(self.classes_)}.")
+        if self.class_weight is not None:
+            raise ValueError(
+                "class_weight makes the usual standard errors wrong; refit without it."
+            )
+        rows = classification_samples(self, X, y, sample_weight, context, self.classes_)[0]
+        return "binomial", Logit(), replace(rows, y=rows.y.astype(np.float64))
 
 
 def log_probabilities(scores: Array) -> Array:

@@ -6,12 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastsearch.data.samples import Samples
+from fastsearch.estimators.base import regression_samples
+from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.ridge.base import METHODS, THEIR_METHODS, LeastSquaresRegressor
 from fastsearch.estimators.ridge.problem import TOL
+from fastsearch.losses.deviance import Deviance
+from fastsearch.losses.tweedie import TweedieIdentity
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
 from fastsearch.solvers.ridge import Fit, Solver
 
 EAGER_RANK = 16  # Up to this, the singular values take microseconds.
@@ -24,7 +30,7 @@ class _LeastSquaresRegressor(LeastSquaresRegressor):
         return self
 
 
-class LinearRegression(_LeastSquaresRegressor):
+class LinearRegression(Summarised, _LeastSquaresRegressor):
     """Ordinary least squares. With sample weights s it minimises over w and b::
 
         sum_i s_i (y_i - <x_i, w> - b)^2
@@ -121,6 +127,16 @@ class LinearRegression(_LeastSquaresRegressor):
 
     def _is_unpenalised(self) -> bool:
         return not self.positive
+
+    def _likelihood(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, context: Context
+    ) -> tuple[str, Deviance, Samples]:
+        rows = regression_samples(self, X, y, sample_weight, context)
+        if np.size(self.coef_) > rows.shape[1] or rows.y.size > len(rows.y):
+            raise ValueError(
+                "summary takes one target; fit a LinearRegression to each column of y."
+            )
+        return "gaussian", TweedieIdentity(0), rows.on_targets(0) if rows.target_shape else rows
 
     def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver) -> None:
         super()._store(problem, fits, solver)
