@@ -12,10 +12,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from fastsearch.estimators.base import layout_of
+from fastsearch.estimators.curves import SCORE, curve
 from fastsearch.estimators.effects import deviations, ranking
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import integer, one_of
 from fastsearch.selection.cross_validation import one_standard_error
+from fastsearch.selection.fitted_path import Path
 
 try:
     from matplotlib.axes import Axes
@@ -37,8 +39,8 @@ _MESH = 200  # Points along each side of a contour map.
 
 
 def coefficient_path(
-    alphas: ArrayLike,
-    coefs: ArrayLike,
+    alphas: ArrayLike | Path,
+    coefs: ArrayLike | None = None,
     *,
     names: Sequence[str] | None = None,
     scales: ArrayLike | None = None,
@@ -48,7 +50,8 @@ def coefficient_path(
 
     Parameters
     ----------
-    alphas, coefs : as `lasso_path` returns them, of shapes (k,) and (n_features, k).
+    alphas, coefs : as `lasso_path` returns them, of shapes (k,) and (n_features, k). Or in
+        their place a `Path`, which knows its names.
     names : of the features, for the legend, which lists the ten that grow largest.
     scales : the columns' standard deviations, to draw and rank the effect of one of them.
 
@@ -58,6 +61,14 @@ def coefficient_path(
     >>> alphas, coefs, _ = lasso_path([[1, 0], [0, 2], [1, 1]], [1, 4, 3])
     >>> ax = plot.coefficient_path(alphas, coefs, names=["a", "b"])
     """
+    if isinstance(alphas, Path):
+        path = alphas
+        alphas = path.alphas
+        coefs = path.coefs.reshape(len(path.alphas), -1).T
+        names = list(path.coef_names) if names is None else names
+        if path.classes is not None:
+            names = [f"{name}: {label}" for label in path.classes for name in names]
+            scales = None if scales is None else np.tile(scales, len(path.classes))
     alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
     if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
         raise ValueError(f"coefs must have shape (n_features, {alphas.size}), not {coefs.shape}.")
@@ -132,8 +143,8 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
 
     Parameters
     ----------
-    model : a fitted `LassoCV`, `ElasticNetCV`, `LogisticRegressionCV` or `SVCCV`. Where it searched
-        `l1_ratio` or `gamma` too, the curve is that of the best.
+    model : a fitted estimator whose name ends in CV; a ridge needs `store_cv_results=True`. Where
+        it searched `l1_ratio` or `gamma` too, the curve is that of the best.
 
     Examples
     --------
@@ -141,12 +152,17 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> from fastsearch import LassoCV, plot
     >>> ax = plot.cross_validation(LassoCV().fit(*load_diabetes(return_X_y=True)))
     """
-    name, grid, folds = _search(model)
-    sign = 1 if name == "alpha" else -1  # A lower error is better, and so is a higher score.
+    if (found := curve(model)) is None:
+        raise ValueError(
+            f"This {type(model).__name__} is not a fitted cross-validated estimator that keeps its "
+            "curve. A ridge's does with store_cv_results=True and no scoring."
+        )
+    name, grid, folds, measure = found
+    sign = 1 if name == "alpha" else -1  # A larger alpha is a stronger penalty, as is a smaller C.
     order = np.argsort(-sign * grid)  # From the strongest penalty to the weakest.
     grid, folds = grid[order], folds[order]
     mean, error = folds.mean(axis=1), folds.std(axis=1) / np.sqrt(max(folds.shape[1] - 1, 1))
-    losses = folds if sign > 0 else np.nanmax(folds) - folds
+    losses = np.nanmax(folds) - folds if measure == SCORE else folds
     best, simplest = np.nanargmin(losses.mean(axis=1)), one_standard_error(losses)
     ax = _axes(ax)
     ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
@@ -154,31 +170,11 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.axvline(at, color="black", linestyle=style, label=f"{rule}: {name} = {at:.3g}")
     ax.set(xscale="log", xlabel=name)
     ax.xaxis.set_inverted(sign > 0)
-    ax.set_ylabel("mean squared error" if sign > 0 else "score")
+    ax.set_ylabel(measure)
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend, which would hide points.
     ax.legend(fontsize="small", framealpha=1, loc="upper center", ncols=2)
     return ax
-
-
-def _search(model: Any) -> tuple[str, Array, Array]:
-    """The parameter's name, its values, and a row of the folds' results for each."""
-    if hasattr(model, "mse_path_"):
-        ratios, grids = np.ravel(getattr(model, "l1_ratio", 1)), np.atleast_2d(model.alphas_)
-        errors = np.reshape(model.mse_path_, (len(ratios), grids.shape[1], -1))
-        best = errors.mean(axis=2).min(axis=1).argmin()
-        return "alpha", grids[best % len(grids)], errors[best]
-    if hasattr(model, "scores_"):
-        scores = model.scores_
-        if isinstance(scores, dict):  # The legacy layout, whose last two axes are swapped.
-            scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
-        return "C", model.Cs_, scores[:, scores.mean(axis=0).max(axis=1).argmax()].T
-    if hasattr(model, "cv_results_"):
-        results, best = model.cv_results_, model.best_params_
-        rows = [k for k, p in enumerate(results["params"]) if p | {"C": best["C"]} == best]
-        scores = np.transpose([results[f"split{k}_test_score"] for k in range(model.n_splits_)])
-        return "C", np.array([results["params"][k]["C"] for k in rows]), scores[rows]
-    raise ValueError(f"This {type(model).__name__} is not a fitted cross-validated estimator.")
 
 
 def convergence(

@@ -20,6 +20,7 @@ def _short(name: str) -> str:
 
 
 MODELS = {_short(name): name for name in ESTIMATORS}
+NPY = "With .npy data, each COLUMN is another .npy file."
 WORDS = {"true": True, "false": False, "none": None, "inf": inf}
 
 
@@ -41,8 +42,13 @@ def parser() -> ArgumentParser:
 def _fit(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--model", type=_model, metavar="NAME", help=", ".join(MODELS))
-    add("--target", action="append", metavar="COLUMN", help="what to predict; for .npy, a file")
-    add("--weight", metavar="COLUMN", help="sample weights; for .npy, a file")
+    add(
+        "--target",
+        action="append",
+        metavar="COLUMN",
+        help="what to predict; for Cox, time then event",
+    )
+    add("--weight", metavar="COLUMN", help="sample weights")
     add("--categorical", action="append", metavar="COLUMN", help="a factor, whatever it holds")
     add("--set", action="append", type=_setting, metavar="NAME=VALUE", help="a model parameter")
     add("--out", type=Path, metavar="FILE", help="where to save the model")
@@ -62,6 +68,7 @@ def _predict(command: ArgumentParser) -> None:
     add("model", type=Path, metavar="MODEL", help="a saved model")
     add("--out", type=Path, metavar="FILE", help="the CSV to write (default: standard output)")
     add("--probabilities", action="store_true", help="add each class's probability")
+    add("--times", type=_times, metavar="T1,T2", help="for Cox: the chance of outlasting each")
     add("--unseen", choices=["error", "ignore"], help="for a level that the fit did not see")
     _data(command)
 
@@ -72,7 +79,7 @@ def _show(command: ArgumentParser) -> None:
 
 
 def _data(command: ArgumentParser) -> None:
-    add = command.add_argument_group("reading the data").add_argument
+    add = command.add_argument_group("reading the data", NPY).add_argument
     add("path", type=Path, metavar="DATA", help=".csv, .tsv, .parquet, .npy, or else svmlight")
     add("--format", choices=["csv", "parquet", "npy", "svmlight"], help="overrides the file's name")
     add("--offset", metavar="COLUMN", help="a known part of each score, such as log exposure")
@@ -90,6 +97,13 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a whole number of lines")
     return int(text)
+
+
+def _times(text: str) -> dict[str, float]:
+    try:
+        return {time.strip(): float(time) for time in text.split(",")}
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not numbers between commas") from None
 
 
 def _character(text: str) -> str:

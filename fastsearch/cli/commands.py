@@ -62,7 +62,7 @@ def fit(options: Namespace) -> int:
         terminated = stop_requested.is_set()
     summary = None
     if options.summary and not short:
-        cov_type = options.cov_type or ("nonrobust" if clusters is None else "cluster")
+        cov_type = options.cov_type or "nonrobust"
         summary = model.summary(data.X, data.y, **data.extras, cov_type=cov_type, clusters=clusters)
     elif options.summary:
         warnings.warn("A fit that stopped short has no standard errors.", stacklevel=1)
@@ -82,11 +82,16 @@ def _check_flags(options: Namespace, model: Any, supervised: bool) -> None:
         raise ValueError("--cov-type and --clusters need --summary.")
     if options.summary and not hasattr(model, "summary"):
         raise ValueError(f"{name} has no standard errors for --summary to print.")
+    if options.summary and not model._is_unpenalised():
+        fix = "C=inf" if "C" in model.get_params() else "alpha=0"
+        raise ValueError(f"--summary needs a fit with no penalty and no bounds: try --set {fix}.")
 
 
 def predict(options: Namespace) -> int:
     model = _load(options.model)
-    _recall_columns(options, model, model.predict)
+    if options.times and not hasattr(model, "predict_survival"):
+        raise ValueError(f"This {type(model).__name__} gives no survival curves for --times.")
+    _recall_columns(options, model, model.predict_survival if options.times else model.predict)
     _check_output(options.out, [options.path, options.model, options.offset, options.strata])
     if options.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"This {type(model).__name__} gives no probabilities.")
@@ -94,7 +99,12 @@ def predict(options: Namespace) -> int:
         model.unseen = options.unseen
     data = _read(options, model)
     _forget_names(model, data)
-    columns = _named("prediction", model.predict(data.X, **data.extras))
+    if options.times:
+        chances = model.predict_survival(data.X, list(options.times.values()), **data.extras)
+        columns = _named("prediction", model.predict(data.X))
+        columns |= _named("survival", chances, options.times)
+    else:
+        columns = _named("prediction", model.predict(data.X, **data.extras))
     if options.probabilities:
         columns |= _named("probability", model.predict_proba(data.X), model.classes_)
     if options.out:

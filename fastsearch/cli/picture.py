@@ -9,11 +9,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 import fastsearch
+from fastsearch.estimators.curves import curve
 from fastsearch.io.atomic import replacing
 from fastsearch.io.dataset import Dataset
 
 FORMATS = (".png", ".svg", ".pdf")
-SEARCHES = ("mse_path_", "scores_", "best_params_")  # What holds a cross-validation's curve.
+PATHS = ("Lasso", "ElasticNet", "GLM", "CoxRegression")
 GROWTH, STEPS = 1.3, 60  # Of alpha along a path, which so spans up to seven powers of ten.
 
 
@@ -41,12 +42,12 @@ def save(model: Any, data: Dataset, summary: Any, path: Path) -> None:
 
 def _draw(model: Any, name: str, data: Dataset, ax: Any) -> Any:
     plot = fastsearch.plot
-    if any(hasattr(model, search) for search in SEARCHES):
+    if curve(model):
         return plot.cross_validation(model, ax=ax)
     if name.endswith("SVC") and data.layout.count == 2 and not hasattr(model, "categories_"):
         X = data.X.toarray() if issparse(data.X) else data.X
         return plot.boundary(model, X, np.asarray(data.y), ax=ax)
-    if name in ("Lasso", "ElasticNet") and _has_path(model):
+    if name in PATHS and _has_path(model):
         names = None if data.layout.names is None else model.coef_names_
         return plot.coefficient_path(
             *_path(model, data), names=names, scales=model._deviations, ax=ax
@@ -67,7 +68,8 @@ def _duals(model: Any, ax: Any) -> Any:
 def _has_path(model: Any) -> bool:
     """A fit that stopped short has no time for more fits; its convergence says more anyway."""
     coef = model.coef_
-    return model.certificate_.converged and model.alpha > 0 and coef.ndim == 1 and coef.any()
+    sparse = model.alpha > 0 and getattr(model, "l1_ratio", 1) > 0
+    return model.certificate_.converged and sparse and coef.ndim == 1 and coef.any()
 
 
 def _path(model: Any, data: Dataset) -> tuple[Any, Any]:

@@ -9,11 +9,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastsearch.estimators.base import layout_of
+from fastsearch.estimators.curves import grid_ends
 from fastsearch.estimators.effects import ranking
 from fastsearch.io.dataset import listing
 
 # What a fit found, where the estimator has it. Each is an attribute, less its last underscore.
-FOUND = ("alpha", "l1_ratio", "C", "best_params", "best_score", "n_iter", "backend")
+FOUND = ("alpha", "l1_ratio", "C", "best_params", "best_score", "n_iter", "plan", "backend")
 INFERENCE = ("names", "coef", "std_error", "statistic", "p_value")
 SHOWN = 10  # Coefficients.
 
@@ -37,7 +38,11 @@ def _facts(model: Any) -> dict[str, Any]:
     attributes = {name: f"{name}_" for name in ("classes", *FOUND, "intercept", "coef")}
     attributes |= {"n_features": "n_features_in_", "feature_names": "feature_names_in_"}
     facts = {"model": type(model).__name__, "parameters": model.get_params()}
-    facts |= {key: getattr(model, name) for key, name in attributes.items() if hasattr(model, name)}
+    facts |= {
+        key: getattr(model, name)
+        for key, name in attributes.items()
+        if getattr(model, name, None) is not None
+    }
     if levels := (layout := layout_of(model)).levels:
         facts["factors"] = {layout.label(j): levels[j] for j in levels}
         facts |= {"coef_names": model.coef_names_} if "coef" in facts else {}
@@ -45,6 +50,8 @@ def _facts(model: Any) -> dict[str, Any]:
         facts["n_support_vectors"] = len(model.support_)
     if issparse(facts.get("coef")):
         facts["coef"] = facts["coef"].toarray()
+    if ends := grid_ends(model):
+        facts["grid_ends"] = ends
     return facts | {"certificate": model.certificate_}
 
 
@@ -69,6 +76,8 @@ def _text(model: Any, facts: dict[str, Any], summary: Any) -> str:
     rows = {"features": f"{facts['n_features']:,}"}
     if "rows" in facts:
         rows = {"rows": f"{facts['rows']:,}", **rows, "seconds": f"{facts['seconds']:.3g}"}
+    if "plan" in facts:
+        facts = facts | {"plan": str(facts["plan"])}
     if "factors" in facts:
         sizes = (f"{name!r} ({len(levels):,} levels)" for name, levels in facts["factors"].items())
         rows["factors"] = ", ".join(sizes)
@@ -82,6 +91,8 @@ def _text(model: Any, facts: dict[str, Any], summary: Any) -> str:
         rows["nonzero"] = f"{np.count_nonzero(facts['coef']):,} of {facts['coef'].size:,}"
     lines = [repr(model), *(f"  {key:<18} {value}" for key, value in rows.items())]
     lines += _largest(model, facts) if summary is None else ["", str(summary), ""]
+    for name, end in facts.get("grid_ends", {}).items():
+        lines.append(f"The best {name} is the {end} that was tried, so a wider grid may do better.")
     return "\n".join([*lines, certificate.message])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.utils import get_tags
@@ -30,6 +31,20 @@ def write_problem(name):
     return X, "own.csv" + "".join(f" --target {target}" for target in targets)
 
 
+def small(name):
+    """The flags that keep the model's search short."""
+    options = catalogue.OPTIONS[MODELS[name]].items()
+    return " ".join(f"--set {key}={value!r}".replace(", ", ",") for key, value in options)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The titles of the pictures that the command draws. Rendering each would take a second."""
+    titles = []
+    monkeypatch.setattr(Figure, "savefig", lambda self, *_, **__: titles.append(self.axes[0].title))
+    return titles
+
+
 def test_models_have_short_names():
     names = "lasso-cv elastic-net linear-regression logistic-cv svc-cv linear-svc sgd-regressor"
     classes = (
@@ -40,13 +55,13 @@ def test_models_have_short_names():
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_fit_show_predict_and_plot(run, name):
+def test_fit_show_predict_and_plot(run, name, drawn):
     X, data = write_problem(name)
-    fit = run(f"fit {data} --model {name} --out m.npz --plot m.svg")
+    fit = run(f"fit {data} --model {name} {small(name)} --out m.npz --plot m.svg")
     assert (fit.code, fit.err) == (0, "")
     model = fastsearch.load("m.npz")
     assert model.certificate_.message in fit.out
-    assert "<svg" in Path("m.svg").read_text()
+    assert [title.get_text() for title in drawn] == [MODELS[name]]
     assert run("show m.npz --json").facts["certificate"]["primal"] == model.certificate_.primal
     assert run("predict m.npz own.csv --out p.csv").code == 0
     assert_allclose(pd.read_csv("p.csv").squeeze(), model.predict(X))
@@ -95,8 +110,10 @@ def test_a_time_limit_saves_the_model_and_a_warm_start_goes_on(run, table):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.usefixtures("drawn")
 def test_every_model_survives_having_no_time(run, name):
     _, data = write_problem(name)
+    data += f" {small(name)}"
     stopped = run(f"fit {data} --model {name} --max-time 0 --out m.npz --plot m.svg --json")
     assert stopped.code == (0 if stopped.facts["certificate"]["converged"] else 3), stopped.err
     assert run("predict m.npz own.csv").out.count("\n") == 61
@@ -111,6 +128,38 @@ def test_a_warm_start_goes_on_with_the_same_columns(run, table):
     assert again["certificate"]["primal"] == pytest.approx(first["certificate"]["primal"])
     for column in "aw":
         assert "the model uses" in run(f"fit data.csv --warm-start m.npz --ignore {column}").err
+
+
+def test_an_offset_is_no_feature_and_predict_reads_it_again(run):
+    Path("t.csv").write_text("g,log_years,claims\na,0,1\na,1,5\nb,0,4\nb,2,9\n")
+    fit = (
+        "fit t.csv --model glm --set family=poisson --target claims --offset log_years --out m.npz"
+    )
+    assert run(fit).code == 0
+    rates = np.repeat([6 / (1 + np.e), 13 / (1 + np.e**2)], 2)
+    means = np.loadtxt(run("predict m.npz t.csv").out.split()[1:])
+    assert_allclose(means, rates * np.exp([0, 1, 0, 2]), 1e-6)
+    Path("new.csv").write_text("g\na\n")
+    assert "No column is named 'log_years'" in run("predict m.npz new.csv").err
+
+
+def test_cox_takes_a_time_an_event_and_strata(run):
+    X, y = catalogue.data("CoxRegression")
+    X = X[:, :1]
+    strata = np.repeat(["north", "south"], 30)
+    columns = {"x": X[:, 0], "time": y[:, 0], "died": y[:, 1] > 0, "site": strata}
+    pd.DataFrame(columns).to_csv("t.csv", index=False)
+    run("fit t.csv --model cox --target time --target died --strata site --out m.npz")
+    assert run("predict m.npz t.csv --times 0.5,2 --out p.csv").code == 0
+    model = fastsearch.CoxRegression().fit(X, y, strata=strata)
+    expected = model.predict_survival(X, [0.5, 2], strata)
+    assert_allclose(pd.read_csv("p.csv")[["survival_0.5", "survival_2"]], expected, 1e-6)
+
+
+@pytest.mark.parametrize("model", ["ridge-cv", "lasso-cv"])
+def test_a_best_value_at_the_grids_end_is_noted(run, table, model):
+    fit = run(f"fit {REGRESSION} --model {model} --set alphas=0.5,1,2")
+    assert "The best alpha is the smallest that was tried" in fit.out
 
 
 def test_a_set_number_of_epochs_is_short_only_if_the_time_runs_out(run, table):

@@ -97,4 +97,4 @@ def test_parameters_may_name_columns(run, frame):
     line = "fit t.csv --target y --model lasso --set alpha=1e6 --ignore town --plot p.svg --json"
     facts = run(line, "--set", "penalty_weights={code: 0}").facts
     assert np.flatnonzero(facts["coef"]).tolist() == [1]
-    assert Path("p.svg").exists()
+    assert "<!-- code -->" in Path("p.svg").read_text()

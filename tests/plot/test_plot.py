@@ -6,6 +6,7 @@ from sklearn.datasets import load_diabetes, make_blobs, make_moons
 
 import fastsearch
 from fastsearch import plot
+from tests.product import catalogue
 
 X, Y = load_diabetes(return_X_y=True)
 MOONS = make_moons(80, noise=0.25, random_state=0)
@@ -55,6 +56,38 @@ def test_cross_validation_of_logistic_regression(ax, legacy, l1_ratios):
     model = fastsearch.LogisticRegressionCV(Cs=6, cv=3, **settings).fit(*MOONS)
     best, simplest = rules(plot.cross_validation(model, ax=ax))
     assert simplest <= best == np.ravel(model.C_)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("GLMCV", {"l1_ratio": [0.5, 1]}),
+        ("GLMCV", {"scoring": "r2"}),
+        ("CoxRegressionCV", {}),
+        ("MultiTaskLassoCV", {}),
+        ("RidgeCV", {"store_cv_results": True, "alphas": [0.01, 0.1, 1, 10, 100]}),
+    ],
+)
+def test_cross_validation_marks_the_alpha_of_each_family(ax, name, settings):
+    model = catalogue.make(name, **settings).fit(*catalogue.data(name))
+    assert rules(plot.cross_validation(model, ax=ax))[0] == model.alpha_
+
+
+def test_a_glm_path_names_its_columns_and_classes(ax):
+    points, labels = make_blobs(45, random_state=0)
+    path = fastsearch.glm_path(points, labels, "multinomial", [0.3, 0.1])
+    plot.coefficient_path(path, ax=ax)
+    k, j = np.unravel_index(np.abs(path.coefs).max(axis=0).argmax(), (3, 2))
+    assert legend(ax)[0] == f"x{j}: {k}"
+    assert_array_equal(ax.lines[0].get_ydata(), path.coefs[:, k, j])
+
+
+def test_coefficients_are_ranked_whatever_their_units(ax):
+    rows = X[:, :3] * [1, 1e-6, 1e3]
+    y = rows @ [2, 1e6, -3e-3]
+    plot.coefficients(fastsearch.LinearRegression().fit(rows, y), rows, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x2", "x0", "x1"]
+    assert_allclose(ax.lines[1].get_xdata(), X[:, 0].std() * np.array([-3, 2, 1]))
 
 
 def test_cross_validation_of_an_svm(ax):
