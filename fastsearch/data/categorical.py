@@ -1,18 +1,27 @@
 """Factors as their codes. A pass costs one look-up for each row and factor, however many levels."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastsearch.data.bundles import Bundles
 from fastsearch.data.coded import Coded
+from fastsearch.data.cross_table import cross_table
 from fastsearch.data.matrix import Matrix
-from fastsearch.data.schur import Border, SchurInverse
+from fastsearch.data.schur import SchurInverse
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
-CODE_COST = 2  # A look-up takes about as long as reading this many dense entries.
+CODE_COST = 4  # A look-up takes about as long as reading this many dense entries.
+
+
+class Beside(NamedTuple):
+    """Dense columns of X that join the factors' passes, which saves them their own."""
+
+    columns: Array
+    lines: Array  # float64, with a contiguous line for each.
 
 
 class CategoricalMatrix(Matrix):
@@ -27,81 +36,68 @@ class CategoricalMatrix(Matrix):
         self.kernels = context.kernels.factors
         self.slots = np.flatnonzero(array.slot_columns >= 0)
         self.columns = array.slot_columns[self.slots]  # What those slots stand for.
+        self._alone = Beside(self.slots[:0], np.empty((0, self.shape[0])))
 
-    def matvec(self, w: Array, center: Array | None = None) -> Array:
-        return self.add_product(w, center, np.zeros((self.shape[0], *w.shape[1:])))
-
-    def add_product(self, w: Array, center: Array | None, out: Array) -> Array:
-        """out += (X - center) w, for a C-ordered `out`."""
-        table, rows = self.table(w, center), out.reshape(len(out), -1)
-        table = table.reshape(len(table), -1)
-        add = self.kernels.add_effects
+    def matvec(self, w: Array, center: Array | None = None, beside: Beside | None = None) -> Array:
+        """Only a vector can have columns `beside` it, here and in the other products."""
+        if w.ndim > 1:
+            return self.add_product(w, center, np.zeros((self.shape[0], w.shape[1])))
+        beside, origin, center = self._centres(beside, center)
+        out = np.empty(self.shape[0])
+        terms = self._table(w, center), beside.lines, origin, np.asarray(w[beside.columns], float)
+        rows = self.bundles.rows
         self.context.team.map(
-            lambda at: add(*self.rows(at), table, rows), self.blocks(rows.shape[1])
+            lambda at: self.kernels.scores(*rows(at), *terms, out), self._blocks()
         )
         return out
 
-    def rmatvec(self, v: Array, center: Array | None = None) -> Array:
-        return self.by_column(self.totals(v), center)
+    def add_product(self, w: Array, center: Array | None, out: Array) -> Array:
+        """out += (X - center) w, for a C-ordered `out`."""
+        table, lines = self._table(w.reshape(len(w), -1), center), self.bundles
+        terms = table, out.reshape(len(out), -1)
+        add, blocks = self.kernels.add_effects, self._blocks(table.shape[1])
+        self.context.team.map(lambda at: add(*lines.rows(at), *terms), blocks)
+        return out
+
+    def rmatvec(self, v: Array, center: Array | None = None, beside: Beside | None = None) -> Array:
+        if beside is None:
+            return self.by_column(self.totals(v), center)
+        return self._correlations(self.kernels.correlate, beside, center, _vector(v))
 
     def residual(
-        self, w: Array, y: Array, weights: Array, center: Array | None = None
-    ) -> tuple[Array, Array]:
-        if w.ndim > 1:
-            return super().residual(w, y, weights, center)
-        return self.residual_with(np.empty((0, self.shape[0])), None, w[:0], w, y, weights, center)[
-            :2
-        ]
-
-    def residual_with(
         self,
-        lines: Array,
-        line_center: Array | None,
-        slopes: Array,
         w: Array,
         y: Array,
         weights: Array,
-        center: Array | None,
-    ) -> tuple[Array, Array, Array]:
-        """`residual` in one pass with some dense columns, which are `lines`; their product last."""
-        r, table = np.empty(self.shape[0]), self.table(w, center)
-        origin = np.zeros(len(lines)) if line_center is None else line_center
-        vectors = [np.ascontiguousarray(v, np.float64) for v in (origin, slopes, y, weights)]
-
-        def partial(at: slice) -> tuple[Array, Array]:
-            sums = np.zeros(len(table)), np.zeros(len(lines))
-            self.kernels.residual(*self.rows(at), table, lines, *vectors, r, *sums)
-            return sums
-
-        totals, line_sums = self.context.team.total(partial, self.blocks(4))
-        return r, self.by_column(totals, center), line_sums
+        center: Array | None = None,
+        beside: Beside | None = None,
+    ) -> tuple[Array, Array]:
+        if w.ndim > 1:
+            return super().residual(w, y, weights, center)
+        beside, _, rest = self._centres(beside, center)
+        r = np.empty(self.shape[0])
+        terms = self._table(w, rest), *map(_vector, (w[beside.columns], y, weights)), r
+        return r, self._correlations(self.kernels.residual, beside, center, *terms)
 
     def gram(
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
-        k, place = len(columns), self.places(columns)
-        counts = np.add.reduceat(place >= 0, self.array.starts[:-1])
-        # Few levels first: each factor then writes to a short stretch of its own rows of H.
-        order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
-        H = self.cross_table(
-            weights, order, np.arange(1, len(order) + 1), order, place, place, k, k
-        )
+        k = len(columns)
+        H = self.cross_table(weights, columns, k)
         c, G = center[columns], np.empty((k, k), dtype)
         self.kernels.finish_gram(H, c, H.diagonal() - c * weights.sum() / 2, scale[columns], G)
         return G
 
     def preconditioner(self, weights: Array, ridge: Array, center: Array | None) -> SchurInverse:
-        kept = np.isfinite(ridge[-1:])
-        gram, totals = np.full((1, 1), weights.sum()), self.totals(weights)[:, None]
-        border = Border(np.array([self.shape[1]])[kept], gram[kept][:, kept], totals[:, kept])
-        return SchurInverse(self, weights, ridge, center, border)
+        products = np.append(self.rmatvec(weights), weights.sum())[:, None]
+        return SchurInverse(self, weights, ridge, center, np.array([self.shape[1]]), products)
 
     def product_cost(self, width: int = 1) -> float:
-        return 4e4 + (self.size + 2 * self.shape[0]) * (0.4 + width / 4)
+        return 4e4 + (self.bundles.codes.size + 2 * self.shape[0]) * (0.4 + width / 4)
 
     def gram_cost(self, k: int, rows: int) -> float:
-        factors = len(self.array.codes)
-        return 2e5 + self.size + rows * factors * (factors + 5) / 4 + 2 * k * k
+        lines = len(self.bundles.codes)
+        return 2e5 + lines * (self.shape[0] + rows * (lines + 5) / 4) + 2 * k * k
 
     def gather(self, columns: Array, center: Array, scale: Array, out: Array) -> None:
         starts = self.array.starts
@@ -127,7 +123,7 @@ class CategoricalMatrix(Matrix):
                 self.kernels.list_rows(array.codes[f : f + 1], array.starts[f:], ends, rows)
 
         team = self.context.team
-        shares = team.split(len(used), 2 * CODE_COST * len(used) * self.shape[0])
+        shares = team.split(len(used), CODE_COST * len(used) * self.shape[0])
         team.map(write, shares)
         return starts.astype(index), rows
 
@@ -161,6 +157,10 @@ class CategoricalMatrix(Matrix):
         return self.by_column(major, None), self.by_column(totals.T, None).T
 
     @cached_property
+    def bundles(self) -> Bundles:
+        return Bundles.of(self.array)
+
+    @cached_property
     def factor_of(self) -> Array:
         """Each slot's factor."""
         return np.arange(len(self.array.codes)).repeat(np.diff(self.array.starts))
@@ -183,24 +183,17 @@ class CategoricalMatrix(Matrix):
         place[columns] = np.arange(len(columns))
         return place[self.array.slot_columns]
 
-    def table(self, w: Array, center: Array | None) -> Array:
-        """What each slot adds to (X - center) w. Every row has one slot of the first factor."""
-        table = np.zeros((self.array.starts[-1], *w.shape[1:]))
-        table[self.slots] = w[self.columns]
-        if center is not None:
-            table[: self.array.starts[1]] -= np.einsum("j,j...", center, w)
-        return table
-
     def totals(self, v: Array) -> Array:
         """The sum of v's rows in each slot."""
-        u = np.ascontiguousarray(v, np.float64).reshape(len(v), -1)
+        u, lines = np.ascontiguousarray(v, np.float64).reshape(len(v), -1), self.bundles
 
         def partial(at: slice) -> Array:
-            sums = np.zeros((self.array.starts[-1], u.shape[1]))
-            self.kernels.add_totals(*self.rows(at), u, sums)
+            sums = np.zeros((lines.starts[-1], u.shape[1]))
+            self.kernels.add_totals(*lines.rows(at), u, sums)
             return sums
 
-        return self.context.team.total(partial, self.blocks(u.shape[1])).reshape(-1, *v.shape[1:])
+        sums = self.context.team.total(partial, self._blocks(u.shape[1]))
+        return lines.separated(sums).reshape(-1, *v.shape[1:])
 
     def by_column(self, totals: Array, center: Array | None) -> Array:
         """(X - center)' v, from v's `totals`."""
@@ -210,39 +203,52 @@ class CategoricalMatrix(Matrix):
             out -= np.multiply.outer(center, totals[: self.array.starts[1]].sum(axis=0))
         return out
 
-    def cross_table(
-        self,
-        weights: Array,
-        factors: Array,
-        depths: Array,
-        partners: Array,
-        row_of: Array,
-        column_of: Array,
-        height: int,
-        width: int,
+    def cross_table(self, weights: Array, columns: Array, width: int) -> Array:
+        """`data.cross_table.cross_table`, of those columns with the first `width` of them."""
+        place, lines = self.places(columns), self.bundles
+        if lines.joint and place[lines.joined_slots].max() >= width:
+            lines = Bundles(self.array.codes, self.array.starts)
+        return cross_table(lines, weights, place, len(columns), width, self.context)
+
+    def _table(self, w: Array, center: Array | None) -> Array:
+        """What each slot adds to (X - center) w. Every row has one slot of the first line."""
+        table = np.zeros((self.array.starts[-1], *w.shape[1:]))
+        table[self.slots] = w[self.columns]
+        if center is not None:
+            table[: self.array.starts[1]] -= np.einsum("j,j...", center, w)
+        return self.bundles.combined(table)
+
+    def _centres(
+        self, beside: Beside | None, center: Array | None
+    ) -> tuple[Beside, Array, Array | None]:
+        """The dense columns, their centre, and that of the others."""
+        beside = beside or self._alone
+        if center is None:
+            return beside, np.zeros(len(beside.columns)), None
+        rest = center.copy()
+        rest[beside.columns] = 0
+        return beside, center[beside.columns], rest
+
+    def _correlations(
+        self, kernel: Any, beside: Beside, center: Array | None, *terms: Any
     ) -> Array:
-        """The kernel's `add_pairs` on all rows. A slot of column -1 gets one beyond `width`."""
-        spares = (width + self.factor_of % 4).astype(np.int32)  # One for each of a loop's partners.
-        terms = partners, row_of, np.where(column_of < 0, spares, column_of)
-        H, team = np.zeros((height, width + 4)), self.context.team
-        weights = np.ascontiguousarray(weights, np.float64)
-        work = CODE_COST * self.shape[0] * int(depths.sum())
-        # Each factor has its own rows of H, so the threads share one H and are dealt the factors.
-        hands = min(len(team.split(len(factors), work)), team.size)
-        turn = np.arange(len(factors))[::-1] % (2 * hands)
-        owner = np.minimum(turn, 2 * hands - 1 - turn)
+        """(X - center)' u, by a kernel that makes u from the terms."""
+        lines, (_, origin, rest) = self.bundles, self._centres(beside, center)
 
-        def fill(hand: int, at: slice) -> None:
-            own = owner == hand
-            self.kernels.add_pairs(*self.rows(at), weights, factors[own], depths[own], *terms, H)
+        def partial(at: slice) -> tuple[Array, Array]:
+            sums = np.zeros(lines.starts[-1]), np.zeros(len(origin))
+            kernel(*lines.rows(at), beside.lines, origin, *terms, *sums)
+            return sums
 
-        for at in team.split(self.shape[0], work / (8 * hands)) if len(factors) else []:
-            team.map(lambda hand: fill(hand, at), range(hands))  # noqa: B023
-        return H
+        totals, own = self.context.team.total(partial, self._blocks())
+        out = self.by_column(lines.separated(totals), rest)
+        out[beside.columns] = own
+        return out
 
-    def rows(self, at: slice) -> tuple[Any, ...]:
-        """The arguments by which a kernel reads those rows."""
-        return self.array.codes, self.array.starts, at.start, at.stop
+    def _blocks(self, width: int = 1) -> list[slice]:
+        work = CODE_COST * self.bundles.codes.size * (1 + width // 4)
+        return self.context.team.split(self.shape[0], work)
 
-    def blocks(self, width: int = 1) -> list[slice]:
-        return self.context.team.split(self.shape[0], CODE_COST * self.size * (1 + width // 4))
+
+def _vector(values: Array) -> Array:
+    return np.ascontiguousarray(values, np.float64)

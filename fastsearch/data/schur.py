@@ -7,7 +7,6 @@ on it and the core is solved exactly, by the core's Schur complement. The sum of
 less the core's own for all but one, is exact if the large factors are independent given the core.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,15 +23,6 @@ FEWEST_IN_CORE = 64  # Columns that cost nothing, whatever X is.
 JITTER = 1e-9  # The least ridge, over the diagonal. It outweighs the complements' rounding.
 
 
-@dataclass(frozen=True)
-class Border:
-    """Dense columns of the core: the numbers and the intercept, centred as the caller has them."""
-
-    columns: Array  # Their places in the system.
-    gram: Array
-    totals: Array  # Their weighted totals in each slot.
-
-
 def core_capacity(X: "CategoricalMatrix") -> int:
     return max(int((FLOPS_PER_CODE * X.size / X.array.starts[-1]) ** 0.5), FEWEST_IN_CORE)
 
@@ -40,7 +30,9 @@ def core_capacity(X: "CategoricalMatrix") -> int:
 class SchurInverse:
     """Roughly the inverse of Z' diag(weights) Z + diag(ridge), for Z = [X - center, 1].
 
-    A coordinate whose ridge is infinite is left out, and gets 0.
+    A coordinate whose ridge is infinite is left out, and gets 0. The `border` lists the core's dense
+    columns, with the intercept last, and `products` has theirs with every column, under the weights.
+    There the numbers are centred and the levels are not.
     """
 
     def __init__(
@@ -49,8 +41,12 @@ class SchurInverse:
         weights: Array,
         ridge: Array,
         center: Array | None,
-        border: Border,
+        border: Array,
+        products: Array,
     ) -> None:
+        totals, kept = products[:, -1], np.isfinite(ridge[border])
+        border = border[kept]
+        products = products[:, kept]
         self.center = np.zeros(X.shape[1]) if center is None else center * np.isfinite(ridge[:-1])
         self.inverse_ridge = 1 / np.where(ridge > 0, ridge, np.inf)
         slots = X.slots[np.isfinite(ridge[X.columns])]
@@ -58,21 +54,18 @@ class SchurInverse:
         order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
         slots = slots[np.argsort(counts[X.factor_of[slots]], kind="stable")]
         ends = np.append(0, counts[order].cumsum())
-        small = np.count_nonzero(ends[1:-1] + len(border.columns) <= core_capacity(X))
+        small = np.count_nonzero(ends[1:-1] + len(border) <= core_capacity(X))
         k, columns = ends[small], X.array.slot_columns[slots]
-        place = X.places(columns)
-        depths = np.minimum(np.arange(1, len(order) + 1), small)
-        terms = order, depths, order[:small], place, np.where(place < k, place, -1)
-        width = k + len(border.columns)
-        table = X.cross_table(weights, *terms, len(slots), width)[:, :width]
-        table[:, k:] = border.totals[slots]
-        self.core = np.append(columns[:k], border.columns)
-        A = _core_matrix(table[:k], border.gram, ridge[self.core])
+        levels = X.cross_table(weights, columns, k)[:, :k]
+        dense = products[columns]
+        self.core = np.append(columns[:k], border)
+        A = _core_matrix(np.hstack([levels[:k], dense[:k]]), products[border], ridge[self.core])
         self.large = columns[k:]
-        totals = X.totals(weights)[slots[k:]]
-        diagonal = totals + np.maximum(ridge[self.large], JITTER * totals)
+        diagonal = totals[self.large] + np.maximum(ridge[self.large], JITTER * totals[self.large])
         self.roots = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
-        E = np.multiply(table[k:], self.roots[:, None], out=table[k:])
+        E = np.empty((len(self.large), len(self.core)))
+        np.multiply(levels[k:], self.roots[:, None], out=E[:, :k])
+        np.multiply(dense[k:], self.roots[:, None], out=E[:, k:])
         self.parts = list(map(slice, ends[small:-1] - k, ends[small + 1 :] - k))
         self.couplings = [E[at] for at in self.parts]
         X.context.team.limit_blas()

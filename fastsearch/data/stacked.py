@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastsearch.data.categorical import CategoricalMatrix
+from fastsearch.data.categorical import Beside, CategoricalMatrix
 from fastsearch.data.coded import Coded
 from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import GATHERED, Matrix, NonFinite
-from fastsearch.data.schur import Border, SchurInverse, core_capacity
+from fastsearch.data.schur import SchurInverse, core_capacity
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -29,7 +29,7 @@ class StackedMatrix(Matrix):
     def __init__(self, array: Coded, context: Context) -> None:
         self.at = array.number_columns
         self.numbers: Matrix
-        self._lines = None  # The numeric columns, if the fused pass can read them.
+        self._beside = None
         if not isinstance(array.numbers, np.ndarray):
             from fastsearch.data.sparse import canonical
 
@@ -37,7 +37,7 @@ class StackedMatrix(Matrix):
         else:
             if len(self.at) <= FEW_NUMBERS:
                 array = replace(array, numbers=np.require(array.numbers, np.float64, ["F", "A"]))
-                self._lines = array.numbers.T
+                self._beside = Beside(self.at, array.numbers.T)
             self.numbers = DenseMatrix(array.numbers, context)
         self.array = array
         self.factors = CategoricalMatrix(array, context)
@@ -45,11 +45,15 @@ class StackedMatrix(Matrix):
         super().__init__(array.shape, self.numbers.size + self.factors.size, context)
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:
+        if w.ndim == 1 and self._beside:
+            return self.factors.matvec(w, center, self._beside)
         own, rest = self._split(center)
         out = np.ascontiguousarray(self.numbers.matvec(w[self.at], own))
         return self.factors.add_product(w, rest, out)
 
     def rmatvec(self, v: Array, center: Array | None = None) -> Array:
+        if v.ndim == 1 and self._beside:
+            return self.factors.rmatvec(v, center, self._beside)
         own, rest = self._split(center)
         out = self.factors.rmatvec(v, rest)
         out[self.at] = self.numbers.rmatvec(v, own)
@@ -58,32 +62,25 @@ class StackedMatrix(Matrix):
     def residual(
         self, w: Array, y: Array, weights: Array, center: Array | None = None
     ) -> tuple[Array, Array]:
-        if w.ndim > 1 or self._lines is None:
-            return super().residual(w, y, weights, center)
-        own, rest = self._split(center)
-        r, product, own_product = self.factors.residual_with(
-            self._lines, own, w[self.at], w, y, weights, rest
-        )
-        product[self.at] = own_product
-        return r, product
+        if w.ndim == 1 and self._beside:
+            return self.factors.residual(w, y, weights, center, self._beside)
+        return super().residual(w, y, weights, center)
 
     def gram(
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
-        _, rest = self._split(center)
-        assert rest is not None
-        G = self.factors.gram(weights, columns, rest, scale, dtype)
+        G = self.factors.gram(weights, columns, _zeroed(center, self.at), scale, dtype)
         places, own = self._own(columns)
-        if not len(own):
-            return G
-        if len(own) < len(columns):
-            cross = self.factors.by_column(
-                np.hstack(self.level_totals(weights, own, center, scale)), rest
+        if len(own):
+            G[:, places] = (
+                self._products(weights, own, center, scale)[columns] * scale[columns, None]
             )
-            G[:, places] = cross[columns] * scale[columns, None]
             G[places] = G[:, places].T
-        terms = weights, own, center[self.at], scale[self.at], dtype
-        G[np.ix_(places, places)] = self.numbers.gram(*terms)
+        if len(own) > 1 or (
+            len(own) and not self._beside
+        ):  # This centres both factors of each product beforehand.
+            terms = weights, own, center[self.at], scale[self.at], dtype
+            G[np.ix_(places, places)] = self.numbers.gram(*terms)
         return G
 
     def preconditioner(
@@ -92,24 +89,30 @@ class StackedMatrix(Matrix):
         own, n = np.flatnonzero(np.isfinite(ridge[self.at])), self.shape[1]
         if len(own) > core_capacity(self.factors):
             return None
-        origin, ones = np.zeros(n) if center is None else center, np.ones(n)
-        gram = self.numbers.bordered_gram(weights, own, origin[self.at], ones[self.at], 1.0)
-        totals = np.column_stack(
-            [*self.level_totals(weights, own, origin, ones), self.factors.totals(weights)]
+        rest = None if center is None else _zeroed(center, self.at)
+        origin = np.zeros(n) if center is None or rest is None else center - rest
+        products = np.column_stack(
+            [self._products(weights, own, origin, np.ones(n)), self.rmatvec(weights, origin)]
         )
-        k = len(own) + np.isfinite(ridge[-1])
-        border = Border(np.append(self.at[own], n)[:k], gram[:k, :k], totals[:, :k])
-        return SchurInverse(self.factors, weights, ridge, self._split(center)[1], border)
+        last = np.append(products[self.at[own], -1], weights.sum())
+        border = np.append(self.at[own], n)
+        return SchurInverse(self.factors, weights, ridge, rest, border, np.vstack([products, last]))
 
-    def level_totals(self, weights: Array, own: Array, center: Array, scale: Array) -> list[Array]:
-        """Each slot's weighted totals of those columns of `numbers`, centred and scaled."""
-        m, totals = self.shape[0], []
-        count = min(max(GATHERED_ENTRIES // m, 1), GATHERED)
+    def _products(self, weights: Array, own: Array, center: Array, scale: Array) -> Array:
+        """(X - center)' diag(weights) Z, for those columns of `numbers`, centred and scaled."""
+        out = np.empty((self.shape[1], len(own)))
+        terms = center[self.at], scale[self.at]
+        count = 1 if self._beside else min(max(GATHERED_ENTRIES // self.shape[0], 1), GATHERED)
+        Z = np.empty((min(count, len(own)), self.shape[0]))
         for start in range(0, len(own), count):
-            Z = np.empty((len(own[start : start + count]), m))
-            self.numbers.gather(own[start : start + count], center[self.at], scale[self.at], Z)
-            totals.append(self.factors.totals(np.multiply(Z, weights, out=Z).T))
-        return totals
+            some = own[start : start + count]
+            U = Z[: len(some)]
+            self.numbers.gather(some, *terms, U)
+            U *= weights
+            out[:, start : start + count] = self.rmatvec(
+                U[0] if count == 1 else U.T, center
+            ).reshape(-1, len(some))
+        return out
 
     def product_cost(self, width: int = 1) -> float:
         return self.numbers.product_cost(width) + self.factors.product_cost(width)
@@ -174,11 +177,7 @@ class StackedMatrix(Matrix):
 
     def _split(self, center: Array | None) -> tuple[Array | None, Array | None]:
         """The centres of `numbers` and of `factors`."""
-        if center is None:
-            return None, None
-        rest = center.copy()
-        rest[self.at] = 0
-        return center[self.at], rest
+        return (None, None) if center is None else (center[self.at], _zeroed(center, self.at))
 
     def _own(self, columns: Array) -> tuple[Array, Array]:
         """Where the numeric ones stand among those columns, and in `numbers`."""
@@ -186,3 +185,9 @@ class StackedMatrix(Matrix):
         own[self.at] = np.arange(len(self.at))
         places = np.flatnonzero(own[columns] >= 0)
         return places, own[columns[places]]
+
+
+def _zeroed(values: Array, at: Array) -> Array:
+    values = values.copy()
+    values[at] = 0
+    return values

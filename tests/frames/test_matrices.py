@@ -1,5 +1,7 @@
 """Matrices of codes, judged by NumPy on their one-hot columns."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastsearch.data import one_hot, schur
+from fastsearch.data import bundles, one_hot, schur
 from fastsearch.data.coded import Coded, code_type
 from fastsearch.data.samples import as_matrix
 from fastsearch.kernels import select
@@ -78,13 +80,14 @@ def check_operations(A, X):
 )
 def test_operations_agree_with_numpy(backend, m, sizes, numbers, store, seed):
     coded, X = made(m, sizes, numbers, store, seed)
-    with Context(backend) as context:
+    with patch.object(bundles, "FEWEST_ROWS", 200), Context(backend) as context:
         check_operations(as_matrix(coded, context), X)
 
 
 def test_operations_agree_on_threads(backend, monkeypatch):
     monkeypatch.setattr(threads, "MIN_SHARED_WORK", 1000)
     monkeypatch.setattr(threads, "MAX_CALL_WORK", 5000)
+    monkeypatch.setattr(bundles, "FEWEST_ROWS", 0)
     coded, X = made(1500, [3, 2, 40, 7, 5, 2, 19], 2)
     with Context(backend, n_jobs=3) as context:
         check_operations(as_matrix(coded, context), X)
@@ -97,7 +100,10 @@ def test_a_nan_is_located_in_the_users_table():
 
 
 @pytest.mark.parametrize(("numbers", "intercept"), [(0, True), (2, True), (0, False), (2, False)])
-def test_the_preconditioner_is_exact_with_one_large_factor(backend, numbers, intercept):
+def test_the_preconditioner_is_exact_with_one_large_factor(
+    backend, numbers, intercept, monkeypatch
+):
+    monkeypatch.setattr(bundles, "FEWEST_ROWS", 0)
     (coded, X), r = made(400, [3, 90, 5], numbers), np.random.default_rng(0)
     s, n = r.random(400), X.shape[1]
     center = s @ X / s.sum() if intercept else None

@@ -6,7 +6,7 @@ def add_effects(
 def add_totals(
     codes: Array, starts: Array, first: int, last: int, u: Array, sums: Array
 ) -> None: ...
-def residual(
+def scores(
     codes: Array,
     starts: Array,
     first: int,
@@ -14,6 +14,28 @@ def residual(
     table: Array,
     lines: Array,
     center: Array,
+    w: Array,
+    out: Array,
+) -> None: ...
+def correlate(
+    codes: Array,
+    starts: Array,
+    first: int,
+    last: int,
+    lines: Array,
+    center: Array,
+    u: Array,
+    sums: Array,
+    line_sums: Array,
+) -> None: ...
+def residual(
+    codes: Array,
+    starts: Array,
+    first: int,
+    last: int,
+    lines: Array,
+    center: Array,
+    table: Array,
     w: Array,
     y: Array,
     weights: Array,

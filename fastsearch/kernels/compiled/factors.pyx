@@ -130,31 +130,69 @@ cdef inline double centred_dot(
     return totals[0]
 
 
-def residual(
+cdef inline void combine(
+    const double[:, ::1] lines, const double[::1] center, const double[::1] w,
+    Py_ssize_t first, Py_ssize_t count, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const double* x
+    cdef double slope, origin
+    for i in range(count):
+        out[i] = 0
+    for j in range(lines.shape[0]):
+        x, slope, origin = &lines[j, first], w[j], center[j]
+        for i in range(count):
+            out[i] += (x[i] - origin) * slope
+
+
+def scores(
     const code[:, ::1] codes, const Py_ssize_t[::1] starts, Py_ssize_t first, Py_ssize_t last,
     const double[::1] table, const double[:, ::1] lines, const double[::1] center,
+    const double[::1] w, double[::1] out,
+):
+    cdef Py_ssize_t F = codes.shape[0], m = codes.shape[1], count
+    with nogil:
+        while first < last:
+            count = min(last - first, TILE)
+            combine(lines, center, w, first, count, &out[first])
+            gather(&codes[0, first], m, F, &starts[0], &table[0], count, &out[first])
+            first += count
+
+
+def correlate(
+    const code[:, ::1] codes, const Py_ssize_t[::1] starts, Py_ssize_t first, Py_ssize_t last,
+    const double[:, ::1] lines, const double[::1] center, const double[::1] u,
+    double[::1] sums, double[::1] line_sums,
+):
+    cdef Py_ssize_t F = codes.shape[0], m = codes.shape[1], count, j
+    with nogil:
+        while first < last:
+            count = min(last - first, TILE)
+            scatter(&codes[0, first], m, F, &starts[0], &u[first], count, &sums[0])
+            for j in range(lines.shape[0]):
+                line_sums[j] += centred_dot(&lines[j, first], center[j], &u[first], count)
+            first += count
+
+
+def residual(
+    const code[:, ::1] codes, const Py_ssize_t[::1] starts, Py_ssize_t first, Py_ssize_t last,
+    const double[:, ::1] lines, const double[::1] center, const double[::1] table,
     const double[::1] w, const double[::1] y, const double[::1] weights,
     double[::1] r, double[::1] sums, double[::1] line_sums,
 ):
     cdef Py_ssize_t F = codes.shape[0], m = codes.shape[1], count, i, j
     cdef double tile[TILE]
-    cdef const double* x
+    cdef const double* target
     cdef const double* s
     cdef double* out
-    cdef double slope, origin
     with nogil:
         while first < last:
             count = min(last - first, TILE)
-            for i in range(count):
-                tile[i] = 0
-            for j in range(lines.shape[0]):
-                x, slope, origin = &lines[j, first], w[j], center[j]
-                for i in range(count):
-                    tile[i] += (x[i] - origin) * slope
+            combine(lines, center, w, first, count, tile)
             gather(&codes[0, first], m, F, &starts[0], &table[0], count, tile)
-            x, s, out = &y[first], &weights[first], &r[first]
+            target, s, out = &y[first], &weights[first], &r[first]
             for i in range(count):
-                out[i] = x[i] - tile[i]
+                out[i] = target[i] - tile[i]
                 tile[i] = s[i] * out[i]
             scatter(&codes[0, first], m, F, &starts[0], tile, count, &sums[0])
             for j in range(lines.shape[0]):

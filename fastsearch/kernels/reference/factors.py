@@ -26,20 +26,35 @@ def add_totals(codes: Array, starts: Array, first: int, last: int, u: Array, sum
         np.add.at(sums, line, u[first:last])
 
 
-def residual(
+def scores(
     codes: Array, starts: Array, first: int, last: int, table: Array,
-    lines: Array, center: Array, w: Array, y: Array, weights: Array,
-    r: Array, sums: Array, line_sums: Array,
+    lines: Array, center: Array, w: Array, out: Array,
 ) -> None:  # fmt: skip
-    """With Z = lines.T - center: write r = y - Z w - the slots' entries of `table`. Then, for
-    u = weights r, add u's totals by slot to `sums`, and Z'u to `line_sums`."""
-    at, slots = slice(first, last), _slots(codes, starts, first, last)
-    Z = lines[:, at].T - center
-    r[at] = y[at] - Z @ w - table[slots].sum(axis=0)
-    u = weights[at] * r[at]
-    line_sums += u @ Z
-    for line in slots:
-        sums += np.bincount(line, u, len(sums))
+    """Write each row's slots' entries of `table`, plus Z w for Z = lines.T - center."""
+    effects = table[_slots(codes, starts, first, last)].sum(axis=0)
+    out[first:last] = effects + (lines[:, first:last].T - center) @ w
+
+
+def correlate(
+    codes: Array, starts: Array, first: int, last: int, lines: Array, center: Array,
+    u: Array, sums: Array, line_sums: Array,
+) -> None:  # fmt: skip
+    """The adjoint of `scores`: add u's totals by slot to `sums`, and Z'u to `line_sums`."""
+    line_sums += u[first:last] @ (lines[:, first:last].T - center)
+    for line in _slots(codes, starts, first, last):
+        sums += np.bincount(line, u[first:last], len(sums))
+
+
+def residual(
+    codes: Array, starts: Array, first: int, last: int, lines: Array, center: Array,
+    table: Array, w: Array, y: Array, weights: Array, r: Array, sums: Array, line_sums: Array,
+) -> None:  # fmt: skip
+    """Write r = y - `scores`, and `correlate` u = weights r."""
+    at, u = slice(first, last), np.empty(last)
+    scores(codes, starts, first, last, table, lines, center, w, r)
+    r[at] = y[at] - r[at]
+    u[at] = weights[at] * r[at]
+    correlate(codes, starts, first, last, lines, center, u, sums, line_sums)
 
 
 def add_pairs(
