@@ -30,9 +30,9 @@ def core_capacity(X: "CategoricalMatrix") -> int:
 class SchurInverse:
     """Roughly the inverse of Z' diag(weights) Z + diag(ridge), for Z = [X - center, 1].
 
-    A coordinate whose ridge is infinite is left out, and gets 0. The `border` lists the core's dense
-    columns, with the intercept last, and `products` has theirs with every column, under the weights.
-    There the numbers are centred and the levels are not.
+    A coordinate whose ridge is infinite is left out, and gets 0. The `border` lists the core's
+    dense columns, with the intercept last. `products` has theirs with every column, under the
+    weights; there the numbers are centred and the levels are not.
     """
 
     def __init__(

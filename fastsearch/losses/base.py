@@ -13,6 +13,8 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.kernels import Kernels
 from fastsearch.runtime.arrays import Array
 
+DERIVATIVE_COST = 24  # A row's exponential and logarithm take as long as reading so many entries.
+
 
 @dataclass(frozen=True)
 class Expansion(Samples):
@@ -44,7 +46,18 @@ class Loss(ABC):
 
     def expand(self, rows: Samples, z: Array) -> Expansion:
         slope, curvature = np.empty_like(z), np.empty_like(z)
-        value = self.derivatives(rows, z, slope, curvature)
+        blocks = rows.context.team.split(len(z), DERIVATIVE_COST * z.size)
+        if self.is_separable and len(blocks) > 1:
+            errors = np.geterr()  # Other threads do not inherit them.
+
+            def block(at: slice) -> float:
+                with np.errstate(**errors):
+                    own = Samples(rows.X, rows.y[at], rows.weights[at])
+                    return self.derivatives(own, z[at], slope[at], curvature[at])
+
+            value = rows.context.team.total(block, blocks)
+        else:
+            value = self.derivatives(rows, z, slope, curvature)
         terms = z, slope, curvature, value
         return Expansion(rows.X, rows.y, rows.weights, *terms, offset=rows.offset)
 

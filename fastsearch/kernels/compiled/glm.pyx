@@ -35,7 +35,9 @@ def tweedie_log(
     with nogil:
         for i from 0 <= i < m by F64_LANES:
             weight, target = load(&s[i], 1, m - i), load(&y[i], 1, m - i)
-            logs = if_positive(target, log64(max64(target, splat64(TINY))), zero)
+            logs = zero
+            if sum64(abs64(target * (target - one))) != 0:  # Rare events' counts are mostly 0 or 1.
+                logs = if_positive(target, log64(max64(target, splat64(TINY))), zero)
             d = if_positive(weight, load(&z[i], 1, m - i) - logs, zero)
             rising, falling, loss = one, one, zero
             if a != 0:
