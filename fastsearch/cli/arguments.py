@@ -58,7 +58,7 @@ def _fit(command: ArgumentParser) -> None:
     add("--json", action="store_true", help="print the summary as JSON")
     add = command.add_argument_group("inference").add_argument
     add("--summary", action="store_true", help="add standard errors, tests and intervals")
-    add("--cov-type", metavar="TYPE", help="the covariance, as in the model's summary method")
+    add("--cov-type", choices=["nonrobust", "HC0", "HC1", "HC3"], help="default: nonrobust")
     add("--clusters", metavar="COLUMN", help="groups of rows whose errors may be correlated")
     _data(command)
 

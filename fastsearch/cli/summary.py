@@ -15,7 +15,7 @@ from fastsearch.io.dataset import listing
 
 # What a fit found, where the estimator has it. Each is an attribute, less its last underscore.
 FOUND = ("alpha", "l1_ratio", "C", "best_params", "best_score", "n_iter", "plan", "backend")
-INFERENCE = ("names", "coef", "std_error", "statistic", "p_value")
+INFERENCE = ("statistic", "p_value")  # Which a summary computes from its fields.
 SHOWN = 10  # Coefficients.
 
 
@@ -30,7 +30,7 @@ def report(model: Any, as_json: bool, summary: Any = None, **run: float) -> str:
 def _inference(summary: Any) -> dict[str, Any]:
     if summary is None:
         return {}
-    columns = {name: getattr(summary, name) for name in INFERENCE}
+    columns = vars(summary) | {name: getattr(summary, name) for name in INFERENCE}
     return {"summary": columns | {"conf_int": summary.conf_int(0.95)}}
 
 

@@ -226,6 +226,7 @@ def test_values(text, value):
         (f"{LASSO} --encoding hex", "not an encoding"),
         (f"{LASSO} --strata a", "takes no --strata"),
         (f"{LASSO} --summary", "no standard errors"),
+        (f"fit {CLASSES} --model logistic --summary", "--set C=inf"),
         (f"{LASSO} --clusters a", "need --summary"),
         (f"{LASSO} --categorical kind", "not a feature"),
         (f"{LASSO} --categorical a --warm-start m.npz", "has as numbers"),

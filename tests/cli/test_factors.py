@@ -98,3 +98,16 @@ def test_parameters_may_name_columns(run, frame):
     facts = run(line, "--set", "penalty_weights={code: 0}").facts
     assert np.flatnonzero(facts["coef"]).tolist() == [1]
     assert "<!-- code -->" in Path("p.svg").read_text()
+
+
+def test_summary_clusters_the_errors(run, frame):
+    frame.drop(columns="code").to_csv("t.csv", index=False)
+    summary = run(f"{FIT} --summary --clusters town --json").facts["summary"]
+    A = np.column_stack([np.ones(60), frame.metres])
+    inverse = np.linalg.inv(A.T @ A)
+    residuals = frame.y.to_numpy() - A @ inverse @ A.T @ frame.y
+    sums = pd.DataFrame(A * residuals[:, None]).groupby(frame.town).sum().to_numpy()
+    covariance = inverse @ sums.T @ sums @ inverse * (3 / 2) * (59 / 58)
+    assert summary["names"] == ["(Intercept)", "metres"]
+    assert_allclose(summary["std_error"], np.sqrt(covariance.diagonal()))
+    assert "town[Zug]" in run(f"{FIT} --summary --clusters town --categorical town").out

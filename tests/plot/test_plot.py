@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import linregress, t
 from sklearn.datasets import load_diabetes, make_blobs, make_moons
 
 import fastsearch
@@ -88,6 +89,16 @@ def test_coefficients_are_ranked_whatever_their_units(ax):
     plot.coefficients(fastsearch.LinearRegression().fit(rows, y), rows, ax=ax)
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x2", "x0", "x1"]
     assert_allclose(ax.lines[1].get_xdata(), X[:, 0].std() * np.array([-3, 2, 1]))
+
+
+def test_intervals_are_those_of_a_simple_regression(ax):
+    x, line = X[:, :1], linregress(X[:, 0], Y)
+    model = fastsearch.LinearRegression().fit(x, Y)
+    plot.coefficients(model, summary=model.summary(x, Y), level=0.9, ax=ax)
+    reach = t.ppf(0.95, len(Y) - 2) * line.stderr
+    assert_allclose(
+        ax.collections[0].get_segments()[0][:, 0], line.slope + np.array([-reach, reach])
+    )
 
 
 def test_cross_validation_of_an_svm(ax):
