@@ -127,6 +127,8 @@ class ElasticNetPenalty(Penalty):
 
     def violation(self, w: Array, corr: Array) -> Array:
         rest = corr - self.l2 * w
+        if not (self.bounded or self.l1.any()):
+            return np.abs(rest)
         beyond = np.copysign(np.maximum(np.abs(rest) - self.l1, 0), rest)
         downhill = np.where(w == 0, beyond, rest - np.copysign(self.l1, w))
         return (
@@ -146,11 +148,19 @@ class ElasticNetPenalty(Penalty):
         falling = np.where(np.isinf(self.lower), radius - corr, 0)
         return scale_within(np.maximum(rising, falling), self.l1)
 
+    @np.errstate(over="ignore")
     def conjugate(self, corr: Array) -> Any:
         """h*(corr) = sup_w <corr, w> - h(w), which is inf where nothing opposes the pull."""
+        if self._is_ridge:
+            return np.einsum("...j,...j", corr / self.l2, corr) / 2
         return self._conjugates(corr).sum(axis=-1)
 
+    @np.errstate(over="ignore")
     def gap(self, w: Array, corr: Array, radius: float | Array = 0.0) -> Any:
+        if self._is_ridge:  # The three terms make one square.
+            distance = np.abs(corr - self.l2 * w) + radius
+            return np.einsum("...j,...j", distance / self.l2, distance) / 2
+
         def dual(c: Array) -> Array:
             return self._conjugates(c) - c * w
 
@@ -159,6 +169,10 @@ class ElasticNetPenalty(Penalty):
             np.maximum(dual(corr - radius), dual(corr + radius)) if np.any(radius) else dual(corr)
         )
         return (self._values(w) + worst).sum(axis=-1)
+
+    @property
+    def _is_ridge(self) -> bool:
+        return not (self.bounded or self.l1.any()) and bool(self.l2.all())
 
     def _values(self, w: Array) -> Array:
         size = np.abs(w)

@@ -25,6 +25,8 @@ class DualPoint(NamedTuple):
 
 def duality_gap(penalty: Penalty, w: Array, dual: DualPoint) -> Any:
     corr, radius, loss_gap = dual
+    if not penalty.l1.any():  # Nothing calls for shrinking.
+        return loss_gap(np.ones(corr.shape[:-1])) + penalty.gap(w, corr, radius)
     t = penalty.feasible_scale(corr, radius)
     factor = np.asarray(t)[..., None]
     gap = loss_gap(t) + penalty.gap(w, factor * corr, factor * radius)

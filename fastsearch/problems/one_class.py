@@ -44,4 +44,4 @@ class OneClassRisk(Risk):
             slope = (self.intercept_cost - outside.sum()) * self.fit_intercept
             violation = max(np.abs(self.l2 * coef - v).max(), abs(slope))
         dual = min(float(dual), primal)
-        return Bounds(primal, dual, float(violation), np.append(-v, slope), float(outside.sum()))
+        return Bounds(primal, dual, float(violation))

@@ -2,21 +2,24 @@
 
     F(w, b) = sum_i s_i loss(y_i, <x_i, w> + b) / m + l1 |w|_1 + l2 |w|^2 / 2
 
-The dual point is the slopes g_i of the losses, each times a factor t_i in [0, 1]. One factor is for
-the positive slopes and one for the negative, which makes them sum to 0, as a free b demands. No
-loss needs its conjugate written out: Fenchel's equality gives it at g, and for a nonnegative loss
-of bounded curvature, conj(t g) <= t conj(g) - t (1 - t) g^2 / (2 curvature).
+The bound is that of `problems.gap`. The dual point is the slopes g_i of the losses, each times a
+factor t_i in [0, 1]. One factor is for the positive slopes and one for the negative, which makes
+them sum to 0, as a free b demands. No loss needs its conjugate written out: Fenchel's equality
+gives it at g, and for a nonnegative loss of bounded curvature,
+
+    conj(t g) <= t conj(g) - t (1 - t) g^2 / (2 curvature)
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import isfinite, nan
-from typing import Any, NoReturn
+from math import inf, isfinite, nan
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from fastsearch.data.rows import Reader, Rows
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
+from fastsearch.problems.gap import DualPoint, duality_gap
 from fastsearch.problems.row_loss import RowLoss
 from fastsearch.problems.user_loss import Loss
 from fastsearch.runtime.arrays import Array
@@ -28,16 +31,19 @@ class Diverged(ValueError):
 
 @dataclass(frozen=True)
 class Bounds:
-    """dual <= the optimum <= primal, where the dual is NaN if no bound exists.
-
-    `gradient` is the loss's, with the intercept's part last; `noise` is the mean square slope.
-    """
+    """dual <= the optimum <= primal, where the dual is NaN if no bound exists."""
 
     primal: float
     dual: float
     kkt_violation: float
-    gradient: Array
-    noise: float
+
+
+class _Side(NamedTuple):
+    """Means over all the rows, of what those with one sign of the slope g contribute."""
+
+    slope: float  # s g
+    loss: float  # s loss
+    square: float  # s g^2
 
 
 @dataclass(frozen=True)
@@ -91,14 +97,19 @@ class Risk:
         gradients, sums = self.sum_gradients(iterate, read, np.arange(m))
         with np.errstate(all="ignore"):
             gradients /= m
-            slopes, losses, squares = sums / m
-            primal = float(losses.sum()) + self.penalty(coef)
+            sides = [_Side(*side) for side in (sums.T / m).tolist()]
+            primal = sides[0].loss + sides[1].loss + self.penalty(coef)
             if not isfinite(primal):
                 raise Diverged("the objective is not finite")
-            pull = np.append(gradients[0] + gradients[1], slopes.sum() if self.fit_intercept else 0)
-            violation = max(self.regulariser.violation(coef, -pull[:-1]).max(), abs(pull[-1]))
-            dual = self._dual(coef, intercept, gradients, sums / m) if self._has_dual else nan
-        return Bounds(primal, min(dual, primal), float(violation), pull, float(squares.sum()))
+            violation = self.regulariser.violation(coef, -gradients[0] - gradients[1]).max()
+            if self.fit_intercept:
+                violation = max(violation, abs(sides[0].slope + sides[1].slope))
+            if not self._has_dual:
+                return Bounds(primal, nan, float(violation))
+            point = self._dual_point(coef, intercept, gradients, sides)
+            gap = float(duality_gap(self.regulariser, coef, point))
+        # No objective is negative, so 0 is a bound too.
+        return Bounds(primal, primal - max(gap, 0.0) if gap < primal else 0.0, float(violation))
 
     @property
     def _has_dual(self) -> bool:
@@ -106,25 +117,35 @@ class Risk:
 
     @cached_property
     def regulariser(self) -> ElasticNetPenalty:
-        return ElasticNetPenalty.of(np.array([self.l1]), np.array([self.l2]))
+        return ElasticNetPenalty(np.array([[self.l1], [self.l2], [-inf], [inf]]))
 
-    def _dual(self, coef: Array, intercept: float, gradients: Array, sums: Array) -> float:
-        slopes, losses, squares = sums
-        tangents = losses - np.einsum("kj,j", gradients, coef)  # Each side's sum of -conj(g).
-        t = np.ones(2)
-        if self.fit_intercept:
-            np.divide(np.abs(slopes).min(), np.abs(slopes), out=t, where=slopes != 0)
-        else:
-            tangents -= intercept * slopes
-        v = t[0] * gradients[0] + t[1] * gradients[1]
-        bend = squares / (2 * self.loss.curvature)
-        linear, quadratic = t @ (tangents + bend), t**2 @ bend
+    def _dual_point(
+        self, coef: Array, intercept: float, gradients: Array, sides: list[_Side]
+    ) -> DualPoint:
+        """For that point times t, minus the loss's conjugate is at least t (linear - t quadratic)."""
+        least = min(abs(side.slope) for side in sides)
+        factors = []
+        linear = quadratic = product = 0.0
+        for side, own in zip(sides, np.einsum("kj,j", gradients, coef).tolist(), strict=True):
+            factor = least / abs(side.slope) if self.fit_intercept and side.slope else 1.0
+            tangent = side.loss - own - (0.0 if self.fit_intercept else intercept * side.slope)
+            bulge = side.square / (2 * self.loss.curvature)
+            linear += factor * (tangent + bulge)
+            quadratic += factor * factor * bulge
+            product += factor * own
+            factors.append(-factor)
+        corr = np.einsum("k,kj", factors, gradients)
+        # Far from the optimum a shorter point proves more. Here h*(t corr) <= t^2 h*(corr).
+        total = quadratic + (float(self.regulariser.conjugate(corr)) if self.l2 else 0.0)
+        length = min(max(linear / (2 * total), 0.0), 1.0) if total > 0 else 1.0
+        if self.l1:
+            within = float(self.regulariser.feasible_scale(corr))
+            length = max(length, min(within, linear / (2 * quadratic)) if quadratic else within)
+        loss = sides[0].loss + sides[1].loss
 
-        def best(ceiling: float, conjugate: float) -> float:
-            """The bound's maximum over a further common factor u, as h*(u v) <= u^2 h*(v)."""
-            total = quadratic + conjugate
-            u = min(linear / (2 * total), ceiling) if total > 0 else ceiling
-            return float(u * (linear - u * total)) if u > 0 < linear else 0.0
+        def loss_gap(t: Any) -> float:
+            t = length * float(t)
+            return loss - t * (linear - t * quadratic + product)
 
-        within_l1 = best(self.regulariser.feasible_scale(v), 0.0) if self.l1 else 0.0
-        return max(within_l1, best(1.0, self.regulariser.conjugate(v)) if self.l2 else 0.0)
+        corr *= length
+        return DualPoint(corr, 0.0, loss_gap)

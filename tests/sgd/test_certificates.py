@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import linear_model
 
-from fastsearch import SGDClassifier, SGDRegressor, certify
+from fastsearch import Loss, SGDClassifier, SGDRegressor, certify
 from fastsearch.kernels import select
 from fastsearch.problems.row_loss import row_loss
 from tests.cases import classification, regression
@@ -88,3 +88,36 @@ def test_the_logistic_loss_is_accurate_at_any_score(backend):
     values, slopes = row_loss("log_loss", 0, kernels).evaluate(kernels, np.ones(len(p)), p)
     assert_allclose(values, np.logaddexp(0, -p), 2e-15, 1e-306)
     assert_allclose(slopes, -expit(-p), 2e-15, 1e-306)
+
+
+def test_nearly_dependent_columns_do_not_fool_certify_without_a_penalty():
+    r = np.random.default_rng(0)
+    a, d = r.normal(size=(2, 300))
+    X, y = np.column_stack([a, a + 1e-5 * d]), a + d + 0.1 * r.normal(size=300)
+    model = SGDRegressor(penalty=None, tol=1e-6, random_state=0).fit(X, y)
+    assert model.score(X, y) < 0.6
+    assert not certify(model, X, y, tol=0.01).converged
+    *model.coef_, model.intercept_[0] = np.linalg.lstsq(np.column_stack([X, np.ones(300)]), y)[0]
+    assert certify(model, X, y, tol=1e-6).converged
+
+
+def test_certify_judges_a_users_loss_with_its_penalty():
+    X, y = regression(200, 4)
+    weights = np.linspace(0, 3, 200)
+    squared = Loss(lambda y, p: (p - y) ** 2 / 2, lambda y, p: p - y)
+    model = SGDRegressor(squared, alpha=0.5, backend="numpy", max_iter=1, tol=None).fit(X, y)
+    for alpha, optimal in (0.5, True), (0.4, False):
+        exact = linear_model.Ridge(200 * alpha).fit(X, y, weights)
+        model.coef_, model.intercept_ = exact.coef_, exact.intercept_
+        assert certify(model, X, y, weights, tol=1e-6).converged == optimal
+
+
+def test_the_message_names_the_rule_and_what_the_gap_proves():
+    X, y = regression(200, 4)
+    proof = SGDRegressor(alpha=0.1, random_state=0).fit(X, y).certificate_
+    assert (
+        "5 epochs in a row bettered the running objective by less than tol=0.001" in proof.message
+    )
+    assert f"by more than {100 * proof.gap / proof.primal:.3g}%" in proof.message
+    held_out = SGDRegressor(early_stopping=True, random_state=0).fit(X, y).certificate_
+    assert "validation score" in held_out.message

@@ -4,19 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.matrix import Moments
 from fastsearch.data.rows import Rows
 from fastsearch.data.samples import Samples
 from fastsearch.estimators.labels import class_factors
 from fastsearch.problems.certificate import Certificate, from_gap, without_bound
-from fastsearch.problems.risk import Bounds, Risk
+from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.risk import Risk
 from fastsearch.problems.row_loss import row_loss
 from fastsearch.problems.user_loss import Loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import ParameterError
+from fastsearch.selection.path import Regulariser
+from fastsearch.solvers.engine import solve
+from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
 from fastsearch.solvers.sgd.state import Outcome, Settings
+from fastsearch.solvers.solution import Effort
 
 DEFAULT_TOL = 1e-3
+STEP_TOL = 1e-8  # The least squares behind a certificate with no dual are solved to this,
+STEP_ITERATIONS = 100  # or else their own gap counts against the model.
 
 
 def risks_of(model: Any, samples: Samples, classes: Array | None = None) -> list[Risk]:
@@ -92,23 +98,30 @@ def _proof(primal: float, dual: float) -> str:
     )
 
 
-def certificate(
-    risk: Risk, coef: Array, intercept: float, moments: Moments, tol: float
-) -> Certificate:
+def certificate(risk: Risk, coef: Array, intercept: float, tol: float) -> Certificate:
     """Judge the relative gap of a model against tol."""
     bounds = risk.bounds(coef, intercept)
     if not np.isnan(bounds.dual):
         return from_gap(bounds.primal, bounds.primal - bounds.dual, bounds.kkt_violation, tol)
-    share = _explained_share(risk, bounds, coef, moments)
-    measure = "largest share of the slopes that one column explains"
+    measure = "share of the slopes that the columns together explain"
+    share = _explained_share(risk, coef, intercept)
     return without_bound(bounds.primal, bounds.kkt_violation, measure, share, tol)
 
 
-def _explained_share(risk: Risk, bounds: Bounds, coef: Array, moments: Moments) -> float:
-    """The KKT residuals as squared cosines between the slopes and the columns: free of units."""
-    center = moments.mean * risk.fit_intercept
-    squares = moments.squares + moments.weight * (moments.mean - center) ** 2
-    pull = bounds.gradient[:-1] - center * bounds.gradient[-1]
-    residuals = np.append(risk.regulariser.violation(coef, -pull), bounds.gradient[-1])
-    sizes = np.append(squares, moments.weight) / len(risk.y) * bounds.noise
-    return float(np.max(residuals[sizes > 0] ** 2 / sizes[sizes > 0], initial=0))
+def _explained_share(risk: Risk, coef: Array, intercept: float) -> float:
+    """What a Newton step would gain, were each row's loss a square with its slope, over the most
+    that those squares could fall. Unlike a gradient, no scaling or mixing of columns changes it."""
+    X = risk.rows.X
+    scores = X.matvec(coef) + intercept
+    slopes = risk.loss.evaluate(X.context.kernels, risk.y, scores)[1]
+    scale = inverse_curvature(risk, best_constant(risk)) or 1.0
+    residuals = scale * np.where(risk.weights > 0, slopes, 0)
+    loss = float(np.average(residuals**2, weights=risk.weights)) / 2
+    if loss <= np.finfo(float).eps ** 2 * np.average(scores**2, weights=risk.weights):
+        return 0.0
+    strength = risk.l1 + risk.l2
+    unit = scale / float(risk.weights.mean())  # Of the objective, in that of the least squares.
+    squares = LeastSquares(Samples(X, scores - residuals, risk.weights), risk.fit_intercept)
+    problem = Regulariser(risk.l1 / (strength or 1)).problem(squares)
+    best = solve(problem, unit * strength, Effort(STEP_TOL, STEP_ITERATIONS)).certificate
+    return max(loss + unit * risk.penalty(coef) - best.dual, 0.0) / loss

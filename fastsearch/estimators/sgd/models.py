@@ -341,7 +341,6 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
             classes = None
         risks = risks_of(model, samples, classes)
         state = start_from((len(risks), samples.shape[1]), model.coef_, model.intercept_)
-        moments = risks[0].rows.X.moments(risks[0].weights)
         tol = DEFAULT_TOL if tol is None else tol
         models = zip(risks, state.coef, state.intercept, strict=True)
-        return combine([certificate(*each, moments, tol) for each in models])
+        return combine([certificate(*each, tol) for each in models])
