@@ -21,6 +21,13 @@ class Certificate:
     kkt_violation : the largest violation of the optimality conditions.
     converged : whether the model meets its tolerance.
     message : the verdict in words.
+
+    Examples
+    --------
+    >>> from fastsearch import Lasso
+    >>> proof = Lasso(alpha=0.5).fit([[0], [1], [2], [3]], [0, 2, 4, 6]).certificate_
+    >>> round(proof.primal, 6), round(proof.dual, 6), proof.converged
+    (0.9, 0.9, True)
     """
 
     primal: float

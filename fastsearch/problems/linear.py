@@ -84,9 +84,8 @@ class LinearProblem:
         reach = np.abs(Z[:, len(fit.intercepts) :]).sum(axis=1)
         reach += 2 * fit.null_loss / (fit.slope_norm or 1) + 1e-300
         if not fit.has_conjugate:  # The loss's share is then linear too.
-            reach *= found.primal / np.maximum(
-                found.primal - found.losses, 0.01 * found.primal + 1e-300
-            )
+            primal = found.primal + 1e-300  # It is 0 for a target that is all zeros.
+            reach *= primal / np.maximum(primal - found.losses, 0.01 * primal)
         return reach
 
     def assess(self, alphas: Array, coordinates: Array, Z: Array) -> Assessment:

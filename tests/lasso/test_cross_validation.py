@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
 from fastsearch import ElasticNetCV, Lasso, LassoCV, certify, enet_path
-from tests.cases import STORAGES
+from tests.cases import STORAGES, regression
 from tests.lasso.judges import correlated
 
 
@@ -95,3 +95,13 @@ def test_wide_folds_whose_every_coefficient_is_zero(backend, storage):
     model = LassoCV(alphas=[1e3], cv=2, backend=backend).fit(STORAGES[storage](X), y)
     halves = y.reshape(2, -1)
     assert_allclose(model.mse_path_, np.mean((halves - halves.mean(axis=1)[::-1, None]) ** 2, 1))
+
+
+@pytest.mark.parametrize("kind", [LassoCV, ElasticNetCV])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_negative_coefficient_held_at_zero_gives_no_warning(kind, seed):
+    X, y = regression(100, 6, seed)
+    y = y - 500 * X[:, 4]
+    model = kind(positive=True).fit(X, y)
+    assert model.certificate_.converged
+    assert model.coef_[4] == 0

@@ -80,10 +80,13 @@ def test_a_fold_may_lack_one_of_several_classes(backend, scoring):
     assert np.isfinite(model.scores_[2]).all() and model.score(X, y) > (-1 if scoring else 0.7)
 
 
-def test_a_fold_of_one_class_is_named():
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_fold_of_one_class_predicts_it(backend, l1_ratio):
     X, _ = classification(30, 3)
-    with pytest.raises(ValueError, match="fold 0 hold only one class"):
-        LogisticRegressionCV(cv=KFold(3)).fit(X, np.arange(30) < 5)
+    model = LogisticRegressionCV(Cs=3, l1_ratios=[l1_ratio], cv=KFold(3), backend=backend)
+    model.fit(X, np.arange(30) >= 4)
+    assert np.allclose(model.scores_[True][0], 0.6)
+    assert model.certificate_.converged
 
 
 @pytest.mark.parametrize("refit", [True, False])

@@ -2,20 +2,35 @@
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import ensemble, multiclass, multioutput
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import RANSACRegressor
 from sklearn.model_selection import (
     GridSearchCV,
+    GroupKFold,
     TunedThresholdClassifierCV,
+    cross_validate,
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 import fastsearch
-from tests.product.catalogue import CLASSIFIERS, LINEAR, MULTI_TASK, REGRESSORS, data, make
+from tests.product.catalogue import (
+    CLASSIFIERS,
+    DEFAULTS,
+    LINEAR,
+    MULTI_TASK,
+    REGRESSORS,
+    SURVIVAL,
+    data,
+    make,
+)
+
+# The meta-estimators take one target, or split several.
+PLAIN = [name for name in REGRESSORS if name not in MULTI_TASK + SURVIVAL]
 
 SEEDED = {"random_state": 0}
 FOR_CLASSIFIERS = {
@@ -39,7 +54,7 @@ FOR_REGRESSORS = {
     "chain": multioutput.RegressorChain,
 }
 PAIRS = [(name, meta) for name in CLASSIFIERS for meta in FOR_CLASSIFIERS]
-PAIRS += [(name, meta) for name in REGRESSORS if name not in MULTI_TASK for meta in FOR_REGRESSORS]
+PAIRS += [(name, meta) for name in PLAIN for meta in FOR_REGRESSORS]
 
 
 @pytest.mark.parametrize(("name", "meta"), PAIRS)
@@ -73,7 +88,7 @@ def test_self_training():
     assert model.fit(X, np.where(np.arange(90) < 30, y, -1)).score(X, y) > 0.75
 
 
-@pytest.mark.parametrize("name", ["SGDClassifier", "Perceptron"])
+@pytest.mark.parametrize("name", ["LogisticRegression", "SGDClassifier", "Perceptron"])
 def test_bagging_may_draw_no_row_of_a_rare_class(name):
     X, _ = data(name, 90)
     y = np.arange(90) < 2
@@ -88,3 +103,18 @@ def test_ransac_knows_how_many_rows_least_squares_needs():
     y[:15] += 50
     ransac = RANSACRegressor(fastsearch.LinearRegression(), **SEEDED).fit(X, y)
     assert np.allclose(ransac.estimator_.coef_, [2, -1, 0.5, 0], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in DEFAULTS if name.endswith("CV") and "SV" not in name]
+)
+def test_groups_are_routed_to_the_inner_splitter(name):
+    X, y = data(name, 90)
+    groups = np.arange(90) // 6
+    model = make(name, cv=GroupKFold(3))
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = cross_validate(model, X, y, cv=GroupKFold(2), params={"groups": groups})
+    train, test = next(GroupKFold(2).split(X, y, groups))
+    model.set_params(cv=list(GroupKFold(3).split(X[train], y[train], groups[train])))
+    score = model.fit(X[train], y[train]).score(X[test], y[test])
+    assert routed["test_score"][0] == pytest.approx(score)

@@ -129,7 +129,16 @@ class SquaredErrorSearch(Regressor, CrossValidated):
 
 
 class LassoCV(SquaredErrorSearch):
-    """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the details."""
+    """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the details.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsearch import LassoCV
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> LassoCV().fit(X, 2 * X[:, 0]).coef_.round(1).tolist()
+    [2.0, 0.0, 0.0]
+    """
 
     path = staticmethod(lasso_path)
 
@@ -166,6 +175,14 @@ class ElasticNetCV(SquaredErrorSearch):
         What each rule chooses, at `l1_ratio_`.
     alphas_ : array of shape (n_alphas,) or (n_l1_ratio, n_alphas)
     mse_path_ : array of shape (n_l1_ratio, n_alphas, n_folds), less its axes of length 1
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsearch import ElasticNetCV
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> ElasticNetCV(l1_ratio=[0.1, 0.9]).fit(X, 2 * X[:, 0]).l1_ratio_
+    0.9
     """
 
     path = staticmethod(enet_path)

@@ -4,11 +4,10 @@ from math import prod
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import Estimator, linear_scores
+from fastsearch.estimators.base import Estimator, as_sparse, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.path import RULES, enet_path
 from fastsearch.estimators.lasso.targets import Fit, fit_together, worth_sharing
@@ -62,6 +61,10 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         "auto" is coordinate descent. Subgradient descent is far slower and leaves no exact zeros.
     learning_rate : float or InverseTime, optional
         The subgradient solver's rate; by default a safe one from the data.
+    categorical : list of column names or positions, optional
+        Columns that are factors although they hold numbers. Category and text columns always are.
+    unseen : "error" or "ignore"
+        Whether a level that the fit did not see is an error, or has no effect.
     backend : "auto", "compiled" or "numpy"
         Which kernels to run.
     max_time : float, optional
@@ -88,6 +91,13 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         The route that the fit took, and why.
     backend_ : "compiled" or "numpy"
     n_features_in_, feature_names_in_ : the columns seen in `fit`
+
+    Examples
+    --------
+    >>> from fastsearch import ElasticNet
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [0, 2, 4, 6]
+    >>> ElasticNet(alpha=1.0).fit(X, y).coef_.round(2).tolist()
+    [1.14, 0.0]
     """
 
     _rules = RULES | {
@@ -161,7 +171,7 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
 
     @property
     def sparse_coef_(self) -> Any:
-        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+        return as_sparse(self.coef_)
 
     def _check_solver(self) -> None:
         if self.solver == "subgradient" and self.positive:
@@ -194,6 +204,13 @@ class Lasso(ElasticNet):
     with sample weights s that are scaled to sum to 1. The dual point is the scaled residual, and
     the fit ends when primal - dual <= tol * primal. The parameters and attributes are those of
     `ElasticNet`.
+
+    Examples
+    --------
+    >>> from fastsearch import Lasso
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [0, 2, 4, 6]
+    >>> Lasso(alpha=0.5).fit(X, y).coef_.round(2).tolist()
+    [1.6, 0.0]
     """
 
     def __init__(

@@ -74,6 +74,7 @@ def enet_path(
     ----------
     X : array, sparse matrix, or Dask array or data frame, of shape (m, n)
     y : array of shape (m,), or (m, n_targets) for `MultiTaskElasticNet`'s objective
+    sample_weight : array of shape (m,), optional
     alphas : int or array, optional
         The alphas, or how many to space geometrically from the least at which w = 0 down to `eps`
         times that. By default `n_alphas` of them.
@@ -91,6 +92,14 @@ def enet_path(
     dual_gaps : array of shape (n_alphas,)
         Each bounds the objective's distance from its optimum.
     n_iters : list of int, if `return_n_iter`
+
+    Examples
+    --------
+    >>> from fastsearch import enet_path
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [0, 2, 4, 6]
+    >>> alphas, coefs, gaps = enet_path(X, y, alphas=5)
+    >>> alphas.shape, coefs.shape
+    ((5,), (2, 5))
     """
     alphas = n_alphas if alphas is None else alphas
     rules.check_all(rules.COMMON | RULES, locals())
@@ -116,7 +125,15 @@ def enet_path(
 
 
 def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
-    """The Lasso along falling alphas: `enet_path` with `l1_ratio=1`, and its other options."""
+    """The Lasso along falling alphas: `enet_path` with `l1_ratio=1`, and its other options.
+
+    Examples
+    --------
+    >>> from fastsearch import lasso_path
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [0, 2, 4, 6]
+    >>> lasso_path(X, y, alphas=[7.0, 3.5])[1].round(2).tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 

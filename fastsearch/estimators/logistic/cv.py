@@ -40,8 +40,9 @@ class LogisticRegressionCV(LogisticClassifier, CrossValidated):
 
     Parameters
     ----------
-    Cs : int or array, default=10
-        The values of C, or how many to space geometrically from 1e-4 to 1e4.
+    Cs : int, array or "auto", default=10
+        The values of C, or how many to space geometrically from 1e-4 to 1e4. "auto" takes 50 from
+        the data, starting where the model is about empty.
     alphas : int or array, default=10
         1 / Cs, as scikit-learn spells them from 1.10 on. Set only one of the two.
     l1_ratios : array, optional
@@ -54,12 +55,15 @@ class LogisticRegressionCV(LogisticClassifier, CrossValidated):
     refit : bool, default=True
         Fit the best mean score's parameters to all the rows. Otherwise average each fold's best
         coefficients and parameters, which gives no optimum of any one objective.
+    rule : {"min", "1se"}, default="min"
+        Take the best mean score, or the smallest C within one standard error of it.
     use_legacy_attributes : bool, default=True
         Which of scikit-learn's two layouts the attributes take.
     warm_start : bool, default=False
         Start each fold's path from the last fit's coefficients.
     penalty, dual, tol, fit_intercept, intercept_scaling, class_weight, random_state, solver, \\
-max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbose, n_jobs
+max_iter, penalty_weights, standardize, learning_rate, categorical, unseen, backend, \
+max_time, verbose, n_jobs
         As for `LogisticRegression`. `max_time` covers the whole search, and the attributes leave
         out the folds that it did not finish, but for the first. "balanced" class weights come from
         all the rows, and `standardize` uses each fold's own training rows.
@@ -79,6 +83,14 @@ max_iter, penalty_weights, standardize, learning_rate, backend, max_time, verbos
         Those of the last fit, to all the rows. It counts as converged only if the folds' fits did.
     classes_, coef_, intercept_, solver_, backend_, n_features_in_, feature_names_in_
         As for `LogisticRegression`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastsearch import LogisticRegressionCV
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> LogisticRegressionCV().fit(X, X[:, 0] > 0).predict([[2, 0, 0]]).tolist()
+    [True]
     """
 
     _rules = LogisticClassifier._rules | {

@@ -10,6 +10,7 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import names_of, per_column
 from fastsearch.estimators.labels import class_factors, require_two_classes
 from fastsearch.losses.logistic import Logistic, Softmax, class_totals
+from fastsearch.losses.tweedie import TweedieIdentity
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
@@ -33,9 +34,14 @@ class LogisticProblem:
 
     def __init__(self, model: Any, samples: Parts, K: int) -> None:
         totals = samples.total(class_totals, K)
-        require_two_classes(totals)
+        require_two_classes(np.ones(K) * totals.any())
         self.model, self.table_shape = model, (1 if K == 2 else K, samples.shape[1] + 1)
         self.present = (totals > 0) | (not model.fit_intercept)
+        self.is_constant = self.present.sum() == 1
+        if self.is_constant:
+            # The intercept alone leaves no loss. Least squares on zeros has the same w = 0.
+            self.datafit = SmoothFit.of(samples.transform(_zeroed), TweedieIdentity(0), False)
+            return
         if not self.present.all():
             samples = samples.transform(_relabelled, (np.cumsum(self.present) - 1).clip(0))
         loss = Logistic() if K == 2 else Softmax(int(self.present.sum()))
@@ -62,6 +68,8 @@ class LogisticProblem:
     def assess(self, C: float, l1_ratio: float, table: Array, tol: float) -> Certificate:
         """The certificate of coefficients from anywhere."""
         problem = self.regulariser(l1_ratio).problem(self.datafit)
+        if self.is_constant and not np.array_equal(table, self._constant_table()):
+            raise ValueError("Only one class has positive weight, so no finite model is optimal.")
         if np.isinf(problem.penalty_on_columns.l1[table[:, :-1].any(axis=0)]).any():
             raise ValueError("The model has a coefficient on a column of infinite penalty weight.")
         return certify(problem, alpha_for(C), *self._split(table), tol)
@@ -70,6 +78,8 @@ class LogisticProblem:
         return self.datafit.join(*self._split(table))
 
     def table(self, solution: Solution) -> Array:
+        if self.is_constant:
+            return self._constant_table()
         w, intercept = self.datafit.split(solution.dense(self.datafit.size))
         if w.ndim == 1:
             return np.append(w, intercept)[None]
@@ -79,7 +89,15 @@ class LogisticProblem:
         table[self.present, -1] = intercept - intercept.mean()
         return table
 
+    def _constant_table(self) -> Array:
+        table = np.zeros(self.table_shape)
+        intercepts = np.where(self.present, 0, ABSENT)
+        table[:, -1] = intercepts if len(table) > 1 else np.diff(intercepts)
+        return table
+
     def _split(self, table: Array) -> tuple[Array, Array]:
+        if self.is_constant:
+            return np.zeros(table.shape[1] - 1), np.zeros(())
         rows = table[self.present].T if len(table) > 1 else table[0]
         return rows[:-1], rows[-1]
 
@@ -128,6 +146,10 @@ def spelling(model: Any, old: str, new: str, default: float) -> str:
 
 def _reweighted(part: Samples, factors: Array) -> Samples:
     return replace(part, weights=part.weights * factors[part.y])
+
+
+def _zeroed(part: Samples) -> Samples:
+    return replace(part, y=np.zeros(len(part.y)))
 
 
 def _relabelled(part: Samples, labels: Array) -> Samples:

@@ -141,6 +141,10 @@ class LogisticRegression(Summarised, LogisticClassifier):
     learning_rate : float or InverseTime, optional
         For solver="gradient": the rate on the objective divided by C sum(s). Without it, steps
         are scaled to the columns and the rate is read from the objective.
+    categorical : list of column names or positions, optional
+        Columns that are factors although they hold numbers. Category and text columns always are.
+    unseen : {"error", "ignore"}, default="error"
+        Whether a level that the fit did not see is an error, or has no effect.
     backend : {"auto", "compiled", "numpy"}, default="auto"
     max_time : float, optional
         Seconds after which the fit stops, warns and keeps its best point.

@@ -11,7 +11,6 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem, reciprocal
 from fastsearch.estimators.logistic.regression import LogisticRegression, log_probabilities
 from fastsearch.estimators.search import on_rows
-from fastsearch.losses.logistic import class_totals
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
@@ -51,11 +50,6 @@ class LogisticFolds(Folds):
 
     def training(self, k: int) -> SmoothFit:
         rows = self._weighted.on_rows(self.folds[k][0])
-        if np.count_nonzero(rows.total(class_totals, len(self._classes))) < 2:
-            raise ValueError(
-                f"The training rows of fold {k} hold only one class of positive weight, or none; "
-                "use fewer folds, or stratified ones."
-            )
         self._problems[k] = LogisticProblem(self._search, rows, len(self._classes))
         return self._problems[k].datafit
 
@@ -116,7 +110,7 @@ def choose(
         rising = np.argsort(Cs, kind="stable")
         c = rising[[one_standard_error(-scores[:, rising, r[0]].T)]]
     chosen = tables[np.arange(len(scores)), r, c]
-    present = chosen[..., -1:] != ABSENT  # A fold that lacks a class would rule it out.
+    present = np.abs(chosen[..., -1:]) != -ABSENT  # A fold that lacks a class would rule it out.
     return c, r, np.mean(chosen, axis=0, where=present | ~present.any(axis=0))
 
 
