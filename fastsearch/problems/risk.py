@@ -122,7 +122,7 @@ class Risk:
     def _dual_point(
         self, coef: Array, intercept: float, gradients: Array, sides: list[_Side]
     ) -> DualPoint:
-        """For that point times t, minus the loss's conjugate is at least t (linear - t quadratic)."""
+        """At t times the point, minus the loss's conjugate is at least t (linear - t quadratic)."""
         least = min(abs(side.slope) for side in sides)
         factors = []
         linear = quadratic = product = 0.0
