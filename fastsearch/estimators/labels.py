@@ -73,6 +73,11 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     return np.array([class_weight.get(name, 1.0) for name in names], np.float64)
 
 
+def require_some_class(totals: Array) -> None:
+    """y must name two classes, but bagging may leave only one of them any weight."""
+    require_two_classes(np.full(len(totals), totals.any()))
+
+
 def require_two_classes(totals: Array) -> None:
     """`totals` is each class's weight in all."""
     if np.count_nonzero(totals) < 2:

@@ -88,7 +88,9 @@ def test_self_training():
     assert model.fit(X, np.where(np.arange(90) < 30, y, -1)).score(X, y) > 0.75
 
 
-@pytest.mark.parametrize("name", ["LogisticRegression", "SGDClassifier", "Perceptron"])
+@pytest.mark.parametrize(
+    "name", ["LogisticRegression", "RidgeClassifier", "SGDClassifier", "Perceptron"]
+)
 def test_bagging_may_draw_no_row_of_a_rare_class(name):
     X, _ = data(name, 90)
     y = np.arange(90) < 2

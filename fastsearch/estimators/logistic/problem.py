@@ -8,7 +8,7 @@ import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import names_of, per_column
-from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.estimators.labels import class_factors, require_some_class
 from fastsearch.losses.logistic import Logistic, Softmax, class_totals
 from fastsearch.losses.tweedie import TweedieIdentity
 from fastsearch.problems.certificate import Certificate
@@ -34,7 +34,7 @@ class LogisticProblem:
 
     def __init__(self, model: Any, samples: Parts, K: int) -> None:
         totals = samples.total(class_totals, K)
-        require_two_classes(np.ones(K) * totals.any())
+        require_some_class(totals)
         self.model, self.table_shape = model, (1 if K == 2 else K, samples.shape[1] + 1)
         self.present = (totals > 0) | (not model.fit_intercept)
         self.is_constant = self.present.sum() == 1

@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import is_multilabel
 from fastsearch.data.samples import Parts, Samples, as_targets, is_dask
 from fastsearch.estimators.base import per_column, read_samples
 from fastsearch.estimators.dask_input import classification_parts, regression_parts
-from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.estimators.labels import class_factors, require_some_class
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, combine
@@ -57,7 +57,7 @@ def signed_parts(
     parts, classes = classification_parts(model, X, y, sample_weight, context, classes, **vectors)
     totals = parts.total(_class_totals, len(classes))
     factors = class_factors(model.class_weight, classes, totals)
-    require_two_classes(totals * factors)
+    require_some_class(totals * factors)
     parts = parts.transform(_signed, factors)
     if parts.is_remote:  # Its chunks cannot be asked for their shapes.
         parts = replace(cast(Any, parts), target_shape=(len(classes) - (len(classes) == 2),))
