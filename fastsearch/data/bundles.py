@@ -13,7 +13,7 @@ from fastsearch.data.coded import Coded
 from fastsearch.runtime.arrays import Array
 
 MOST_COMBINATIONS = 64  # With more, a Gram matrix spends what it saves on adding them up.
-FEWEST_ROWS = 1 << 14  # With fewer, the small products cost more than the look-ups that they save.
+FEWEST_CODES = 1 << 17  # With fewer, the small products cost more than the look-ups that they save.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Bundles:
     def of(cls, array: Coded) -> "Bundles":
         plain = cls(array.codes, array.starts)
         small = np.count_nonzero(np.diff(array.starts) <= MOST_COMBINATIONS // 2)
-        if array.shape[0] < FEWEST_ROWS or small < 2:
+        if small < 2 or small * array.shape[0] < FEWEST_CODES:
             return plain
         sizes = array.codes.max(axis=1).astype(np.intp) + 1
         groups = _packed(sizes)

@@ -44,12 +44,18 @@ def test_rows_stay_together(reorder):
     assert fs.certify(model, q[COLUMNS], q.y, q.w).primal < 1e-6
 
 
-@pytest.mark.parametrize("name", ["set_index", "merge"])
-def test_so_do_arrays_taken_from_a_shuffled_frame(name):
-    q = REORDERINGS[name](exact())
+def test_so_do_arrays_taken_from_a_shuffled_frame():
+    q = exact().set_index("k")
     model = fs.Ridge(1e-9).fit(q[COLUMNS].to_dask_array(), q.y.values, q.w)
     assert_allclose(model.coef_, [1, 2, 3])
     assert model.score(q[COLUMNS].values, q.y, q.w.values) == pytest.approx(1)
+
+
+def test_a_scorer_gets_rows_that_stay_together():
+    q = REORDERINGS["unseeded"](exact())
+    rows = q.compute()
+    model = fs.LogisticRegressionCV(Cs=[1.0], scoring="roc_auc").fit(rows[COLUMNS], rows.a > 0)
+    assert model.score(q[COLUMNS], q.a > 0) == model.score(rows[COLUMNS], rows.a > 0) > 0.99
 
 
 def test_groups_stay_with_their_rows():

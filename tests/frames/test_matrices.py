@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import fastsearch as fs
 from fastsearch.data import bundles, one_hot, schur
 from fastsearch.data.coded import Coded, code_type
 from fastsearch.data.samples import as_matrix
 from fastsearch.kernels import select
 from fastsearch.runtime import threads
 from fastsearch.runtime.context import Context
+from fastsearch.solvers import ridge as ridge_solver
 
 
 def made(m, sizes, numbers, store=np.asarray, seed=0):
@@ -80,14 +82,14 @@ def check_operations(A, X):
 )
 def test_operations_agree_with_numpy(backend, m, sizes, numbers, store, seed):
     coded, X = made(m, sizes, numbers, store, seed)
-    with patch.object(bundles, "FEWEST_ROWS", 200), Context(backend) as context:
+    with patch.object(bundles, "FEWEST_CODES", 600), Context(backend) as context:
         check_operations(as_matrix(coded, context), X)
 
 
 def test_operations_agree_on_threads(backend, monkeypatch):
     monkeypatch.setattr(threads, "MIN_SHARED_WORK", 1000)
     monkeypatch.setattr(threads, "MAX_CALL_WORK", 5000)
-    monkeypatch.setattr(bundles, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(bundles, "FEWEST_CODES", 0)
     coded, X = made(1500, [3, 2, 40, 7, 5, 2, 19], 2)
     with Context(backend, n_jobs=3) as context:
         check_operations(as_matrix(coded, context), X)
@@ -103,7 +105,7 @@ def test_a_nan_is_located_in_the_users_table():
 def test_the_preconditioner_is_exact_with_one_large_factor(
     backend, numbers, intercept, monkeypatch
 ):
-    monkeypatch.setattr(bundles, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(bundles, "FEWEST_CODES", 0)
     (coded, X), r = made(400, [3, 90, 5], numbers), np.random.default_rng(0)
     s, n = r.random(400), X.shape[1]
     center = s @ X / s.sum() if intercept else None
@@ -131,6 +133,20 @@ def test_the_preconditioner_undoes_nesting(monkeypatch):
         inverse = as_matrix(coded, context).preconditioner(np.ones(20_000), ridge, None)
     spectrum = np.linalg.eigvals([inverse(row) for row in Z.T @ Z + np.diag(ridge)]).real
     assert 0.5 < spectrum.min() < spectrum.max() < 2
+
+
+def test_nested_factors_get_the_shortest_solution_in_few_steps(monkeypatch):
+    monkeypatch.setattr(one_hot, "FEWEST_ENTRIES", 0)
+    monkeypatch.setattr(ridge_solver, "SMALL_SYSTEM", 0)
+    monkeypatch.setattr(schur, "FLOPS_PER_CODE", 0)
+    r = np.random.default_rng(0)
+    a = r.integers(0, 120, 2000)
+    factors = a, a // 20 * 15 + r.integers(0, 15, 2000), a // 40
+    X = np.column_stack([*(np.eye(f.max() + 1)[f] for f in factors), 1e-3 * r.normal(size=2000)])
+    y = X @ r.normal(size=X.shape[1]) + r.normal(size=2000)
+    model = fs.LinearRegression(solver="cg").fit(sparse.csr_array(X), y)
+    assert_allclose(model.coef_, np.linalg.lstsq(X - X.mean(axis=0), y)[0], atol=1e-6)
+    assert model.n_iter_[0] < 100
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])

@@ -1,5 +1,6 @@
 """Logistic regression with C and l1_ratio chosen by cross-validation."""
 
+from copy import copy
 from numbers import Integral
 from typing import Any, Self
 
@@ -8,8 +9,10 @@ from sklearn import get_config
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedKFold
 
+from fastsearch.data.layout import Layout
 from fastsearch.data.samples import Parts, Samples, is_dask
-from fastsearch.estimators.dask_input import classification_parts
+from fastsearch.estimators.base import record_layout
+from fastsearch.estimators.dask_input import classification_parts, predicted_with
 from fastsearch.estimators.logistic.problem import (
     LogisticProblem,
     alpha_for,
@@ -213,7 +216,16 @@ max_time, verbose, n_jobs
         keywords = self._route("score", sample_weight=sample_weight, **params)[1]
         if self._scoring == "accuracy":
             return super().score(X, y, sample_weight)
-        return get_scorer(self._scoring)(self, X, y, **keywords)
+        if not is_dask(X):
+            return get_scorer(self._scoring)(self, X, y, **keywords)
+        # A scorer would compute X and y apart, so it gets the scores, and a model to return them.
+        scores, y, *rest = predicted_with(self, "decision_function", X, y=y, **keywords)
+        scores, identity = scores.reshape(len(scores), -1), copy(self)
+        record_layout(identity, Layout(scores.shape[1]))
+        identity.coef_, identity.intercept_ = np.eye(scores.shape[1]), np.zeros(scores.shape[1])
+        return get_scorer(self._scoring)(
+            identity, scores, y, **dict(zip(keywords, rest, strict=True))
+        )
 
     def _routed_scorer(self) -> Any:
         if self.scoring in (None, "warn"):

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.linear import LinearProblem
@@ -21,6 +20,7 @@ from fastsearch.solvers.engine import solve
 from fastsearch.solvers.first_order import descend
 from fastsearch.solvers.krylov import solve_cg
 from fastsearch.solvers.ridge.bound import Bound
+from fastsearch.solvers.ridge.factors import flat_part, storage_inverse
 from fastsearch.solvers.ridge.newton import ByColumns
 from fastsearch.solvers.solution import Effort
 
@@ -33,11 +33,32 @@ Answer = tuple[Array, Certificate, int]
 def by_cg(
     problem: RidgeProblem, z: Array, tol: float, max_iter: int, history: History, bound: Bound
 ) -> Answer:
+    """With no penalty, the matrix's own preconditioner gives a solution that is then shortened."""
+    inverse = None if bound.block is not None else storage_inverse(problem)
+    task = tol, max_iter, history, bound, inverse or _preconditioner(problem, bound.block)
+    z, proof, steps = _restarted(problem, z, *task)
+    if inverse is None or problem.l2.any() or not proof.converged:
+        return z, proof, steps
+    flat = flat_part(problem, z, inverse, max_iter)
+    if flat is None:
+        return z, proof, steps
+    z, proof, more = _restarted(problem, z - flat, *task)
+    return z, proof, steps + more
+
+
+def _restarted(
+    problem: RidgeProblem,
+    z: Array,
+    tol: float,
+    max_iter: int,
+    history: History,
+    bound: Bound,
+    precondition: Callable[[Array], Array],
+) -> Answer:
     """The recurrence's gradient drifts, so the true one checks it and restarts the iteration."""
     context = history.context
     point = problem.at(z[None])
     proof = bound.certificate(problem, point, tol)
-    precondition = _preconditioner(problem, bound.block)
     steps = 0
     goal = tol
 
@@ -59,13 +80,11 @@ def by_cg(
 
 
 def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
-    """The matrix's own; or else the exact inverse on the block, and Jacobi's elsewhere.
+    """The exact inverse on the block, and Jacobi's elsewhere.
 
     Jacobi's leans to the penalty, so as to keep together the many eigenvalues that it dominates.
     With no penalty it undoes the scaling, which makes the answer the shortest w.
     """
-    if block is None and problem.l2.any() and (inverse := _storage_inverse(problem)):
-        return inverse
     diagonal = 1 / (JACOBI_SHARE + problem.l2) if problem.l2.any() else problem.loss.norms**2
     if block is not None:
         diagonal[block.columns] = 0
@@ -74,19 +93,6 @@ def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[
     if block is None:
         return lambda G: G * diagonal
     return lambda G: G * diagonal + block.solve(G[None])[0]
-
-
-def _storage_inverse(problem: RidgeProblem) -> Callable[[Array], Array] | None:
-    """The matrix's own preconditioner, if it has one, in the variables z."""
-    rows, free = problem.samples, problem.scale > 0
-    if not isinstance(rows, Samples):
-        return None
-    norms = problem.loss.norms * free
-    ridge = np.append(
-        np.where(free, problem.l2 * norms**2, np.inf), 0 if problem.has_intercept else np.inf
-    )
-    inverse = rows.X.preconditioner(rows.weights, ridge, problem.loss.center)
-    return inverse and (lambda G: inverse(np.append(G * norms, 0))[:-1] * norms)
 
 
 def by_gradient(
