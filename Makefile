@@ -11,7 +11,7 @@ DROP_IN ?= $(addprefix sklearn.svm.tests.test_, bounds sparse svm) sklearn.linea
 	perceptron quantile ransac ridge sgd sparse_coordinate_descent)
 SLOWDOWN ?= 30%
 
-.PHONY: build demo test drop-in lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
+.PHONY: build demo test drop-in scipy-tests lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
 
 build: $(READY)
 
@@ -33,6 +33,12 @@ test: $(READY)
 drop-in: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --config-file /dev/null -p no:cacheprovider \
 		-p tests.drop_in.swap --pyargs $(DROP_IN)
+
+# SciPy's own installed tests, with our minimize in place of its own.
+scipy-tests: $(READY)
+	$(BIN)/python -m pytest --config-file /dev/null -p no:cacheprovider -p tests.drop_in.scipy_swap \
+		--pyargs $(addprefix scipy.optimize.tests.test_, optimize slsqp tnc trustregion \
+		minimize_constrained constraint_conversion lbfgsb_hessinv lbfgsb_setulb)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -97,7 +97,7 @@ class Box:
 
 
 def limits_of(bounds: Any, n: int) -> tuple[Array, Array]:
-    if bounds is None:
+    if bounds is None or (isinstance(bounds, list | tuple) and not bounds):
         return np.full(n, -np.inf), np.full(n, np.inf)
     sides = (bounds.lb, bounds.ub) if isinstance(bounds, Bounds) else _unzip(bounds)
     lower, upper = (real_array("bounds", side) for side in sides)

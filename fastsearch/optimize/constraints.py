@@ -160,7 +160,7 @@ class Block:
         value = self.fun(x)
         if isinstance(value, float) and self.size == 1:
             return np.array([value])
-        return shaped("The value of a constraint", value, self.size)
+        return shaped("The value of a constraint", np.ravel(value), self.size)
 
     def _given(self, J: Any, n: int) -> Any:
         entry, sign = self.sides[:2]

@@ -14,7 +14,7 @@ from fastsearch.optimize.descent import Descent, choose_method
 from fastsearch.optimize.inputs import Function, finite_vector, shaped
 from fastsearch.optimize.kkt import KKT_TOL, Conditions
 from fastsearch.optimize.lagrangian import Program
-from fastsearch.optimize.objective import Functions, Objective
+from fastsearch.optimize.objective import Functions, Objective, StartError
 from fastsearch.optimize.progress import Progress, Status, quietly
 from fastsearch.optimize.settings import SCIPY_METHODS, Settings
 from fastsearch.optimize.sqp import SQP
@@ -28,7 +28,7 @@ def minimize(
     fun: Function,
     x0: Any,
     args: Any = (),
-    method: str | None = None,
+    method: str | Function | None = None,
     jac: Any = None,
     hess: Any = None,
     hessp: Any = None,
@@ -48,9 +48,11 @@ def minimize(
         The start, which is clipped to the bounds.
     args : tuple
         Further arguments of `fun`, `jac`, `hess` and `hessp`.
-    method : {"gradient", "subgradient", "newton", "cg", "coordinate", "lbfgs"}, optional
-        By default "newton" with a Hessian, with constraints or for n <= 25, "lbfgs" otherwise,
-        and "gradient" with a learning rate.
+    method : str, optional
+        "gradient", "subgradient", "newton", "cg", "coordinate", "lbfgs" or "sqp". By default
+        "newton" with a Hessian or for n <= 25, "lbfgs" otherwise, and "gradient" with a learning
+        rate. Constraints always take "sqp". One of SciPy's names, in any letter case, runs the
+        nearest of these. A function is called as SciPy would call it.
     jac : callable or True, optional
         The gradient or a subgradient; True if `fun` returns the pair (value, gradient).
     hess, hessp : callable, optional
@@ -68,16 +70,31 @@ def minimize(
         ``intermediate_result``. It may raise StopIteration to end the search.
     options : dict, optional
         ``maxiter``; ``learning_rate``, a number or an InverseTime in place of the line search;
-        ``max_time`` in seconds; ``record``, whether to keep the iterates.
+        ``max_time`` in seconds; ``record``, whether to keep the iterates; and SciPy's, such as
+        ``gtol``, ``ftol``, ``xtol``, ``maxfun``, ``eps`` and ``disp``.
 
     Returns
     -------
     OptimizeResult
         ``x``, ``fun``, ``success``, ``status``, ``message``, ``method``, ``nit``, ``nfev``,
-        ``njev``, ``nhev`` and ``jac`` (which may be None if the time ran out). With constraints
-        also ``multipliers`` and ``kkt``. With ``record`` also ``iterates``, of shape (nit + 1, n)
-        with the start first, and their ``fun_values``, of shape (nit + 1,).
+        ``njev``, ``nhev`` and ``jac`` (which may be None if the time ran out). With constraints or
+        bounds also ``multipliers`` and ``kkt``; from "sqp" ``nfev_search``, the values taken before
+        the final check; and ``hess_inv`` where SciPy gives it. With ``record`` also ``iterates``,
+        of shape (nit + 1, n) with the start first, and their ``fun_values``.
+
+    Examples
+    --------
+    >>> from fastsearch import minimize
+    >>> half_plane = {"type": ">=", "fun": lambda x: x[0] + x[1] - 1}
+    >>> result = minimize(lambda x: x @ x, [3, -1], constraints=half_plane)
+    >>> result.success, result.x.round(6), result.multipliers.round(6)
+    (True, array([0.5, 0.5]), array([1.]))
     """
+    if callable(method):
+        given = {"args": args, "jac": jac, "hess": hess, "hessp": hessp, "callback": callback}
+        return scipy_style.custom(
+            method, fun, x0, options, tol, bounds=bounds, constraints=constraints, **given
+        )
     x0 = finite_vector("x0", x0)
     settings = Settings.read(method, tol, callback, options)
     box = Box.around(x0, bounds)
@@ -100,18 +117,25 @@ def search(
         settings.record,
     )
     _set_steps(program.box, settings)
-    if constrained:
-        result = _by_sqp(program, x0, settings, progress)
-    else:
-        reported = reported or program.box.bounded or named in ("slsqp", "trust-constr")
-        result = _by_descent(program, x0, settings, progress, reported)
+    if named == "tnc" and settings.maxfun and not program.objective.functions.jac:
+        settings.maxfun *= len(x0) + 1  # TNC counts a value with its differences as one.
+    reported = reported or program.box.bounded or named in ("slsqp", "trust-constr")
+    try:
+        if constrained:
+            result = _by_sqp(program, x0, settings, progress)
+        else:
+            result = _by_descent(program, x0, settings, progress, reported)
+    except StartError as error:
+        if named not in SCIPY_METHODS:
+            raise
+        # SciPy's programs try many starts in a loop, and expect a bad one merely to fail.
+        progress.note(x0, np.nan)
+        result = progress.result(Status.NOT_FINITE, x0, fun=np.nan, jac=None, method=None)
+        result.message = str(error)
     result.update(program.objective.counts())
-    if named == "slsqp":
-        result.multipliers = scipy_style.slsqp_multipliers(rows, result.multipliers)
-    if named == "trust-constr" and "kkt" in result:
-        result.update(scipy_style.trust_constr_fields(rows, result, program.box.bounded))
-    if settings.record:
-        result.allvecs = list(result.iterates)
+    if result.jac is not None and program.box.bounded and not program.objective.functions.jac:
+        result.jac[program.box.lower == program.box.upper] = np.nan  # No difference can be taken.
+    scipy_style.dress(result, program, named)
     if settings.disp:
         print(scipy_style.summary(result))
     return result

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from fastsearch.optimize.constraints import Constraints
-from fastsearch.optimize.objective import Functions, Objective, Point
+from fastsearch.optimize.objective import Functions, Objective, Point, StartError
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.krylov import Product
 
@@ -63,7 +63,7 @@ class Program:
     def start(self, point: Point) -> Linearisation:
         at = self.linearise(point)
         if not at.finite:
-            raise ValueError("The objective, a constraint or a derivative is not finite at x0.")
+            raise StartError("The objective, a constraint or a derivative is not finite at x0.")
         return at
 
     def lagrangian(self, multipliers: Array) -> Functions:

@@ -49,6 +49,12 @@ def conjugate_gradient(
     OptimizeResult
         ``x``, ``fun`` (the quadratic), ``residual`` (``|b - Ax| / |b|``), ``success``, ``status``,
         ``message`` and ``nit``; with `record` also ``iterates`` and ``fun_values``.
+
+    Examples
+    --------
+    >>> from fastsearch import conjugate_gradient
+    >>> conjugate_gradient([[2, 1], [1, 3]], [4, 7]).x.round(6)
+    array([1., 2.])
     """
     check_all(RULES | {"tol": NONNEGATIVE}, locals())
     b = finite_vector("b", np.squeeze(b))

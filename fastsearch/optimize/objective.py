@@ -21,6 +21,10 @@ from fastsearch.solvers.krylov import Product
 SMALL = 25  # Up to this many variables, a whole Hessian is cheap however it is come by.
 
 
+class StartError(ValueError):
+    """A function is not finite at the start."""
+
+
 @dataclass(frozen=True)
 class Functions:
     """A function of x alone, and those of its derivatives that are known."""
@@ -34,7 +38,7 @@ class Functions:
     def of(cls, fun: Any, args: Any, jac: Any, hess: Any = None, hessp: Any = None) -> "Functions":
         """From SciPy's arguments, among which jac=True says that fun returns the gradient too."""
         fun = bind("fun", fun, args)
-        fun, jac = _split(fun) if jac is True else (fun, bind_derivative("jac", jac, args))
+        fun, jac = split(fun) if jac is True else (fun, bind_derivative("jac", jac, args))
         hess, hessp = bind_derivative("hess", hess, args), bind_derivative("hessp", hessp, args)
         return cls(fun, jac, hess, hessp)
 
@@ -92,7 +96,7 @@ class Objective:
     def start(self, x0: Array) -> Point:
         point = self.at(x0)
         if not np.isfinite(point.f):
-            raise ValueError(f"fun is {point.f} at x0; start where it is finite.")
+            raise StartError(f"fun is {point.f} at x0; start where it is finite.")
         return point
 
     def take_care(self, point: Point) -> None:
@@ -106,7 +110,9 @@ class Objective:
         if point.g is None:
             if self.functions.jac:
                 point.g = self._jac(point.x)
-            elif self.careful:
+                return point.g
+            self.njev += 1
+            if self.careful:
                 point.g = self._differences(point).rows
             else:
                 point.g = differences.forward(self.value, point.x, point.f, self.box)
@@ -230,7 +236,7 @@ def _negate(f: Function) -> Any:
     return negated
 
 
-def _split(both: Function) -> tuple[Function, Function]:
+def split(both: Function) -> tuple[Function, Function]:
     """The value and the gradient of a function that returns the pair, for one call at each x."""
     last: list[Any] = [None, None]
 

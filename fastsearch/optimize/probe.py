@@ -1,6 +1,7 @@
 """What values of f alone show near a point: saddles, inflections, plateaus and idle variables."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from fastsearch.runtime.arrays import Array
 NEAREST = 1e-5  # Relative to x's size. Closer in, the point's own error would outweigh curvature.
 # Distances at which a level line is searched for a dip, in units of max(|x|, 1). A bell whose
 # tail has underflowed is found up to some hundreds of its widths away.
-SCAN = np.append(np.geomspace(2, 2e3, 70), np.geomspace(4e3, 1e9, 18))
+SCAN = np.append(np.geomspace(2, 2e3, 70), np.geomspace(4e3, 1e6, 9))
 MAX_SCANS = 4
+SLOPE_NOISE = 1e4  # Differences magnify the noise of f by about this.
 NEAR_ZERO = 1e-4  # Of its floor: below this, a variable's value says nothing of its size.
 FINE = np.geomspace(1e-7, 1e-40, 67)  # The shares of that floor at which f is sampled.
 CLEAR = 1e-5  # A share of f that even single precision shows.
@@ -71,17 +73,24 @@ class Probe:
         return lower
 
     def scan(self, v: Array) -> Point | None:
-        """The lowest point far along a level line, if any is clearly lower."""
+        """The lowest point far along a level line, if any is clearly lower.
+
+        Any rise ends a side. A saturated f is level to the last bit, whereas terms that merely
+        cancel soon show their rounding, which further out would pass for a dip.
+        """
         unit = self.reach(v) / 2
         lowest = self.point
         for side in (v, -v):
             wall = self.box.wall(self.point.x, side) if np.count_nonzero(v) == 1 else np.inf
-            for t in np.unique(np.minimum(unit * SCAN, wall)):
-                end = self.at(self.point.x + t * side)
-                lowest = end if end.f < lowest.f else lowest
-                if not end.f <= self.point.f + self.noise:
-                    break
-        return lowest if lowest.f < self.point.f - self.noise else None
+            # The search would not have gone this far, so a function need not be defined there.
+            with suppress(ArithmeticError, ValueError):
+                for t in np.unique(np.minimum(unit * SCAN, wall)):
+                    end = self.at(self.point.x + t * side)
+                    if not -np.inf < end.f <= self.point.f:
+                        break
+                    if end.f < min(lowest.f, self.point.f - self.noise * t / unit):
+                        lowest = end
+        return None if lowest is self.point else lowest
 
 
 def idle_variables(
@@ -94,10 +103,10 @@ def idle_variables(
     """
     box, x = objective.box, point.x
     size = box.size(x)
-    level = (np.abs(objective.gradient(point)) * size <= noise) & (box.lower < box.upper)
+    level = (np.abs(objective.gradient(point)) * size <= SLOPE_NOISE * noise) & (box.lower < box.upper)
     if level.sum() > SMALL:  # One product rules out all that have curvature.
         change = objective.hessian_product(point)(size * generic_direction(len(x)))
-        level &= np.abs(change) * size <= 1e9 * noise
+        level &= np.abs(change) * size <= SLOPE_NOISE**2 * noise
     if not level.any():
         return None
     probe = Probe(objective.at, box, point, noise)

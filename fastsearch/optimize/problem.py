@@ -50,6 +50,15 @@ class ConstrainedProblem:
         Your word that the standard form is convex: its objective and inequalities are convex and
         its equalities affine. Only then do the KKT conditions prove a global optimum, and only
         then is a computed dual value a bound.
+
+    Examples
+    --------
+    >>> from fastsearch import ConstrainedProblem
+    >>> half_plane = {"type": ">=", "fun": lambda x: x[0] + x[1] - 1}
+    >>> problem = ConstrainedProblem(lambda x: x @ x, [0, 0], constraints=half_plane, convex=True)
+    >>> dual = problem.solve_dual()
+    >>> round(float(dual.fun), 6), dual.is_bound
+    (0.5, True)
     """
 
     def __init__(
@@ -227,8 +236,8 @@ def check_kkt(
     multipliers : array_like, optional
         By default, those that come closest to stationarity.
     tol : float, default 1e-6
-        The residual allowed in each condition, relative to the size of its terms. A variable's
-        size is taken as ``max(|x_j|, 1)``.
+        The residual allowed in each condition, relative to the size of its terms. For
+        stationarity, a variable's size is taken as ``max(|x_j|, 1)``.
 
     Returns
     -------
@@ -236,6 +245,13 @@ def check_kkt(
         ``satisfied``, ``global_optimum``, ``multipliers``, ``bound_multipliers`` and the residuals
         ``stationarity``, ``primal_feasibility``, ``dual_feasibility`` and
         ``complementary_slackness``. It prints as a table.
+
+    Examples
+    --------
+    >>> from fastsearch import check_kkt
+    >>> half_plane = {"type": ">=", "fun": lambda x: x[0] + x[1] - 1}
+    >>> check_kkt(lambda x: x @ x, [0.5, 0.5], constraints=half_plane).satisfied
+    True
     """
     x = finite_vector("x", x)
     # Unlike a start, an answer near zero shows nothing of its variable's scale.

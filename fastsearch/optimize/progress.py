@@ -63,7 +63,7 @@ class Status(Enum):
     )
     INDEFINITE = 9, "The matrix is not positive definite, as conjugate gradient needs it to be."
     MAX_TIME = 10, "The time ran out; raise max_time or start again from x."
-    STOPPED = 99, "The callback raised StopIteration."
+    STOPPED = 99, "`callback` raised `StopIteration`."
 
 
 class Progress:

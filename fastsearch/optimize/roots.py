@@ -52,6 +52,12 @@ def newton_root(
     OptimizeResult
         ``x`` and ``fun`` (numbers if x0 is one), ``success``, ``status``, ``message``, ``nit`` and
         ``nfev``; with `record` also ``iterates`` and ``fun_values``, both of shape (nit + 1, n).
+
+    Examples
+    --------
+    >>> from fastsearch import newton_root
+    >>> round(float(newton_root(lambda x: x**2 - 2, 1.0).x), 6)
+    1.414214
     """
     check_all(RULES | {"tol": NONNEGATIVE, "maxiter": integer(0)}, locals())
     progress = Progress(maxiter, max_time, callback, record)

@@ -11,13 +11,45 @@ from scipy.optimize import LbfgsInvHessProduct, OptimizeResult
 from fastsearch.linalg import cholesky
 from fastsearch.optimize.constraints import Constraints
 from fastsearch.optimize.descent import Descent
+from fastsearch.optimize.inputs import as_tuple, bind, finite_vector
+from fastsearch.optimize.lagrangian import Program
 from fastsearch.optimize.model import MAX_DENSE, SAME_HESSIAN
+from fastsearch.optimize.objective import split
 from fastsearch.optimize.progress import wants_result
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import OutOfTime
 
+# Where a method's own codes differ from ours. To trust-constr, 0 is a failure and 2 a success.
+_STATUSES = {
+    "slsqp": {1: 9, 2: 8, 8: 4},
+    "trust-constr": {0: 1, 1: 0, 99: 3} | dict.fromkeys((2, 3), 4),
+}
 
-def slsqp_multipliers(rows: Constraints, multipliers: Array) -> Array:
+
+def dress(result: OptimizeResult, program: Program, named: str | None) -> None:
+    """Change a result as the users of the method `named` expect it."""
+    result.status = _STATUSES.get(named or "", {}).get(result.status, result.status)
+    if named == "slsqp" and "multipliers" in result:
+        result.multipliers = _slsqp_multipliers(program.rows, result.multipliers)
+    if named == "trust-constr" and "kkt" in result:
+        result.update(_trust_constr_fields(program.rows, result, program.box.bounded))
+    if "iterates" in result:
+        result.allvecs = list(result.iterates)
+
+
+def custom(method: Any, fun: Any, x0: Any, options: Any, tol: Any, **arguments: Any) -> Any:
+    """Call the user's own method as SciPy would."""
+    arguments["args"] = args = as_tuple(arguments["args"])
+    if arguments["jac"] is True:
+        value, gradient = split(bind("fun", fun, args))
+        fun, arguments["jac"] = (lambda x, *_: value(x)), (lambda x, *_: gradient(x))
+    elif not callable(arguments["jac"]):
+        arguments["jac"] = None
+    options = ({} if tol is None else {"tol": tol}) | dict(options or {})
+    return method(fun, finite_vector("x0", x0), **arguments, **options)
+
+
+def _slsqp_multipliers(rows: Constraints, multipliers: Array) -> Array:
     """Equalities first, with L = f - m'c. Then each constraint's lower limits and its upper ones,
     where a constraint that also holds equalities comes after all that do not."""
     equalities = [np.zeros(0)]
@@ -30,7 +62,9 @@ def slsqp_multipliers(rows: Constraints, multipliers: Array) -> Array:
     return np.concatenate(equalities + inequalities + mixed)
 
 
-def trust_constr_fields(rows: Constraints, result: OptimizeResult, bounded: bool) -> dict[str, Any]:
+def _trust_constr_fields(
+    rows: Constraints, result: OptimizeResult, bounded: bool
+) -> dict[str, Any]:
     """`v` has an array for each constraint, then one for the bounds, positive on upper limits."""
     parts = zip(rows.blocks, rows.by_block(result.multipliers), strict=True)
     v = [np.bincount(b.sides.entry, b.sides.sign * part, b.size) for b, part in parts]
@@ -56,7 +90,7 @@ def trust_constr_callback(callback: Any) -> Any:
     iterations = count(1)
 
     def adapted(intermediate_result: OptimizeResult) -> None:
-        intermediate_result.nit = next(iterations)
+        intermediate_result.nit = intermediate_result.niter = next(iterations)
         if callback(intermediate_result.x, intermediate_result):
             raise StopIteration
 

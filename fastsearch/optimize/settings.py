@@ -25,15 +25,19 @@ SCIPY_METHODS = {
     "l-bfgs-b": "lbfgs",
     "slsqp": "lbfgs",
     "newton-cg": "newton",
-    "tnc": "newton",
+    "tnc": "lbfgs",
     "dogleg": "newton",
     "trust-ncg": "newton",
     "trust-krylov": "newton",
     "trust-exact": "newton",
     "trust-constr": None,
-    "powell": "coordinate",
 }
-_NO_COUNTERPART = {"nelder-mead": "newton", "cobyla": "sqp", "cobyqa": "sqp"}
+_NO_COUNTERPART = {
+    "nelder-mead": "newton",
+    "powell": "coordinate",
+    "cobyla": "sqp",
+    "cobyqa": "sqp",
+}
 _TOLERANCES = ("gtol", "ftol", "xtol", "xrtol")
 _RENAMED = {"maxfev": "maxfun", "verbose": "disp", "return_all": "record"}
 # These tune the insides of SciPy's methods, and have no bearing on ours or on the answer.
@@ -115,8 +119,8 @@ def _name(method: Any) -> str | None:
 
 def _count(value: Any) -> Any:
     """1e4 is 10,000, and inf is no limit."""
-    if isinstance(value, Real) and float(value) >= 0:
-        return int(min(float(value), 2**62))
+    if isinstance(value, Real) and not np.isnan(float(value)):
+        return int(min(max(float(value), 0), 2**62))
     return value
 
 

@@ -88,6 +88,14 @@ def minimize_stochastic(
     OptimizeResult
         ``x``, ``jac`` (the mean gradient; None if unchecked), ``success``, ``status``, ``message``
         and ``nit``; with `record` also ``iterates``, of shape (nit + 1, n).
+
+    Examples
+    --------
+    The mean of the numbers 0 to 100 minimises their mean squared distance.
+
+    >>> from fastsearch import minimize_stochastic
+    >>> minimize_stochastic(lambda x, i: x - i, [0.0], 101, random_state=0).x.round()
+    array([50.])
     """
     check_all(_RULES, locals())
     x0 = finite_vector("x0", x0)

@@ -48,7 +48,7 @@ class Verifier:
 
     def _smooth(self, point: Point, noise: float) -> Verdict:
         """Newton's step must be within tol, or promise less than the rounding error of f."""
-        model = quadratic_model(self.objective, point, self._free(point, noise), self.tol)
+        model = self._model(point, noise)
         step = self.box.inward(point.x, model.step)
         length = self.box.length(point.x, step)
         gain = -point.g.dot(step) / 2
@@ -61,13 +61,23 @@ class Verifier:
             return Verdict(Status.STALLED, better)
         close = length <= self.tol or gain <= noise
         verdict = self._look_around(point, model.weakest, min(10 * length, 1e-2) * close, noise)
-        if not (close and (verdict.better or self._trusts(model, point))):
+        if not (close and (verdict.better or verdict.idle or self._trusts(model, point))):
             return Verdict(Status.STALLED, verdict.better)
         worthwhile = gain > noise + self.tol * abs(point.f)  # One value buys many digits.
         if verdict.status is Status.CONVERGED and (worthwhile or (far and last_step)):
             last = self.objective.at(point.x + step)
             return Verdict(Status.CONVERGED, last if last.f <= point.f + noise else None)
         return verdict
+
+    def _model(self, point: Point, noise: float) -> Model:
+        free = self._free(point, noise)
+        model = quadratic_model(self.objective, point, free, self.tol)
+        # In a variable that f ignores, the step is one rounding error over another.
+        wild = self.box.length(point.x, model.step) > 1
+        if wild and (found := idle_variables(self.objective, point, noise)) and found.idle:
+            free[list(found.idle)] = False
+            return quadratic_model(self.objective, point, free, self.tol)
+        return model
 
     def _trusts(self, model: Model, point: Point) -> bool:
         """Negative curvature that no lower value bears out is a kink, unless a bound blocks it."""

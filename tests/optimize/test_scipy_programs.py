@@ -28,7 +28,7 @@ START = [1.3, 0.7, 0.8, 1.9, 1.2]
         ("l-Bfgs-B", "lbfgs", {"ftol": 1e-15, "maxfun": 1e5, "maxcor": 3, "iprint": -1}),
         ("CG", "cg", {"maxiter": 1e4}),
         ("Newton-CG", "newton", {"xtol": 1e-8}),
-        ("TNC", "newton", {"ftol": -1, "maxfun": None}),
+        ("TNC", "lbfgs", {"ftol": -1, "maxfun": None}),
         ("SLSQP", "lbfgs", {"ftol": 1e-9, "disp": False}),
         ("dogleg", "newton", {"initial_trust_radius": 2}),
         ("trust-ncg", "newton", {}),
@@ -80,6 +80,24 @@ def test_loose_forms_of_the_arguments():
     result = minimize(rosen, [0, 0], hess=BFGS(), bounds=bounds, constraints=row)
     assert_allclose(result.x, [0.5, 0.2])
     assert minimize(rosen, START, jac="2-point", hess=SR1(), method="trust-constr").success
+
+
+def test_a_bad_start_merely_fails():
+    result = minimize(lambda x: np.log(x[0]), [-1], method="BFGS")
+    assert not result.success and "nan at x0" in result.message
+
+
+def test_a_function_can_be_the_method():
+    def one_step(fun, x0, args, jac, rate, **rest):
+        return fun(x0 - rate * jac(x0, *args), *args)
+
+    both = lambda x, a: ((x - a) @ (x - a), 2 * (x - a))  # noqa: E731
+    assert minimize(both, [0], 3, one_step, True, options={"rate": 0.25}) == 2.25
+
+
+def test_a_constraint_may_return_a_table():
+    row = {"type": "ineq", "fun": lambda x: x.reshape(2, 2) - 1}
+    assert_allclose(minimize(lambda x: x @ x, np.zeros(4), method="SLSQP", constraints=row).x, 1)
 
 
 MIXED = [

@@ -1,5 +1,7 @@
 """Success must mean a minimum, whatever the units, the precision or the shape of the function."""
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -281,3 +283,13 @@ def test_a_row_is_judged_by_its_own_terms():
     assert_allclose(minimize(lambda x: x @ x, [0], constraints=row).x, 5e-7)
     rounded_zero = {"type": ">=", "fun": lambda x: 1e9 * x[0]}
     assert check_kkt(lambda x: x[0], [-1e-9], constraints=rounded_zero).satisfied
+
+
+@pytest.mark.parametrize("method", ["newton", "cg", "lbfgs"])
+def test_a_variable_that_cancels_is_not_followed_to_where_it_overflows(method):
+    def fun(x):
+        return math.log(math.exp(x[0] + x[1]) + math.exp(x[0])) - x[0] - x[1] / 4
+
+    result = minimize(fun, [0, 0], method=method)
+    assert result.status == 4 and "x[0]:" in result.message
+    assert_allclose(result.x[1], -math.log(3), rtol=1e-6)
