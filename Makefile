@@ -11,7 +11,7 @@ DROP_IN ?= $(addprefix sklearn.svm.tests.test_, bounds sparse svm) sklearn.linea
 	perceptron quantile ransac ridge sgd sparse_coordinate_descent)
 SLOWDOWN ?= 30%
 
-.PHONY: build demo test drop-in scipy-tests lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race
+.PHONY: build demo test drop-in scipy-tests lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race race-optimize
 
 build: $(READY)
 
@@ -76,5 +76,9 @@ bench-compare: $(READY)
 race: $(READY) peers
 	$(BIN)/python -m benchmarks.race $(RACES)
 	$(if $(RACES),,$(BIN)/python -m benchmarks.sweep)
+
+race-optimize: $(READY)
+	$(BIN)/pip install --quiet piqp osqp
+	for race in quadratic constrained race; do $(BIN)/python -m benchmarks.optimize.$$race || exit 1; done
 
 include benchmarks/peers.mk

@@ -6,7 +6,6 @@ Both sides run at their defaults, so each answer's error stands beside its time.
 import sys
 from collections.abc import Iterator
 from functools import partial
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 import fastsearch
-from benchmarks.optimize.tables import table
+from benchmarks.optimize.tables import best_times, table
 from fastsearch.optimize.inputs import Function
 from fastsearch.runtime.arrays import Array
 
@@ -65,6 +64,7 @@ def rosenbrock_matches() -> Iterator[Match]:
             (None, "BFGS", {"jac": jac}),
             (None, "BFGS", {}),
             ("lbfgs", "L-BFGS-B", {"jac": jac}),
+            ("lbfgs", "L-BFGS-B", {"jac": jac, "bounds": [(-2, 2)] * n}),
         ]:
             yield Match(
                 f"rosenbrock-{form}-{n}-{method or 'default'}-{'-'.join(given) or 'values'}",
@@ -113,18 +113,8 @@ def _answer(solver: Function, *arguments: Any, **settings: Any) -> Array:
     return solver(*arguments, **settings).x
 
 
-def _best_time(call: Function) -> tuple[float, Array]:
-    """The best of up to 20 runs; a call that takes long gets two."""
-    times: list[float] = []
-    while len(times) < 2 or (len(times) < 20 and sum(times) < 0.1):
-        start = perf_counter()
-        answer = call()
-        times.append(perf_counter() - start)
-    return min(times), answer
-
-
 def _row(match: Match) -> list[str]:
-    (ours, x), (theirs, y) = _best_time(match.ours), _best_time(match.peer)
+    (ours, theirs), (x, y) = best_times(match.ours, match.peer)
     sides = [f"{1e3 * ours:.1f}", f"{match.error(x):.0e}", match.peer_name]
     sides += [f"{1e3 * theirs:.1f}", f"{match.error(y):.0e}"]
     return [match.name, *sides, f"{theirs / ours:.2f}"]

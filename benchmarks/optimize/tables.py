@@ -1,23 +1,18 @@
-"""Regenerate the tables of the manual: `FASTSEARCH_DATA=... python -m benchmarks.optimize.tables`.
-
-Each table replaces the text between its two comments in its page.
-"""
+"""Tables and timing for the plain functions' races. Run as a module, it prints NIST's tables:
+`FASTSEARCH_DATA=... python -m benchmarks.optimize.tables`."""
 
 import os
-import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import scipy.optimize
 
 import fastsearch
-from benchmarks.optimize.hock_schittkowski import PROBLEMS
 from benchmarks.optimize.nist import MODELS, Regression
-
-DOCS = Path(__file__).parents[2] / "docs"
 
 # Every method of SciPy's that runs without derivatives, at its defaults and with tight settings.
 SCIPY_METHODS = "Nelder-Mead Powell CG BFGS L-BFGS-B TNC SLSQP trust-constr COBYLA COBYQA"
@@ -28,6 +23,22 @@ SLOW = ("CG", "COBYLA", "COBYQA", "trust-constr")  # These run at their defaults
 def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def geometric_mean(ratios: Any) -> str:
+    return f"{np.exp(np.log(ratios).mean()):.2f}" if len(ratios) else ""
+
+
+def best_times(*calls: Callable[[], Any], seconds: float = 0.2) -> tuple[list[float], list[Any]]:
+    """Each call's best time and answer. They take turns, up to 50 times, for about `seconds`."""
+    times: list[list[float]] = [[] for _ in calls]
+    answers = [None] * len(calls)
+    while len(times[0]) < 50 and sum(map(sum, times)) < (seconds if len(times[0]) > 1 else 1):
+        for k, call in enumerate(calls):
+            start = perf_counter()
+            answers[k] = call()
+            times[k].append(perf_counter() - start)
+    return [min(each) for each in times], answers
 
 
 def nist_table(data: Path) -> str:
@@ -59,32 +70,10 @@ def nist_table(data: Path) -> str:
     return f"{totals}\n\n{table(header, np.column_stack([list(MODELS), *cells]))}"
 
 
-def hock_schittkowski_table() -> str:
-    rows = []
-    for number, problem in PROBLEMS.items():
-        ours = fastsearch.minimize(**problem.arguments())
-        theirs = scipy.optimize.minimize(**problem.arguments(), method="SLSQP")
-        row = [number, f"{problem.optimum:.10g}"]
-        for result in (ours, theirs):
-            error = f"{problem.error(result.x):.0e}" + ("" if result.success else " (failed)")
-            row += [error, f"{problem.violation(result.x):.0e}", result.nfev]
-        rows.append(row)
-    columns = ["violation", "values"]
-    return table(
-        ["problem", "optimum", "fastsearch: error", *columns, "SLSQP: error", *columns], rows
-    )
-
-
 def _cell(digits: float, result: Any) -> str:
     return f"{digits:.1f}" + ("" if result.success else " (failed)")
 
 
-def _replace(page: Path, text: str) -> None:
-    between = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- end -->)", re.DOTALL)
-    page.write_text(between.sub(lambda _: f"\n{text}\n\n", page.read_text()))
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # Starts this far off overflow.
-    _replace(DOCS / "duality.md", hock_schittkowski_table())
-    _replace(DOCS / "search-methods.md", nist_table(Path(os.environ["FASTSEARCH_DATA"])))
+    print(nist_table(Path(os.environ["FASTSEARCH_DATA"])))

@@ -103,7 +103,9 @@ def idle_variables(
     """
     box, x = objective.box, point.x
     size = box.size(x)
-    level = (np.abs(objective.gradient(point)) * size <= SLOPE_NOISE * noise) & (box.lower < box.upper)
+    level = (np.abs(objective.gradient(point)) * size <= SLOPE_NOISE * noise) & (
+        box.lower < box.upper
+    )
     if level.sum() > SMALL:  # One product rules out all that have curvature.
         change = objective.hessian_product(point)(size * generic_direction(len(x)))
         level &= np.abs(change) * size <= SLOPE_NOISE**2 * noise
