@@ -19,6 +19,7 @@ from fastsearch.data.samples import (
     Parts,
     Samples,
     as_numbers,
+    as_offset,
     in_memory,
     is_dask,
     with_real_targets,
@@ -180,7 +181,24 @@ def _frozen(model: Any, method: str, X: Any) -> tuple[Any, Array]:
     return frozen, empty
 
 
-def _by_chunks(model: Any, method: str, X: Any) -> Any:
+def lazy_with_offset(model: Any, method: str, X: Any, offset: Any) -> Any:
+    """model.method(X) + offset for Dask's X, as a Dask array."""
+    from fastsearch.data.chunks import is_frame
+
+    if is_frame(X) and is_frame(offset) and X.npartitions == offset.npartitions:
+        return _by_chunks(model, method, X, offset)  # One expression, with one order of rows.
+    scores = _by_chunks(model, method, X)
+    if offset is None or not (is_dask(offset) or np.ndim(offset)):
+        return scores if offset is None else scores + as_offset(offset, 1)
+    if not is_dask(offset):
+        return scores + as_offset(offset, len(scores.compute_chunk_sizes()))
+    offset = offset.to_dask_array() if is_frame(offset) else offset
+    if offset.numblocks != scores.numblocks:
+        scores, offset = scores.compute_chunk_sizes(), offset.copy().compute_chunk_sizes()
+    return scores + offset
+
+
+def _by_chunks(model: Any, method: str, X: Any, *offset: Any) -> Any:
     from dask import delayed
 
     from fastsearch.data.chunks import by_rows, is_frame
@@ -188,7 +206,7 @@ def _by_chunks(model: Any, method: str, X: Any) -> Any:
     frozen, empty = _frozen(model, method, X)
     task, held = partial(_predict, method, empty), delayed(frozen, traverse=False)
     if is_frame(X):
-        return X.map_partitions(task, held, meta=empty)
+        return X.map_partitions(task, held, *offset, meta=empty, align_dataframes=False)
     array = by_rows(X, "X")
     return array.map_blocks(
         task,
@@ -223,8 +241,11 @@ def _read(
     return parts
 
 
-def _predict(method: str, empty: Array, chunk: Any, model: Any) -> Array:
-    return getattr(model, method)(chunk) if chunk.shape[0] else empty
+def _predict(method: str, empty: Array, chunk: Any, model: Any, offset: Any = None) -> Array:
+    if not chunk.shape[0]:
+        return empty
+    predicted = getattr(model, method)(chunk)
+    return predicted if offset is None else predicted + as_offset(offset, len(predicted))
 
 
 def _classes(part: Samples) -> list[Array]:

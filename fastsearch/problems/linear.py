@@ -18,6 +18,9 @@ from fastsearch.runtime.arrays import Array
 # A penalty that is weaker than these drowns in the gradient's rounding error, so it counts as none.
 LEAST_L1 = 1e-12  # Relative to the largest correlation.
 LEAST_L2 = 1e-20  # Relative to the curvature.
+# A bound holds nothing back against less than this share of the slope, whose sign may be rounding
+# error. So it is for a level at its bound, if the factor's other levels and the intercept are free.
+WEAK_PUSH = 1e-7
 NONE = np.zeros(0, np.int64)
 
 
@@ -155,7 +158,10 @@ class LinearProblem:
         z = np.zeros((len(Z), len(candidates)))
         present = np.isin(coordinates, candidates)
         z[:, np.searchsorted(candidates, coordinates[present])] = Z[:, present]
-        blocked = self.penalty.take(candidates).is_blocked(z, C[candidates].T)
+        corr = C[candidates].T
+        blocked = self.penalty.take(candidates).is_blocked(z, corr)
+        if blocked.any():
+            blocked &= np.abs(corr) > WEAK_PUSH * self.datafit.slope_norm
         return [
             candidates[own] for own in (alphas[:, None] <= self._free_below[candidates]) & ~blocked
         ]

@@ -58,6 +58,16 @@ def test_a_scorer_gets_rows_that_stay_together():
     assert model.score(q[COLUMNS], q.a > 0) == model.score(rows[COLUMNS], rows.a > 0) > 0.99
 
 
+def test_a_lazy_prediction_keeps_its_offset_with_its_rows():
+    rows = exact().compute()
+    model = fs.GLM().fit(rows[COLUMNS], 0 * rows.a, offset=rows.a)
+    q = REORDERINGS["unseeded"](exact().shuffle("k"))
+    assert_allclose(model.predict(q[COLUMNS], offset=q.a).compute(), 0, atol=1e-9)
+    q = exact()
+    for offset in (rows.a, q.a.values, q.a.repartition(npartitions=2)):
+        assert_allclose(model.predict(q[COLUMNS], offset=offset).compute(), 0, atol=1e-9)
+
+
 def test_groups_stay_with_their_rows():
     q, model = REORDERINGS["unseeded"](exact()), fs.LassoCV(alphas=[1e-3], cv=GroupKFold(2))
     assert_allclose(model.fit(q[COLUMNS], q.y, groups=q.w).mse_path_, 100**2, rtol=1e-3)

@@ -73,6 +73,21 @@ def test_a_bounded_fit_uses_every_level():
     assert_allclose(model.predict(X[["size"]]), pd.Series(-y).groupby(X["size"]).transform("mean"))
 
 
+def test_bounds_that_only_shift_a_factor_leave_the_fit_as_it_was():
+    X, y = table()
+    free, bounded = (
+        fs.GLM("gamma", lower_bounds=b).fit(X, np.exp(y / 4)) for b in (None, {"city": 0})
+    )
+    assert bounded.certificate_.converged and not len(bounded.references_)
+    assert_allclose(bounded.predict(X), free.predict(X), rtol=1e-3)
+
+
+def test_a_factor_enters_whole_as_a_group():
+    X, y = table()
+    path = fs.glm_path(X, y, alphas=12, feature_groups="columns")
+    assert {*np.count_nonzero(path.coefs[:, 4:8], axis=1)} == {0, 4}
+
+
 def test_a_stream_knows_the_categories_that_its_first_rows_lack():
     X, y = table()
     first = X["size"] != "L"

@@ -17,7 +17,12 @@ from fastsearch.data.samples import (
     is_dask,
 )
 from fastsearch.estimators.base import linear_scores, names_of, require_fitted, require_target
-from fastsearch.estimators.dask_input import lazy_on_dask, predicted_with, regression_parts
+from fastsearch.estimators.dask_input import (
+    lazy_on_dask,
+    lazy_with_offset,
+    predicted_with,
+    regression_parts,
+)
 from fastsearch.estimators.glm.problem import checked_targets, single_datafit
 from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
@@ -65,12 +70,10 @@ class DevianceModel(Summarised, RegressorMixin, EngineModel):
         """The mean."""
         require_fitted(self)
         require_offset(self.has_offset_, offset)
-        scores: Any = self._scores(X)
         mean = family_of(self).mean
         if is_dask(X):
-            return (scores if offset is None else scores + _lazy_like(offset, scores)).map_blocks(
-                mean, dtype=float
-            )
+            return lazy_with_offset(self, "_scores", X, offset).map_blocks(mean, dtype=float)
+        scores = self._scores(X)
         return mean(scores if offset is None else scores + as_offset(offset, len(scores)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
@@ -210,12 +213,3 @@ def judge(
         problem = problem_of(model, read_rows(model, X, y, sample_weight, offset, context))
         w = np.asarray(model.coef_, float)
         return certify(problem, alpha_of(model), w, model.intercept_, TOL if tol is None else tol)
-
-
-def _lazy_like(offset: Any, scores: Any) -> Any:
-    """An offset that adds to a Dask array of scores, chunk by chunk."""
-    if hasattr(offset, "to_dask_array"):
-        return offset.to_dask_array()
-    if is_dask(offset) or np.ndim(offset) == 0:
-        return offset
-    return as_offset(offset, len(scores.compute_chunk_sizes()))
