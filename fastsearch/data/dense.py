@@ -1,5 +1,6 @@
 """Dense X in either order, in memory or memory-mapped, read in sequential blocks of lines."""
 
+import threading
 from collections.abc import Callable, Iterator
 from mmap import mmap
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastsearch.data.matrix import Matrix, NonFinite
+from fastsearch.data.matrix import FAR, Matrix, NonFinite
 from fastsearch.data.panels import GrowingGram, most_packed, streamed_gram
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -18,7 +19,7 @@ FEW_COLUMNS = 64  # So many can be read side by side at full speed.
 ROW_COST = 16  # Entries that take as long to read as a row's loss does to evaluate.
 TEMPORARY_COST = 32  # It keeps a block that will be copied small enough for the cache.
 GATHER_COST = 8  # Entries read in order in the time that one is gathered.
-FAR = 300  # A mean of this many deviations costs two or three digits.
+GATHERED_SHARE = 3  # One column in this many is quicker to gather than all are to multiply.
 CACHE_LINE = 16  # In float32 entries.
 
 
@@ -50,6 +51,8 @@ class DenseMatrix(Matrix):
         self.lines = array if self.by_rows else array.T
         self.native = is_native(self.lines)
         self._kernels = context.kernels.dense
+        self._compressed: dict[bool, Matrix | None] = {}
+        self._compressing = threading.Lock()
         self._far: tuple[Array, bool] | None = None
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:
@@ -62,9 +65,23 @@ class DenseMatrix(Matrix):
         product = self._sum if self.by_rows else self._dots
         if v.ndim == 1 or center is None or self._is_far_from(center):
             return product(v, center)
+        if self.by_rows and self.shape[1] > self.shape[0] and not self._needs_tiles(v.shape[1]):
+            return self._wide_scan(np.ascontiguousarray(v, np.float64), center)
         out = product(v, None)
         if center.any():
             out -= np.outer(center, v.sum(axis=0))
+        return out
+
+    def _wide_scan(self, V: Array, center: Array) -> Array:
+        """Each thread takes some of the columns, so that the large result is never added up."""
+        out, sums = np.empty((self.shape[1], V.shape[1])), -V.sum(axis=0)
+
+        def task(at: slice) -> None:
+            np.einsum("j,k", center[at], sums, out=out[at])
+            self._kernels.product(self.array[:, at].T, V, out[at])
+
+        team = self.context.team
+        team.map(task, team.split(len(out), self.size * (1 + V.shape[1] // 8), 64))
         return out
 
     def _is_far_from(self, center: Array) -> bool:
@@ -105,6 +122,15 @@ class DenseMatrix(Matrix):
     ) -> Array:
         return streamed_gram(self, weights, columns, center, scale, dtype, constant)
 
+    def compressed(self, shift: bool) -> Matrix:
+        from fastsearch.data.compressed import compress
+
+        with self._compressing:  # The folds of a search share the result.
+            if shift not in self._compressed:
+                other = compress(self, shift)
+                self._compressed[shift] = None if other is self else other
+        return self._compressed[shift] or self
+
     def most_packed(self) -> int:
         return most_packed(self)
 
@@ -124,6 +150,25 @@ class DenseMatrix(Matrix):
         terms = columns, center[columns], scale[columns]
         pieces = team.split(self.shape[0], GATHER_COST * out.size, CACHE_LINE)
         team.map(lambda at: gather(self.array[at], *terms, out[:, at]), pieces)
+
+    def product_on(self, columns: Array, W: Array, center: Array) -> Array:
+        if not (self.native and 0 < GATHERED_SHARE * len(columns) <= self.shape[1]):
+            return super().product_on(columns, W, center)
+        m, out = self.shape[0], np.zeros((self.shape[0], W.shape[1]))
+        terms = columns, center[columns], np.ones(len(columns))
+        W, step = np.ascontiguousarray(W), max(TILE // len(columns) // CACHE_LINE, 1) * CACHE_LINE
+
+        def task(at: slice) -> None:
+            space = np.empty((min(step, m), len(columns)), order="C" if self.by_rows else "F")
+            for first in range(at.start, at.stop, step):
+                rows = slice(first, min(first + step, at.stop))
+                tile = space[: rows.stop - first]
+                self.context.kernels.columns.gather(self.array[rows], *terms, tile.T)
+                self._kernels.product(tile, W, out[rows])
+
+        team = self.context.team
+        team.map(task, team.split(m, GATHER_COST * m * len(columns), CACHE_LINE))
+        return out
 
     def _converted(self) -> "DenseMatrix":
         return DenseMatrix(np.array(self.array, np.float64), self.context)

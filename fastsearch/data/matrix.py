@@ -17,6 +17,7 @@ from fastsearch.runtime.context import Context
 # Squares beyond these leave no room for the sums and products that the solvers form from them.
 LARGEST_SQUARE = 1e290
 SMALLEST_SQUARE = 1e-290
+FAR = 300  # A column whose mean is this many deviations costs its products two or three digits.
 FEW_OF = 10  # One column in this many is quicker to copy than the others are to multiply by 0.
 GATHERED = 32  # Columns at a time, where a storage has no quicker way than a product.
 ROW_GRAM_TILE = 1 << 17  # Entries gathered at a time, which stay in cache,
@@ -61,6 +62,7 @@ class Matrix(ABC):
     # Whether its columns are mostly factors' levels. Methods that move one coordinate at a time are
     # then slow, since each factor sums to a constant, while Gram matrices come cheaply.
     has_factors = False
+    base: Any = 0.0  # A row that `sparse_columns` leaves out of every row.
 
     def __init__(self, shape: tuple[int, int], size: int, context: Context) -> None:
         self.shape = shape
@@ -147,6 +149,15 @@ class Matrix(ABC):
         centre needs.
         """
         return None
+
+    def compressed(self, shift: bool) -> "Matrix":
+        """The same matrix, in a storage that is quicker for many passes if there is one. Only with
+        `shift` may that have a `base`."""
+        return self
+
+    def with_base(self, base: Array) -> "Matrix":
+        """The same matrix, stored less that row if its products would otherwise lose digits."""
+        return self
 
     def most_packed(self) -> int:
         """How many columns a `growing_gram` may hold."""

@@ -82,11 +82,35 @@ class SparseMatrix(Matrix):
     def dense_rows(self, rows: Array | slice) -> Array:
         return self.array[rows].toarray(order="C")
 
+    def with_base(self, base: Array) -> Matrix:
+        from fastsearch.data.compressed import CompressedMatrix
+
+        rows = sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array([base])
+        return CompressedMatrix(canonical(self.array - rows, self.context), base)
+
     def take_rows(self, rows: Array | slice) -> "SparseMatrix":
         return canonical(self.array[rows], self.context)
 
     def take_columns(self, columns: Array) -> "SparseMatrix":
-        return SparseMatrix(self.array[:, columns].tocsc(), self.context)
+        A, k = self.array, len(columns)
+        slots = np.full(self.shape[1], k, A.indices.dtype)
+        slots[columns] = np.arange(k)
+        if not self.by_rows or np.count_nonzero(slots < k) < k:  # SciPy can repeat a column.
+            return SparseMatrix(A[:, columns].tocsc(), self.context)
+        blocks, team = self.blocks(), self.context.team
+        counts = np.zeros((len(blocks), k + 1), slots.dtype)
+        each = list(zip(blocks, counts, strict=True))
+        team.map(
+            lambda job: self._kernels.count_columns(*self.lines(job[0])[1:], slots, job[1]), each
+        )
+        indptr = np.append(0, counts[:, :k].sum(axis=0).cumsum()).astype(slots.dtype)
+        counts[:] = (
+            counts.cumsum(axis=0) - counts + indptr
+        )  # Where each block starts in each column.
+        out = np.empty(indptr[-1], A.dtype), np.empty(indptr[-1], slots.dtype)
+        fill = self._kernels.fill_columns
+        team.map(lambda job: fill(*self.lines(job[0]), job[0].start, slots, job[1], *out), each)
+        return SparseMatrix(sparse.csc_array((*out, indptr), (self.shape[0], k)), self.context)
 
     def check_finite(self) -> None:
         finite = np.isfinite(self.array.data)

@@ -100,6 +100,11 @@ class Loss(ABC):
         """Pairs (v, d), such that row i's second derivative is the sum of d[i] v v', d >= 0."""
         yield np.ones(1), at.curvature
 
+    def diagonal_and_factor(self, at: Expansion) -> tuple[Array, Array]:
+        """For several scores: d and f, where row i's second derivative has d[i] on its diagonal and
+        is -f[i] f[i]' elsewhere."""
+        raise NotImplementedError
+
     def summed_curvature(self, at: Expansion) -> Array:
         """The sum of the rows' second derivatives, as a matrix."""
         return np.full((1, 1), at.curvature.sum())

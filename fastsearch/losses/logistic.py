@@ -71,6 +71,11 @@ class Softmax(_ClassLoss):
         for a, b in combinations(range(len(unit)), 2):
             yield unit[a] - unit[b], at.curvature[:, a] * p[:, b]
 
+    def diagonal_and_factor(self, at: Expansion) -> tuple[Array, Array]:
+        p = _probabilities(at)
+        others = p @ (1 - np.eye(self.outputs[0]))  # 1 - p would lose its digits near 1.
+        return at.curvature * others, np.sqrt(at.curvature * p)
+
     def summed_curvature(self, at: Expansion) -> Array:
         pairs = at.curvature.T @ _probabilities(at)
         np.fill_diagonal(pairs, 0)

@@ -21,6 +21,8 @@ LEAST_L2 = 1e-20  # Relative to the curvature.
 # A bound holds nothing back against less than this share of the slope, whose sign may be rounding
 # error. So it is for a level at its bound, if the factor's other levels and the intercept are free.
 WEAK_PUSH = 1e-7
+NEWCOMERS = 10  # Coordinates that a solve may add to the support.
+RIDGE_SHARE = 0.2  # Of what a ridge allows. The rest buys the coefficients most of a digit.
 NONE = np.zeros(0, np.int64)
 
 
@@ -81,15 +83,24 @@ class LinearProblem:
             values = self.datafit.lift(self.penalty_on_columns).onto_bounds(values)
         return self.datafit.split(values)
 
-    def sensitivity(self, found: Assessment, Z: Array) -> Array:
-        """What a unit of KKT violation adds to each gap: about |z|_1, by Holder's inequality."""
-        fit = self.datafit
-        reach = np.abs(Z[:, len(fit.intercepts) :]).sum(axis=1)
-        reach += 2 * fit.null_loss / (fit.slope_norm or 1) + 1e-300
+    def allowed_violation(
+        self, found: Assessment, coordinates: Array, Z: Array, gap: Array, strict: bool
+    ) -> Array:
+        """The KKT violation v that would leave each point about that gap.
+
+        It adds up to v |z|_1 by Holder's inequality, and under a ridge at most sum v^2 / (2 l2).
+        If `strict`, only the first counts, which gives the coefficients more digits.
+        """
+        fit, own = self.datafit, slice(len(self.datafit.intercepts), None)
+        reach = np.abs(Z[:, own]).sum(axis=1) + 2 * fit.null_loss / (fit.slope_norm or 1) + 1e-300
         if not fit.has_conjugate:  # The loss's share is then linear too.
             primal = found.primal + 1e-300  # It is 0 for a target that is all zeros.
             reach *= primal / np.maximum(primal - found.losses, 0.01 * primal)
-        return reach
+        l2 = self.penalty.l2[coordinates[own]]
+        if strict or not (len(l2) and l2.min() > LEAST_L2):
+            return gap / reach
+        softness = np.einsum("bj,j", Z[:, own] != 0, 1 / l2) + NEWCOMERS / l2.min()
+        return np.maximum(gap / reach, RIDGE_SHARE * np.sqrt(2 * gap * found.alphas / softness))
 
     def assess(self, alphas: Array, coordinates: Array, Z: Array) -> Assessment:
         """Judge the rows of Z, which are 0 but on those coordinates, by one pass over X."""

@@ -31,6 +31,7 @@ class Folds(ABC):
     """A subclass says what is fitted to a fold, and how its models are judged."""
 
     may_share_threads = True
+    threaded_rows = tuning.THREADED_ROWS
 
     def __init__(self, samples: Parts, folds: list[Fold]) -> None:
         self.samples = samples
@@ -79,7 +80,10 @@ class Folds(ABC):
             return results
 
         context.expect(len(self.folds) * sum(map(len, grids)), "fit")
-        threaded = self.may_share_threads and self.samples.shape[1] >= tuning.THREADED_COLUMNS
+        m, n = self.samples.shape
+        threaded = (
+            self.may_share_threads and n >= tuning.THREADED_COLUMNS and m >= self.threaded_rows
+        )
         each = context.team.map if threaded else map
         return [results for results in each(fold, range(len(self.folds))) if results]
 

@@ -149,6 +149,7 @@ def _by_proximal_newton(
 
     if is_large(fit.objective):
         fit.context.team.limit_blas()
+    fit.compress()
     subproblem = ProximalNewton(fit, on_path=len(alphas) > 1)
     first = 0 if history is None else len(history.rows)
     solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)

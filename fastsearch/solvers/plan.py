@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fastsearch.data.blocks import ColumnBlock, most_gathered
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
@@ -13,6 +15,7 @@ from fastsearch.solvers import tuning
 PACKED_GRAM = "working set, coordinate descent on a growing Gram matrix"
 STREAMED_GRAM = "working set, coordinate descent on a Gram matrix"
 SWEEPS = "working set, coordinate descent on the columns"
+DUAL_NEWTON = "working set, Newton on the dual"
 MATRIX_FREE = "working set, accelerated proximal gradient"
 PROXIMAL_GRAM = "working set, proximal Newton on a Gram matrix"
 PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
@@ -73,6 +76,9 @@ def for_least_squares(
     X = samples.X if isinstance(samples, Samples) else None
     if X is not None and X.has_factors and _gram_suits_factors(X, k):
         return Plan(STREAMED_GRAM, f"sweeps are slow on factors, and {k} columns were needed")
+    few_rows = m <= tuning.DUAL_ROWS and isinstance(penalty, ElasticNetPenalty)
+    if X is not None and crowded and few_rows and k <= most_gathered(X, np.float64):
+        return Plan(DUAL_NEWTON, "the columns in use outnumber the rows, so its system is smaller")
     if X is not None and penalty is not None and can_sweep(penalty, X.is_sparse, precise):
         if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
             return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
@@ -104,6 +110,14 @@ def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path
     if fits:
         return Plan(PROXIMAL_GRAM, f"the penalty has kinks, and {k} coefficients were in play")
     return Plan(PROXIMAL_PRODUCTS, f"a Hessian of {k} coefficients would take too much memory")
+
+
+def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
+    """The extra steps on an old Gram matrix of k unknowns that cost as much as renewing it."""
+    if block is None or not len(block):
+        return tuning.STEPS_PER_HESSIAN
+    step = tuning.STEP_NANOSECONDS + block.sweep_cost(len(block)) + k * k
+    return (block.gram_cost(k) + k**3 / 60) / step
 
 
 def for_newton(samples: Parts, n: int, K: int, solver: str) -> tuple[Plan, float, float]:

@@ -45,6 +45,10 @@ class Subproblem(ABC):
     def is_too_large(self, k: int, used: int) -> bool:
         """Whether k coordinates would be so slow that the idle ones should first be dropped."""
 
+    def has_cheap_digits(self) -> bool:
+        """Whether a close solve costs little more than a rough one."""
+        return self.precise
+
     def accuracy(self, support: int, violators: int) -> float | None:
         """For a lone alpha: None if a rough solve serves best, and else the most of the KKT
         violation that a solve should leave."""

@@ -8,6 +8,8 @@ Gaussian columns with neighbours correlated at 0.5, or for word counts where X i
 GRAM_COLUMNS = 4096  # From memory: a Gram matrix of this order is 128 MiB in float64.
 FEW_COLUMNS = 100  # Admitted at once. With no more than these, packing them saves nothing.
 RIDGE_FOR_SWEEPS = 100  # A support's total l2, above which sweeps need no Newton steps.
+DUAL_ROWS = 1200  # With more, factoring a system of the rows costs more than the sweeps it saves.
+CHEAP_SUPPORT = 1200  # Up to this, the sweeps for one more digit take as long as a pass's share.
 SMALL_ENTRIES = 1 << 17  # Of X, below which float32 and sparse sweeps save nothing.
 COLUMNS_PER_TARGET = 100  # With more, a shared Gram matrix costs more than the passes it saves.
 PRODUCTS_PER_FACTOR_GRAM = 400  # What the sweeps of a fit took on tables of 7 to 9 real factors.
@@ -19,11 +21,14 @@ WINDOW_ENTRIES = 1 << 20  # From memory: these vectors are always allowed so man
 THREADED_COLUMNS = (
     200  # With fewer, a fold's time is the interpreter's, which threads cannot share.
 )
+THREADED_ROWS = 2000  # The same, for the short calls of proximal Newton steps.
 
 # Proximal Newton steps.
 LARGEST_PROXIMAL_GRAM = 3000  # Beyond this, factoring holds up Ctrl-C.
 SWEEPS_PER_GRAM = 25  # A Gram matrix may cost as much as this many sweeps,
 SWEEPS_PER_KEPT_GRAM = 200  # or this many on a path, where it serves several alphas.
+STEPS_PER_HESSIAN = 3  # Where each step is a pass over the rows, and so is a Hessian.
+STEP_NANOSECONDS = 1e5  # The interpreter's share of a step, from a profile.
 CHEAP_NANOSECONDS = 1e6  # One that costs less is always formed.
 
 # Newton steps.

@@ -21,8 +21,11 @@ from fastsearch.solvers.subproblem import Subproblem
 ROUGH = 0.03  # The share of its violation that a rough solve leaves.
 PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
 SAME = 1e-13  # Objectives that differ by less than this share are equal.
-GAP_SHARE = 0.1  # Of tol, for what the inner solver's violations add to the gap.
+GAP_SHARE = 0.2  # Of tol, for what the inner solver's violations add to the gap.
 FAR = 3.5  # A lone alpha is approached by continuation from more than this many times itself.
+FORESEEN_SHARE = 0.5  # Of the coordinates that seem bound to enter, about this share does.
+MOMENTUM = 0.7  # The share of their recent course that correlations keep.
+RETRIES = 2  # On a path, a point that meets tol but lacks a coordinate gets these rounds more.
 LONGEST_GUESS = 2.0  # In multiples of the last move along the path.
 
 
@@ -87,7 +90,7 @@ class WorkingSet:
                 self.context.advance(len(self.open) - len(pending))
             if not (pending or self.waiting):
                 return [task.solution for task in self.tasks]
-            self._admit(found.excess)
+            self._admit(found)
             self._improve(pending, found)
 
     def _alphas(self) -> Array:
@@ -114,6 +117,7 @@ class WorkingSet:
         """Keep each alpha's best point, and return the places of those that go on."""
         coordinates, complete = self.subproblem.coordinates, not found.excess.max() > 0
         W, pending = self.Z * self.problem.datafit.scale[coordinates], []
+        lacking = self._lacking(found)
         errors = np.where(np.isnan(found.gap), found.violation, found.gap).tolist()
         for b, (task, primal, gap) in enumerate(zip(self.open, found.primal, errors, strict=True)):
             proof, best = self.problem.certificate(found, b, self.tol), task.solution
@@ -126,7 +130,8 @@ class WorkingSet:
                 best.coordinates, best.values = coordinates, W[b]
                 best.loss = float(found.losses[b])
                 best.certificate = proof
-            final = task.stopping.ended(best.certificate, proof.converged, progressed)
+            retry = lacking[b] and 0 < task.stopping.steps <= RETRIES
+            final = task.stopping.ended(best.certificate, proof.converged and not retry, progressed)
             if final is None:
                 pending.append(b)
             else:
@@ -135,12 +140,21 @@ class WorkingSet:
                 best.plan = self.subproblem.plan
         return pending
 
-    def _admit(self, excess: Array) -> None:
+    def _lacking(self, found: Assessment) -> Array:
+        """Which points should use a coordinate that the working set lacks."""
+        if len(self.tasks) == 1:
+            return np.zeros(1, bool)
+        outside = self.problem.penalty.with_companions(np.flatnonzero(found.excess > 0))
+        penalty = self.problem.penalty.take(outside).times(found.alphas[:, None])
+        return np.asarray((penalty.pull(found.corr[outside].T) > penalty.l1).any(axis=1))
+
+    def _admit(self, found: Assessment) -> None:
         """Add the coordinates nearest to entering, and set the continuation by those that wait."""
         penalty, subproblem = self.problem.penalty, self.subproblem
         coordinates, alpha = subproblem.coordinates, self.open[-1].solution.alpha
         used = self.Z.any(axis=0) | (self.null_point[coordinates] != 0)
         used[: len(self.problem.datafit.intercepts)] = True
+        excess = found.excess
         violators, quota = _count(excess > 0), subproblem.quota(penalty, used, alpha)
         count = min(quota, 2 * violators + quota // 4, _count(excess > -inf))
         previous, self.continuation = self.continuation, 0.0
@@ -150,6 +164,11 @@ class WorkingSet:
             used
         ):
             self._keep(np.isin(coordinates, penalty.with_companions(coordinates[used])))
+        if self.waiting:
+            foreseen = self._foreseen(found)
+            count = min(violators + int(FORESEEN_SHARE * _count(foreseen > 0)) + quota // 4, quota)
+            count = min(count, _count(excess > -inf))
+            excess = np.where(excess > 0, inf, np.where(excess > -inf, foreseen, -inf))
         ranked = np.argpartition(excess, -count)[-count:]
         new = penalty.with_companions(ranked)
         subproblem.add(new)
@@ -159,6 +178,18 @@ class WorkingSet:
             level = min(alpha + (excess[ranked[0]] / l1 if l1 else 0), previous or inf)
             self.continuation = level / 2 if level > FAR * alpha else 0.0
 
+    def _foreseen(self, found: Assessment) -> Array:
+        """The excess at the next window's end, if the correlations keep their recent course."""
+        last, earlier = found.alphas[-1], found.alphas[len(self.open) // 2 - 1]
+        end = self.waiting[: self.window][-1].solution.alpha
+        ahead = (
+            MOMENTUM * min((last - end) / (earlier - last), LONGEST_GUESS) if earlier > last else 0
+        )
+        corr = (1 + ahead) * found.corr[:, -1] - ahead * found.corr[:, len(self.open) // 2 - 1]
+        foreseen = self.problem.penalty.excess(self.context.kernels, corr[:, None], np.array([end]))
+        foreseen[self.subproblem.coordinates] = -inf
+        return foreseen
+
     def _keep(self, kept: Array) -> None:
         self.subproblem.keep(kept)
         self.Z = np.ascontiguousarray(self.Z[:, kept])
@@ -166,8 +197,9 @@ class WorkingSet:
 
     def _tolerances(self, found: Assessment) -> tuple[Array, float]:
         """How small the violations must get: for each open alpha, and for new ones."""
-        sensitivity = self.problem.sensitivity(found, self.Z)
-        enough = GAP_SHARE * self.tol * found.primal / sensitivity
+        gaps = GAP_SHARE * self.tol * found.primal
+        coordinates, strict = self.subproblem.coordinates, self.subproblem.has_cheap_digits()
+        enough = self.problem.allowed_violation(found, coordinates, self.Z, gaps, strict)
         floor = 1e-16 * self.problem.datafit.slope_norm
         for_new, share = max(float(enough[-1]), floor), 0.25
         if len(self.tasks) == 1:

@@ -122,7 +122,7 @@ def test_a_wild_warm_start_recovers(backend):
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_memory_map_is_not_copied(tmp_path, monkeypatch, l1_ratio):
-    monkeypatch.setattr("fastsearch.data.blocks.COPIED_BYTES", 0)
+    monkeypatch.setattr("fastsearch.data.blocks.base.COPIED_BYTES", 0)
     X, y = classification(30_000, 250)
     np.save(tmp_path / "X.npy", X)
     model = LogisticRegression(l1_ratio=l1_ratio, n_jobs=2).fit(X[:100], y[:100])

@@ -11,7 +11,36 @@ from .simd cimport (
     sum64, target, widen,
 )
 
+cdef extern from *:
+    """
+    /* The dot products of three lines x with four lines v, which just fit sixteen registers. */
+    #define DEFINE_DOT_TILE(bits, scalar)                                                       \\
+        static __attribute__((noinline)) void dot_tile##bits(                                   \\
+            const scalar **x, const scalar **v, int64_t m, scalar *sums                         \\
+        ) {                                                                                     \\
+            f##bits##v total[3][4] = {{{0}}}, own[3];                                           \\
+            int64_t whole = m - m % F##bits##_LANES;                                            \\
+            for (int64_t i = 0; i < whole; i += F##bits##_LANES) {                              \\
+                for (int s = 0; s < 3; s++) own[s] = *(const f##bits##v *)(x[s] + i);           \\
+                for (int t = 0; t < 4; t++)                                                     \\
+                    for (int s = 0; s < 3; s++)                                                 \\
+                        total[s][t] += own[s] * *(const f##bits##v *)(v[t] + i);                \\
+            }                                                                                   \\
+            for (int s = 0; s < 3; s++)                                                         \\
+                for (int t = 0; t < 4; t++) sums[4 * s + t] = sum##bits(total[s][t]);           \\
+            for (int64_t i = whole; i < m; i++)                                                 \\
+                for (int s = 0; s < 3; s++)                                                     \\
+                    for (int t = 0; t < 4; t++) sums[4 * s + t] += x[s][i] * v[t][i];           \\
+        }
+    DEFINE_DOT_TILE(32, float)
+    DEFINE_DOT_TILE(64, double)
+    """
+    void dot_tile32(const float** x, const float** v, int64_t m, float* sums) nogil
+    void dot_tile64(const double** x, const double** v, int64_t m, double* sums) nogil
+
 cdef enum:
+    TILE_ROWS = 3
+    DEPTH = 1024  # Rows of a cross product at a time, so that a tile's lines stay in L1.
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
     AHEAD = 4
     GROUP = 4  # Columns that share the loads and stores of a vector of rows.
@@ -92,6 +121,28 @@ def correlate(const real[:, ::1] a, const double[::1] u, double[::1] out):
                 for i in range(whole, m):
                     rest += x[t][i] * u[i]
                 out[j + t] = sum64(total[t]) + rest
+
+
+def cross(const real[:, ::1] a, const int64_t[::1] places, const real[:, ::1] V, real[:, :] out):
+    cdef Py_ssize_t m = V.shape[1], k = places.shape[0], count = V.shape[0], start, i, j, s, t
+    cdef const real* x[TILE_ROWS]
+    cdef const real* v[GROUP]
+    cdef real sums[TILE_ROWS * GROUP]
+    with nogil:
+        for start from 0 <= start < m by DEPTH:
+            for i from 0 <= i < k by TILE_ROWS:
+                for s in range(TILE_ROWS):
+                    x[s] = &a[places[min(i + s, k - 1)], start]
+                for j from 0 <= j < count by GROUP:
+                    for t in range(GROUP):
+                        v[t] = &V[min(j + t, count - 1), start]
+                    if real is float:
+                        dot_tile32(x, v, min(DEPTH, m - start), sums)
+                    else:
+                        dot_tile64(x, v, min(DEPTH, m - start), sums)
+                    for s in range(min(TILE_ROWS, k - i)):
+                        for t in range(min(GROUP, count - j)):
+                            out[i + s, j + t] += sums[s * GROUP + t]
 
 
 def weigh_dense(const float[:, ::1] a, const float[::1] roots, double[:, :] sums):

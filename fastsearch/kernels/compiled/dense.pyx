@@ -14,6 +14,8 @@ cdef enum:
     GROUP = 4
     PANEL = 2 * F64_LANES
     DEPTH = 512
+    STREAMS = 32  # Lines that are read side by side.
+    OUT_ENTRIES = 1 << 15  # Of a product, which stay in L2 while all the lines are added.
     LONG_LINE = 1024  # Entries from which a group of lines no longer stays in L1.
 
 
@@ -223,11 +225,22 @@ def column_moments(
                 out[2, j] += weights[i] * x * y[i]
 
 
-cdef inline void strip_product(
-    const double** a, Py_ssize_t step, Py_ssize_t ahead, const f64v* b, Py_ssize_t depth, f64v* out
+cdef inline void pack_panel(
+    const double[:, :] V, Py_ssize_t start, Py_ssize_t depth, Py_ssize_t first, double* panel
 ) noexcept nogil:
-    """STRIP rows of A, whose entries are `step` apart, times a panel."""
+    cdef Py_ssize_t width = min(PANEL, V.shape[1] - first), i, c
+    for i in range(depth):
+        for c in range(PANEL):
+            panel[i * PANEL + c] = V[start + i, first + c] if c < width else 0
+
+
+cdef inline void add_strip(
+    const double** a, Py_ssize_t step, Py_ssize_t ahead, const f64v* b, Py_ssize_t depth,
+    double* out, Py_ssize_t stride, Py_ssize_t height, Py_ssize_t width,
+) noexcept nogil:
+    """Add STRIP rows of A, whose entries are `step` apart, times a panel."""
     cdef f64v total[STRIP][2]
+    cdef double tile[STRIP][PANEL]
     cdef Py_ssize_t i, s, v
     for s in range(STRIP):
         total[s][0] = total[s][1] = splat64(0)
@@ -236,33 +249,44 @@ cdef inline void strip_product(
         for s in range(STRIP):
             for v in range(2):
                 total[s][v] = total[s][v] + a[s][i * step] * b[2 * i + v]
+    if height == STRIP and width == PANEL:
+        for s in range(STRIP):
+            for v in range(2):
+                (<f64v*>(out + s * stride))[v] += total[s][v]
+        return
     for s in range(STRIP):
-        out[2 * s], out[2 * s + 1] = total[s][0], total[s][1]
+        (<f64v*>tile[s])[0], (<f64v*>tile[s])[1] = total[s][0], total[s][1]
+    for s in range(height):
+        for v in range(width):
+            out[s * stride + v] += tile[s][v]
 
 
 def product(const double[:, :] A, const double[:, :] V, double[:, ::1] out):
-    # V's columns fill the vectors' lanes, so A is read where it lies, in either order.
+    # V's columns fill the vectors' lanes, so A is read where it lies, in either order. If it is
+    # read across its lines, each strip serves several panels while it is in L1.
     cdef Py_ssize_t m = A.shape[0], step = A.strides[1] // <Py_ssize_t>sizeof(double)
-    cdef Py_ssize_t chunk = DEPTH if step == 1 else 32, start, first, depth, width, i, s, c
-    cdef Py_ssize_t ahead = STRIP * A.strides[0] // <Py_ssize_t>sizeof(double) * (1 if step == 1 else 4)
+    cdef Py_ssize_t chunk = DEPTH if step == 1 else STREAMS, together = DEPTH // chunk * PANEL
+    cdef Py_ssize_t span = m if step == 1 else max(OUT_ENTRIES // V.shape[1] // 64, 8) * 64
+    cdef Py_ssize_t ahead = STRIP * A.strides[0] // <Py_ssize_t>sizeof(double) * (1 if step == 1 else 8)
+    cdef Py_ssize_t top, start, first, stop, depth, i, s, c
     cdef const double* a[STRIP]
-    cdef double panel[DEPTH][PANEL]
-    cdef double tile[STRIP][PANEL]
+    cdef double panels[DEPTH][PANEL]
     with nogil:
-        for start from 0 <= start < A.shape[1] by chunk:
-            depth = min(chunk, A.shape[1] - start)
-            for first from 0 <= first < V.shape[1] by PANEL:
-                width = min(PANEL, V.shape[1] - first)
-                for i in range(depth):
-                    for c in range(PANEL):
-                        panel[i][c] = V[start + i, first + c] if c < width else 0
-                for i from 0 <= i < m by STRIP:
-                    for s in range(STRIP):
-                        a[s] = &A[min(i + s, m - 1), start]
-                    strip_product(a, step, ahead, <f64v*>panel, depth, <f64v*>tile)
-                    for s in range(min(STRIP, m - i)):
-                        for c in range(width):
-                            out[i + s, first + c] += tile[s][c]
+        for top from 0 <= top < m by span:
+            for start from 0 <= start < A.shape[1] by chunk:
+                depth = min(chunk, A.shape[1] - start)
+                for first from 0 <= first < V.shape[1] by together:
+                    stop = min(first + together, V.shape[1])
+                    for c from first <= c < stop by PANEL:
+                        pack_panel(V, start, depth, c, panels[(c - first) // PANEL * chunk])
+                    for i from top <= i < min(top + span, m) by STRIP:
+                        for s in range(STRIP):
+                            a[s] = &A[min(i + s, m - 1), start]
+                        for c from first <= c < stop by PANEL:
+                            add_strip(
+                                a, step, ahead, <f64v*>panels[(c - first) // PANEL * chunk], depth,
+                                &out[i, c], out.shape[1], min(STRIP, m - i), min(PANEL, stop - c),
+                            )
 
 
 def conjugate_step(

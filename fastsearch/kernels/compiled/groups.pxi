@@ -123,6 +123,25 @@ def sweep_gram_groups(
     return worst
 
 
+cdef inline void quad_dots(
+    const float* a, Py_ssize_t count, Py_ssize_t m, const float* v, const float* later, float* out
+) noexcept nogil:
+    """Of v with up to GROUP consecutive columns. Meanwhile as many from `later` set out."""
+    cdef const float* x[GROUP]
+    cdef f32v total[GROUP]
+    cdef Py_ssize_t whole = m - m % F32_LANES, i, t
+    for t in range(GROUP):
+        x[t], total[t] = a + min(t, count - 1) * m, splat32(0)
+    for i from 0 <= i < whole by F32_LANES:
+        for t in range(GROUP):
+            prefetch(later + (x[t] - a) + i)
+            total[t] = total[t] + load(x[t] + i) * load(v + i)
+    for t in range(GROUP):
+        out[t] = sum32(total[t])
+        for i in range(whole, m):
+            out[t] += x[t][i] * v[i]
+
+
 def sweep_dense_groups(
     const float[:, ::1] a, const float[::1] roots, const double[::1] center,
     const int64_t[:, ::1] layout, const double[::1] values, const double[::1] vectors,
@@ -132,9 +151,14 @@ def sweep_dense_groups(
     cdef Py_ssize_t m = roots.shape[0], last = w.shape[0] - 1, c, g, first, i, j
     cdef double[::1] scratch = np.empty(4 * w.shape[0])
     cdef double* x = &scratch[0]
-    cdef const float* column
+    cdef float[::1] weighted = np.empty(m, np.float32)
+    cdef float* out = &u[0]
+    cdef const float* later
+    cdef const float* column[GROUP]
+    cdef float step[GROUP]
+    cdef float dots[GROUP]
+    cdef bint changed = True
     cdef double violation, worst = 0
-    cdef float step
     cdef Block b
     with nogil:
         for c in range(chosen.shape[0]):
@@ -144,18 +168,31 @@ def sweep_dense_groups(
                 layout[g + 1, 0] - first, 1, &values[first], &vectors[layout[g, 1]],
                 terms[0, g], terms[1, g],
             )
-            for j in range(first, first + b.size):
-                x[j - first] = corr[j] + center[j] * u[m]
-                x[j - first] -= triple(&a[j, 0], &roots[0], &u[0], m, &a[min(j + 1, last), 0])
+            if changed:
+                for i in range(m):
+                    weighted[i] = roots[i] * u[i]
+                changed = False
+            later = &a[layout[chosen[min(c + 1, chosen.shape[0] - 1)], 0], 0]
+            for j from 0 <= j < b.size by GROUP:
+                quad_dots(&a[first + j, 0], min(GROUP, b.size - j), m, &weighted[0], later + j * m, dots)
+                for i in range(j, min(j + GROUP, b.size)):
+                    x[i] = corr[first + i] + center[first + i] * u[m] - dots[i - j]
             if stays(&w[first], x, b.size, b.l1):
                 continue
             violation = block_step(&b, &w[first], x, x + b.size)
             worst = max(worst, violation)
             if violation > tol / 2 or is_zero(x, b.size):
-                for j in range(first, first + b.size):
-                    step, column = x[j - first] - w[j], &a[j, 0]
-                    w[j] = x[j - first]
-                    u[m] += step * center[j]
+                changed = True
+                for j from first <= j < first + b.size by GROUP:
+                    for i in range(GROUP):
+                        column[i], step[i] = &a[min(j + i, last), 0], 0
+                        if j + i < first + b.size:
+                            step[i] = x[j + i - first] - w[j + i]
+                            w[j + i] = x[j + i - first]
+                            u[m] += step[i] * center[j + i]
                     for i in range(m):
-                        u[i] += step * column[i] * roots[i]
+                        out[i] += roots[i] * (
+                            step[0] * column[0][i] + step[1] * column[1][i]
+                            + (step[2] * column[2][i] + step[3] * column[3][i])
+                        )
     return worst

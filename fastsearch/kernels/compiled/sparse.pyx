@@ -129,6 +129,35 @@ def block_sum(
                 axpy(<double>data[p], &U[i, 0], &out[indices[p], 0], k)
 
 
+def count_columns(
+    const index[::1] indices, const index[::1] indptr, const index[::1] slots, index[::1] counts
+):
+    cdef Py_ssize_t p
+    with nogil:
+        for p in range(indptr[0], indptr[indptr.shape[0] - 1]):
+            counts[slots[indices[p]]] += 1
+
+
+def fill_columns(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr, Py_ssize_t first,
+    const index[::1] slots, index[::1] cursors, real[::1] out, index[::1] out_rows,
+):
+    cdef Py_ssize_t unwanted = cursors.shape[0] - 1, i, p, start, count, k, place
+    cdef Py_ssize_t found[256]  # Listing the wanted entries first needs no branch on each.
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for start from indptr[i] <= start < indptr[i + 1] by 255:
+                count = 0
+                for p in range(start, min(start + 255, indptr[i + 1])):
+                    found[count] = p
+                    count += slots[indices[p]] != unwanted
+                for k in range(count):
+                    p = found[k]
+                    place = cursors[slots[indices[p]]]
+                    cursors[slots[indices[p]]] += 1
+                    out[place], out_rows[place] = data[p], first + i
+
+
 def row_gram(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[::1] weights, double[:, ::1] H,

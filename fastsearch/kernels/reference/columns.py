@@ -27,6 +27,10 @@ def correlate(a: Array, u: Array, out: Array) -> None:
     out[:] = a @ u
 
 
+def cross(a: Array, places: Array, V: Array, out: Array) -> None:
+    out += a[places] @ V.T
+
+
 def weigh_dense(a: Array, roots: Array, sums: Array) -> None:
     sums[:] = a @ roots**2, a**2 @ roots**2
 

@@ -53,6 +53,31 @@ def block_sum(data: Array, indices: Array, indptr: Array, U: Array, out: Array) 
     out += _lines(data, indices, indptr, len(out)).T @ U
 
 
+def count_columns(indices: Array, indptr: Array, slots: Array, counts: Array) -> None:
+    """Add each entry of those rows to the count of its column's slot."""
+    counts += np.bincount(slots[indices[indptr[0] : indptr[-1]]], minlength=len(counts))
+
+
+def fill_columns(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    first: int,
+    slots: Array,
+    cursors: Array,
+    out: Array,
+    out_rows: Array,
+) -> None:
+    """Write each slot but the last to CSC, from its cursor on. Rows count from `first`."""
+    places = np.arange(indptr[0], indptr[-1])
+    rows = first + np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    own = slots[indices[places]]
+    order = np.argsort(own, kind="stable")[: np.count_nonzero(own < len(cursors) - 1)]
+    own = own[order]
+    targets = cursors[own] + np.arange(len(own)) - np.searchsorted(own, own)
+    out[targets], out_rows[targets] = data[places[order]], rows[order]
+
+
 def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None:
     """Add the lower triangle of X' diag(weights) X."""
     X = _lines(data, indices, indptr, len(H))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastsearch.data.matrix import FAR
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.losses.base import Loss
 from fastsearch.penalties.base import Penalty
@@ -85,6 +86,18 @@ class SmoothFit(Datafit):
             return self
         norms = np.append(pooled, self.objective.norms[-1])
         return SmoothFit(replace(self.objective, norms=norms), self.spread)
+
+    def compress(self) -> None:
+        """Before many passes over X, store it in the quickest way."""
+        rows, objective = self.samples, self.objective
+        if isinstance(rows, Samples):
+            X = rows.X.compressed(shift=objective.center is not None)
+            center = 0 * self.spread if objective.center is None else objective.center
+            if (far := (np.abs(center) > FAR * self.spread) & (objective.norms[:-1] > 0)).any():
+                X = X.with_base(center * far)
+            if X is not rows.X:
+                self.samples = replace(rows, X=X)
+                self.objective = replace(objective, samples=self.samples)
 
     def lift(self, penalty: Penalty) -> Penalty:
         return super().lift(penalty.with_intercept())

@@ -15,6 +15,7 @@ from fastsearch.problems.smooth.passes import correlations, scores
 from fastsearch.runtime.arrays import Array
 
 FLOAT32_JITTER = 1e-5  # On the diagonal, it outweighs the rounding, so a Hessian stays definite.
+FEW_SCORES = 4  # With more, a Gram matrix for each pair costs more in packing than it saves.
 PRODUCT_ENTRIES = 1 << 20  # Of the columns that are multiplied by a Hessian at a time.
 
 
@@ -87,10 +88,12 @@ def _hessian(
     return _between_entries(part, loss, rows, every, center, scale, share, dtype)
 
 
-def hessian_of_entries(objective: Objective, point: Point, chosen: Array) -> Array:
+def hessian_of_entries(
+    objective: Objective, point: Point, chosen: Array, share: float, dtype: DTypeLike
+) -> Array:
     """With several scores: the Hessian in the variables (theta * norms)[chosen], for a mask."""
     rows = np.flatnonzero(chosen.any(axis=1))
-    terms = rows, chosen[rows], objective.center, 1 / objective.norms[rows], np.inf, float
+    terms = rows, chosen[rows], objective.center, 1 / objective.norms[rows], share, dtype
     return point.rows.total(_between_entries, objective.loss, *terms)
 
 
@@ -105,6 +108,9 @@ def _between_entries(
     dtype: DTypeLike,
 ) -> Array:
     """Each of the loss's blocks adds one Gram matrix, on the rows of theta that it touches."""
+    few_pairs = chosen.shape[1] <= FEW_SCORES and chosen.all()
+    if not (few_pairs or (part.X.is_sparse and chosen.sum() * part.shape[0] > PRODUCT_ENTRIES)):
+        return _by_outer_products(part, loss, rows, chosen, center, scale, share, dtype)
     place, whole = np.cumsum(chosen).reshape(chosen.shape) - 1, chosen.all()
     H = np.zeros((np.count_nonzero(chosen),) * 2)
     for v, weights in loss.blocks(part):
@@ -119,6 +125,48 @@ def _between_entries(
                     block = G[np.ix_(chosen[used, a], chosen[used, b])]
                     H[np.ix_(place[chosen[:, a], a], place[chosen[:, b], b])] += v[a] * v[b] * block
     return H
+
+
+def _by_outer_products(
+    part: Expansion,
+    loss: Loss,
+    rows: Array,
+    chosen: Array,
+    center: Array | None,
+    scale: Array,
+    share: float,
+    dtype: DTypeLike,
+) -> Array:
+    """One Gram matrix of all the entries gives the Hessian between different scores, and a small
+    one for each score gives its own block."""
+    n, typical = part.shape[1], loss.mean_curvature(part)
+    kept = thinned(part.context.kernels, typical, share)
+    taken = np.flatnonzero(kept)
+    score, row = chosen.T.nonzero()  # Sorted by score.
+    own = list(map(slice, (ends := chosen.sum(axis=0).cumsum()) - chosen.sum(axis=0), ends))
+    columns, origin, _ = _own_terms(n, rows, center, scale)
+    unit = kept.sum() / part.weights.sum() or 1.0  # It keeps float32 in range.
+    diagonal, factor = loss.diagonal_and_factor(part)
+
+    def tile(some: Array) -> Array:
+        Z = np.ones((len(rows), len(some)))
+        Z[: len(columns)] = (part.X.dense_rows(some)[:, columns] - origin[columns]).T
+        Z *= np.multiply.outer(scale, np.sqrt(kept[some] / typical[some] / unit))
+        M = Z.astype(dtype, copy=False)[row]
+        blocks = []
+        for k, at in enumerate(own):
+            weighted = M[at] * np.sqrt(diagonal[some, k]).astype(dtype)
+            blocks.append(weighted @ weighted.T)
+            M[at] *= factor[some, k].astype(dtype)
+        H = -(M @ M.T)
+        for at, block in zip(own, blocks, strict=True):
+            H[at, at] = block
+        return H
+
+    step = max(PRODUCT_ENTRIES // max(len(row), n), 64)
+    H = part.context.team.total(tile, np.array_split(taken, len(taken) // step + 1))
+    order = np.lexsort((score, row))
+    return np.multiply(H[order].take(order, axis=1), unit, dtype=np.float64)
 
 
 def thinned(kernels: Kernels, weights: Array, share: float) -> Array:

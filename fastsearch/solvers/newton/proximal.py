@@ -27,13 +27,13 @@ from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.subproblem import Subproblem
 
 MAX_STEPS = 30  # In one round.
-SLOW = 0.3  # A step that leaves more of the KKT violation than this calls for a new Hessian.
+SLOW = 0.5  # A step that leaves more of the KKT violation than this calls for a new Hessian.
 GRAM_FORCING = 0.01  # What the inner solve leaves of that violation,
 SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
 DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
-SPARE = 0.2  # Of the support's size, for coordinates that may soon join a Gram matrix.
+SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix.
 
 
 class ProximalNewton(Subproblem):
@@ -43,6 +43,7 @@ class ProximalNewton(Subproblem):
         super().__init__(self._local is not None and self._local.X.size < tuning.SMALL_ENTRIES)
         self._fit = fit
         self._on_path = on_path
+        self._few = min(tuning.FEW_COLUMNS, samples.shape[0] // 8)
         self._sweeps_work = True
         self._damping = DAMPING[0]
         self.forget()
@@ -52,6 +53,7 @@ class ProximalNewton(Subproblem):
         self._built = 0
         self._model: Quadratic | None = None
         self._chosen = np.zeros(0, np.int64)  # The places that the model covers.
+        self._steps_left = -1.0  # Beyond the first at each alpha, until a new model would pay.
 
     def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
         m, n = self._fit.objective.samples.shape
@@ -79,15 +81,19 @@ class ProximalNewton(Subproblem):
             z[:] = guess
         else:
             at = loss.at(z)
-        previous, fresh, stalls = np.inf, False, 0
-        for _ in range(MAX_STEPS):
+        previous, stalls = np.inf, 0
+        for count in range(MAX_STEPS):
             corr[:] = at.corr if defect is None else at.corr + defect
             violation = penalty.violation(z, corr)
             worst = violation.max()
             if worst <= tol or self._fit.context.expired:
                 break
             slow = worst > SLOW * previous
-            if fresh := (slow or not self._covers(violation, max(tol, worst * SLOW / 2))):
+            self._steps_left -= count > 0
+            fresh = slow or self._steps_left < 0
+            if not fresh and not self._covers(violation, max(tol, worst * SLOW / 4)):
+                fresh = not self._grow(loss, z, corr, penalty)
+            if fresh:
                 self._renew(loss, at, z, corr, penalty)
             step = self._step(z, corr, penalty, tol, worst)
             before = at.value + penalty.value(z)
@@ -113,8 +119,6 @@ class ProximalNewton(Subproblem):
 
     def _covers(self, violation: Array, level: float) -> bool:
         """Whether the model has every coordinate that is violated by more than that."""
-        if self._model is None or self.plan.route != plan.PROXIMAL_GRAM:
-            return False
         return np.count_nonzero(violation[self._chosen] > level) == np.count_nonzero(
             violation > level
         )
@@ -122,13 +126,16 @@ class ProximalNewton(Subproblem):
     def _renew(
         self, loss: RestrictedLoss, at: Linearisation, z: Array, corr: Array, penalty: Penalty
     ) -> None:
-        chosen, block, context = self._choose(z, corr, penalty), loss.block, self._fit.context
-        sweeps = block is not None and plan.can_sweep(penalty, block.X.is_sparse, self.precise)
-        sweeps = sweeps and self._sweeps_work and len(z) > len(self._fit.intercepts)
-        self.plan = plan.for_proximal_newton(len(chosen), block, sweeps, self._on_path)
-        self._chosen = np.arange(len(z))
+        intercepts, block, context = (
+            np.arange(len(self._fit.intercepts)),
+            loss.block,
+            self._fit.context,
+        )
+        chosen = np.concatenate([intercepts, self._choose(z, corr, penalty, intercepts)])
+        self.plan = self._plan_for(len(chosen), loss, penalty)
+        self._chosen, self._steps_left = np.arange(len(z)), -1.0
         if self.plan.route == plan.PROXIMAL_GRAM:
-            self._chosen = chosen
+            self._chosen, self._steps_left = chosen, plan.steps_per_gram(len(chosen), block)
             self._model = GramQuadratic(
                 loss.gram(at, chosen, self._damping, not self.precise), context
             )
@@ -137,16 +144,29 @@ class ProximalNewton(Subproblem):
         else:
             self._model = MatrixFreeQuadratic(partial(loss.product, at), context)
 
-    def _choose(self, z: Array, corr: Array, penalty: Penalty) -> Array:
-        """The support, the worst violators and a few more, with the intercepts last."""
-        first = len(self._fit.intercepts)
-        nearness = np.where(z != 0, np.inf, penalty.pull(corr) - penalty.l1)[first:]
+    def _plan_for(self, k: int, loss: RestrictedLoss, penalty: Penalty) -> plan.Plan:
+        block, sweeps = loss.block, False
+        if block is not None and len(block) and self._sweeps_work:
+            sweeps = plan.can_sweep(penalty, block.X.is_sparse, self.precise)
+        return plan.for_proximal_newton(k, block, sweeps, self._on_path)
+
+    def _grow(self, loss: RestrictedLoss, z: Array, corr: Array, penalty: Penalty) -> bool:
+        chosen = np.concatenate([self._chosen, self._choose(z, corr, penalty, self._chosen)])
+        suits = self._plan_for(len(chosen), loss, penalty).route == plan.PROXIMAL_GRAM
+        H = loss.extended_gram(chosen) if suits else None
+        if H is not None:
+            assert isinstance(self._model, GramQuadratic)
+            self._chosen, self._model.H = chosen, H
+        return H is not None
+
+    def _choose(self, z: Array, corr: Array, penalty: Penalty, known: Array) -> Array:
+        """Beside the `known` places: the support, the worst violators and a few more."""
+        nearness = np.where(z != 0, np.inf, penalty.pull(corr) - penalty.l1)
+        nearness[known] = -np.inf
         support, violators = np.count_nonzero(z), np.count_nonzero(nearness > 0)
-        count = min(violators, 2 * support + tuning.FEW_COLUMNS) + int(SPARE * support) + 8
-        places = np.arange(first, len(z))
-        if count < len(nearness):
-            places = penalty.with_companions(first + np.argpartition(nearness, -count)[-count:])
-        return np.append(places, np.arange(first))
+        count = min(violators, 2 * support + self._few) + int(SPARE * support) + 4
+        count = min(count, np.count_nonzero(nearness > -np.inf))
+        return penalty.with_companions(np.argsort(nearness)[len(z) - count :])
 
     def _step(self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float) -> Array:
         """The model's minimiser."""

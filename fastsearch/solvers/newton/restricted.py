@@ -12,17 +12,17 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.smooth.hessian import (
     FLOAT32_JITTER,
-    coupled_gram,
     hessian,
     hessian_of_entries,
     hessian_product,
 )
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.newton.directions import first_share
+from fastsearch.solvers.newton.growing import GrowingHessian
 from fastsearch.solvers.quadratic import Quadratic
 from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 
-FLOAT32_RANGE = 1e15  # Of the mean curvature, either side of 1.
+MOST_SHARE = 1.0  # Even then, most rows of little curvature are left out.
 
 
 class Linearisation(NamedTuple):
@@ -43,8 +43,12 @@ class RestrictedLoss(ABC):
 
     @abstractmethod
     def gram(self, at: Linearisation, chosen: Array, damping: float, rough: bool) -> Array:
-        """The Hessian on those places, with intercepts last. `damping` adds that share of the
+        """The Hessian on those places, with the intercepts first. `damping` adds that share of the
         mean curvature to every row's. If `rough`, a few digits are enough."""
+
+    def extended_gram(self, chosen: Array) -> Array | None:
+        """The last `gram` on a longer list of places, if that is much quicker than a new one."""
+        return None
 
     @abstractmethod
     def product(self, at: Linearisation, d: Array) -> Array:
@@ -84,16 +88,14 @@ class GatheredLoss(RestrictedLoss):
         return Linearisation(rows.value, self._correlations(-rows.slope), rows)
 
     def gram(self, at: Linearisation, chosen: Array, damping: float, rough: bool) -> Array:
-        places = chosen[chosen >= self._first] - self._first
-        if not self._loss.is_separable:
-            block, ones = self.block, np.ones(len(self.block))
-            H = coupled_gram(at.rows, self._loss, block.matrix(), places, block.offset, ones)
-            H.flat[:: len(H) + 1] += damping * self._mean_curvature(at.rows)
-            return H
-        narrow = rough and 1 / FLOAT32_RANGE < self._mean_curvature(at.rows) < FLOAT32_RANGE
-        constant = self._constant if len(places) < len(chosen) else 0.0
-        weights = self._damped(at.rows, damping)
-        return self.block.gram(weights, places, constant, np.float32 if narrow else np.float64)
+        mean = self._mean_curvature(at.rows)
+        self._hessian = GrowingHessian(
+            self.block, self._loss, at.rows, self._constant, mean, damping
+        )
+        return self._hessian.extend(chosen[self._first :] - self._first)
+
+    def extended_gram(self, chosen: Array) -> Array | None:
+        return self._hessian.extend(chosen[self._first :] - self._first)
 
     def product(self, at: Linearisation, d: Array) -> Array:
         return self._correlations(self._loss.hessian_product(at.rows, self._scores(d)))
@@ -172,17 +174,17 @@ class PassLoss(RestrictedLoss):
     def gram(self, at: Linearisation, chosen: Array, damping: float, rough: bool) -> Array:
         objective, entries = self._objective, self._entries[chosen]
         order = entries.argsort()
+        # Each sample is twice the last, so that the steps end as Newton's do.
+        least = first_share(objective.samples.shape[0], len(chosen) // self._fit.width)
+        self._share = min(max(2 * self._share, least), MOST_SHARE)
+        share, dtype = (self._share, np.float32) if rough else (np.inf, np.float64)
         if objective.loss.outputs:
             mask = np.zeros(objective.zeros().shape, bool)
             mask.ravel()[entries] = True
-            H = hessian_of_entries(objective, at.rows, mask)
+            H = hessian_of_entries(objective, at.rows, mask, share, dtype)
         else:
-            # Each sample is twice the last, so that the steps end as Newton's do.
-            least = first_share(objective.samples.shape[0], len(chosen))
-            self._share = max(2 * self._share, least)
-            share = self._share if rough and self._share < 1 else np.inf
-            H = hessian(objective, at.rows, entries[order], share, np.float32 if rough else float)
-            H.flat[:: len(H) + 1] *= 1 + rough * FLOAT32_JITTER
+            H = hessian(objective, at.rows, entries[order], share, dtype)
+        H.flat[:: len(H) + 1] *= 1 + rough * FLOAT32_JITTER
         H.flat[:: len(H) + 1] += damping * H.diagonal().mean() + 1e-290
         places = order.argsort()
         return H[places].take(places, axis=1)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastsearch.linalg import jittered_cholesky
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -46,6 +45,7 @@ class Spectra:
 
 class _GroupDescent(Descent):
     penalty: GroupPenalty
+    relaxation = 1.0
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class _GroupDescent(Descent):
     ) -> None:
         super().__init__(z, cache, corr, penalty, tol)
         self._kernel = kernel
-        self._blocks = spectra.layout, spectra.values, spectra.vectors
+        self._blocks = spectra.layout, spectra.values / self.relaxation, spectra.vectors
         self._every = np.arange(len(penalty.groups.sizes))
 
     def busiest(self, step: Array) -> Array:
@@ -67,6 +67,8 @@ class _GroupDescent(Descent):
 
 
 class ColumnGroupDescent(_GroupDescent):
+    relaxation = 1.3  # As for single dense columns.
+
     def sweep(self, chosen: Array | None) -> float:
         chosen = self._every if chosen is None else chosen
         terms = self.corr, self.penalty.terms, self.tol, self.z, self.cache
@@ -115,6 +117,8 @@ class GramGroupDescent(_GroupDescent):
 
     def _newton_step(self) -> None:
         """Off 0 the penalty is smooth, with curvature l1 / |z_g| across z_g and none along."""
+        from fastsearch.linalg import jittered_cholesky  # It loads SciPy, which the Lasso does not.
+
         penalty, width = self.penalty, len(self.cache)
         lengths = penalty.pull(self.z)
         S = np.flatnonzero(lengths)

@@ -8,6 +8,7 @@ import numpy as np
 from fastsearch.data.blocks import column_block
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
 from fastsearch.problems.summary import is_tall
@@ -20,6 +21,7 @@ from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 from fastsearch.solvers.subproblem import Subproblem
 
 GRAM_ROUTES = plan.PACKED_GRAM, plan.STREAMED_GRAM
+CHEAP_DIGITS = 0.1  # On a small support, another digit costs little beside the calls around it.
 SPARE_DIGITS = 1e-6  # Where a solve is cheap, these may save a pass over X.
 
 
@@ -49,6 +51,9 @@ class LeastSquaresSubproblem(Subproblem):
     def is_too_large(self, k: int, used: int) -> bool:
         return self._route(k // self._width) == plan.MATRIX_FREE
 
+    def has_cheap_digits(self) -> bool:
+        return self.precise or self._route(len(self.coordinates) // self._width) in GRAM_ROUTES
+
     def accuracy(self, support: int, violators: int) -> float | None:
         k, rows = len(self.coordinates) // self._width, self._loss.samples
         if self._route(k) not in GRAM_ROUTES:
@@ -66,31 +71,39 @@ class LeastSquaresSubproblem(Subproblem):
         if guess is not None and not factored:
             corr -= quadratic.product(guess - z)
             z[:] = guess
-        return quadratic.minimize(z, corr, penalty, tol)
+        cheap = guess is not None and not factored and np.count_nonzero(z) < tuning.CHEAP_SUPPORT
+        return quadratic.minimize(z, corr, penalty, tol * CHEAP_DIGITS if cheap else tol)
 
     def _observe(self, l2: Array) -> None:
         """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
         larger than its columns. Going back takes half the threshold, since each change costs."""
-        if self._X is None or self._X.is_sparse:
+        if self._X is None or self._width > 1:
             return
         m = self._X.shape[0]
         if isinstance(self._penalty, GroupPenalty):  # A group's own curvature serves as a ridge.
-            self._crowded = self._penalty.largest_group > 1 and 2 * len(self.coordinates) > m
-        elif len(l2) > m:
-            total = np.median(l2) * len(l2)
-            self._crowded = bool(total * (1 + self._crowded) > tuning.RIDGE_FOR_SWEEPS)
+            self._crowded |= self._penalty.largest_group > 1 and 2 * len(l2) > m
+        elif isinstance(self._penalty, ElasticNetPenalty) and len(l2) > m:
+            total = np.median(l2) * len(l2) * (1 + self._crowded)
+            self._crowded = bool(total > (0 if m <= tuning.DUAL_ROWS else tuning.RIDGE_FOR_SWEEPS))
 
     def _column_quota(self, support: int) -> int:
-        X, n, few = self._X, len(self._loss.scale), tuning.FEW_COLUMNS
+        X, n = self._X, len(self._loss.scale)
+        few = tuning.FEW_COLUMNS * min(self._penalty.largest_group // self._width, 4)
         if self._sent:  # Every part sends its own Gram matrix, so keep it small.
             return max(support, few)
         if X is not None and X.is_sparse:
             return max(2 * support, 4 * few) if n * n > X.size else n
-        if X is None or n <= few or self._route(2 * few) == plan.STREAMED_GRAM:
+        if (
+            X is None
+            or n <= tuning.FEW_COLUMNS
+            or self._route(2 * tuning.FEW_COLUMNS) == plan.STREAMED_GRAM
+        ):
             # Each extension starts afresh, so take as many as cost a few passes to multiply.
             return max(int(20 * sqrt(n)), 2 * len(self.coordinates) // self._width)
         if self._crowded:
-            return max(2 * support, few)
+            return max(
+                2 * support if isinstance(self._penalty, ElasticNetPenalty) else support, few
+            )
         return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def _plan_for(self, k: int) -> plan.Plan:
@@ -102,7 +115,7 @@ class LeastSquaresSubproblem(Subproblem):
 
     def _current(self) -> Quadratic:
         k = len(self.coordinates) // self._width
-        if k > self._built:
+        if k > self._built or self._route(k) != self.plan.route:
             before, self.plan = self.plan, self._plan_for(k)
             if self.plan.route != before.route:
                 self.forget()
@@ -116,12 +129,12 @@ class LeastSquaresSubproblem(Subproblem):
         rows: Any = loss.samples
         if route == plan.MATRIX_FREE:
             self._quadratic = MatrixFreeQuadratic(lambda d: self._product(columns, d), loss.context)
-        elif route == plan.SWEEPS:
+        elif route in (plan.SWEEPS, plan.DUAL_NEWTON):
             if self._store is None:
                 self._store = column_block(rows.X, loss.center, loss.scale, dtype)
             self._store.extend(new)
             if self._quadratic is None:
-                self._quadratic = SweptQuadratic(self._store, rows.weights, bool(loss.center.any()))
+                self._quadratic = self._on_columns(rows.weights)
             else:
                 self._quadratic.refresh()
         else:
@@ -130,6 +143,13 @@ class LeastSquaresSubproblem(Subproblem):
             H = loss.gram(columns, dtype) if self._store is None else self._store.extend(new)
             self._quadratic = self._quadratic or GramQuadratic(H, loss.context)
             self._quadratic.H = H
+
+    def _on_columns(self, weights: Array) -> Quadratic:
+        if self.plan.route == plan.SWEEPS:
+            return SweptQuadratic(self._store, weights, bool(self._loss.center.any()))
+        from fastsearch.solvers.quadratic.dual_newton import DualNewtonQuadratic  # It loads SciPy.
+
+        return DualNewtonQuadratic(self._store, weights)
 
     def _product(self, columns: Array, d: Array) -> Array:
         assert isinstance(self._loss, LeastSquares)

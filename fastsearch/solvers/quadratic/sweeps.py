@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fastsearch.data.blocks import ColumnBlock, DenseBlock
+from fastsearch.data.blocks import ColumnBlock
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
@@ -47,7 +47,6 @@ class SweptQuadratic:
         u = np.zeros(len(self._weights) + 1, self._block.dtype)
         descent: Descent
         if isinstance(penalty, GroupPenalty):
-            assert isinstance(self._block, DenseBlock)
             self._spectra.extend(penalty.groups.sizes, self._diagonal_blocks)
             sweep = partial(self._block.group_sweep(self._weights), self.center)
             descent = ColumnGroupDescent(sweep, self._spectra, z, u, corr, penalty, tol)
@@ -60,7 +59,6 @@ class SweptQuadratic:
         return solved
 
     def _diagonal_blocks(self, places: Array) -> Array:
-        assert isinstance(self._block, DenseBlock)
         grams, center = self._block.group_grams(self._weights, places), self.center[places]
         return (grams - center[:, None] * center[..., None]).astype(grams.dtype)
 

@@ -1,0 +1,128 @@
+"""A working set's sparse columns."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fastsearch.data.blocks.base import ColumnBlock, WeightedColumns
+from fastsearch.data.matrix import Matrix
+from fastsearch.runtime.arrays import Array
+
+
+class SparseBlock(ColumnBlock):
+    """The columns as CSC, scaled but not centred."""
+
+    def __init__(self, X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> None:
+        super().__init__(X, center, scale, dtype)
+        self._kernels = X.context.kernels
+        self._data = np.zeros(0, dtype)
+        self._indices = np.zeros(0, np.int32)
+        self._indptr = np.zeros(1, np.int32)
+        self._rows: tuple[Array, Array, Array] | None = None  # The same as CSR, once it is wanted.
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
+
+    def extend(self, columns: Array) -> None:
+        data, indices, indptr = self.X.sparse_columns(columns)
+        values = data * np.repeat(self.scale[columns], np.diff(indptr))
+        index = np.int32 if max(self.size + len(values), self.X.shape[0]) < 2**31 else np.int64
+        starts = self.size + indptr[1:].astype(index)
+        self._data = np.concatenate([self._data, values.clip(-1e30, 1e30)], dtype=self.dtype)
+        self._indices = np.concatenate([self._indices, indices], dtype=index)
+        self._indptr = np.concatenate([self._indptr, starts], dtype=index)
+        self._rows = None
+        offset = (self.center - self.X.base)[columns] * self.scale[columns]
+        self.offset = np.append(self.offset, offset)
+
+    def matvec(self, z: Array) -> Array:
+        out = np.full(self.X.shape[0], -(self.offset @ z))
+        self._kernels.sparse.line_sum(self._data, self._indices, self._indptr, z, out)
+        return out
+
+    def rmatvec(self, u: Array) -> Array:
+        return self._correlate(self._data, u) - self.offset * u.sum()
+
+    def columns(self, places: Array) -> Array:
+        Z = np.repeat(-self.offset[places, None], self.X.shape[0], axis=1)
+        for row, j in zip(Z, places.tolist(), strict=True):
+            own = slice(self._indptr[j], self._indptr[j + 1])
+            row[self._indices[own]] += self._data[own]
+        return Z
+
+    def cross(self, places: Array, V: Array) -> Array:
+        return self._matrix().rmatvec(V.T, self.offset)[places]
+
+    def weighted_cross(self, weights: Array, places: Array, new: Array) -> tuple[Array, Array]:
+        """A new column is mostly a rare one, so only its own rows are read."""
+        if self._rows is None:
+            self._rows = self._matrix().sparse_rows()
+        products, u = np.zeros((len(new), len(self))), np.zeros(len(weights))
+        for out, j in zip(products, new.tolist(), strict=True):
+            own = slice(self._indptr[j], self._indptr[j + 1])
+            rows = self._indices[own]
+            u[rows] = self._data[own] * weights[rows]
+            self._kernels.sparse.line_sum(*self._rows, u, out)  # type: ignore[misc]
+            u[rows] = 0
+        sums = self._correlate(self._data, weights)
+        centred = sums[new] - self.offset[new] * weights.sum()
+        shifts = np.outer(sums[places], self.offset[new]) + np.outer(self.offset[places], centred)
+        return products[:, places].T - shifts, centred
+
+    def gram(self, weights: Array, places: Array) -> Array:
+        return self._matrix().gram(weights, places, self.offset, np.ones(len(self)))
+
+    def _matrix(self) -> Matrix:
+        from scipy.sparse import csc_array
+
+        from fastsearch.data.sparse import SparseMatrix
+
+        shape = self.X.shape[0], len(self)
+        A = csc_array((self._data, self._indices, self._indptr), shape)
+        return SparseMatrix(A, self.X.context)
+
+    def reweight(self, weights: Array) -> WeightedColumns:
+        roots = np.sqrt(weights).astype(self.dtype)
+        weighted = np.empty_like(self._data)
+        sums = np.empty((2, len(self)))
+
+        def weigh(at: slice) -> None:
+            lines = self._data, self._indices, self._indptr[at.start : at.stop + 1]
+            self._kernels.columns.weigh_sparse(*lines, roots, weighted, sums[:, at])
+
+        self.X.context.team.map(weigh, self._shares())
+        return WeightedColumns(
+            partial(self._kernels.coordinate.sweep_columns, weighted, self._indices, self._indptr),
+            partial(self._correlate, weighted),
+            np.diff(self._indptr),
+            *sums,
+        )
+
+    def sweep_cost(self, k: int) -> float:
+        return k * (20 + 2 * self.size / len(self))
+
+    def gram_cost(self, k: int) -> float:
+        entries = float(np.sort(np.diff(self._indptr))[-k:].sum())  # Those in use are the fullest.
+        return 5e5 + 20 * entries + entries**2 / self.X.shape[0] + 2 * k**2
+
+    def _correlate(self, data: Array, u: Array) -> Array:
+        out = np.empty(len(self))
+        u = np.asarray(u, np.float64)
+
+        def dots(at: slice) -> None:
+            starts = self._indptr[at.start : at.stop + 1]
+            self._kernels.sparse.line_dots(data, self._indices, starts, u, out[at], False)
+
+        self.X.context.team.map(dots, self._shares())
+        return out
+
+    def _shares(self) -> list[slice]:
+        """Columns differ in length, so there are more shares than threads."""
+        team = self.X.context.team
+        if len(team.split(len(self), 2 * self.size)) == 1:
+            return [slice(0, len(self))]
+        marks = np.linspace(0, self.size, 2 * team.size, endpoint=False).astype(self._indptr.dtype)
+        starts = np.searchsorted(self._indptr, marks).tolist()
+        return list(map(slice, starts, [*starts[1:], len(self)]))
