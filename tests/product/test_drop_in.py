@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastsearch
+from fastsearch.estimators import ESTIMATORS
 from tests.product.catalogue import ALL, EXACT, REGRESSORS, SURVIVAL, data, make, scores
 
 TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
@@ -79,3 +81,14 @@ def test_a_grid_search_in_other_processes():
 def test_sparse_attributes_follow_the_configured_interface(interface, kind):
     with config_context(sparse_interface=interface):
         assert type(make("SGDRegressor").fit(*data("SGDRegressor")).sparsify().coef_) is kind
+
+
+def test_the_manual_names_what_we_lack():
+    manual = (Path(__file__).parents[2] / "docs" / "scikit-learn.md").read_text()
+    section = manual.split("## What is missing")[1].split("## ")[0]
+    lacking = {*linear_model.__all__, *svm.__all__} - {*fastsearch.__all__}
+    assert {name for name in lacking if f"`{name}`" not in section} == set()
+
+
+def test_the_catalogue_has_every_estimator():
+    assert sorted(ALL) == sorted(ESTIMATORS)
