@@ -31,6 +31,7 @@ class RowLoss(NamedTuple):
     offset: float = 0.0
     positive: float = nan
     boost: float = 1.0
+    tilt: float = 0.0  # The loss of a residual gains this times p - y, which makes it a quantile's.
     function: Any = None
 
     def target(self, y: float) -> float:

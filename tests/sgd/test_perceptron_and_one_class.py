@@ -47,17 +47,39 @@ def test_the_one_class_steps_equal_scikit_learns(backend, rate, case):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
-@pytest.mark.parametrize("scale", [1e-2, 1])
-def test_the_one_class_bounds_bracket_libsvms_optimum(form, scale):
+@pytest.mark.parametrize(("scale", "rate"), [(1e-2, "optimal"), (1e-2, "auto"), (1, "auto")])
+def test_the_one_class_bounds_bracket_libsvms_optimum(form, scale, rate):
     X = cloud(200)
     weights = np.random.default_rng(1).exponential(size=200) * scale
     nu = 0.2
     exact = svm.OneClassSVM(kernel="linear", nu=nu, tol=1e-10).fit(X, sample_weight=weights)
     w, r = exact.coef_[0] / (200 * nu), exact.offset_[0] / (200 * nu)
     best = np.mean(weights * (np.maximum(r - X @ w, 0) + nu * (1 - r))) + nu * w @ w / 2
-    model = SGDOneClassSVM(nu, tol=None, random_state=0)
+    model = SGDOneClassSVM(nu, learning_rate=rate, tol=None, random_state=0)
     for epochs in 1, 1000:
         proof = model.set_params(max_iter=epochs).fit(form(X), sample_weight=weights).certificate_
         assert proof.dual - 1e-7 <= best <= proof.primal + 1e-7
     assert certify(model, X, sample_weight=weights).gap == pytest.approx(proof.gap)
     assert np.average(model.predict(X) < 0, weights=weights) == pytest.approx(nu, abs=0.06)
+
+
+@pytest.mark.parametrize("nu", [0.05, 0.5])
+@pytest.mark.parametrize("case", [{}, {"average": True}, {"fit_intercept": False}], ids=str)
+def test_the_one_class_default_suits_raw_columns(backend, nu, case):
+    X = cloud(300, 5) * [0.1, 1, 3, 10, 30] + 100
+    model = SGDOneClassSVM(nu, random_state=0, backend=backend, max_iter=8, tol=None, **case)
+    proof = model.fit(X).certificate_
+    if model.fit_intercept:
+        assert proof.gap < 0.01 * abs(proof.primal)
+        assert model.history_["objective"][-1] == pytest.approx(proof.primal, rel=0.01)
+        assert np.mean(model.predict(X) < 0) == pytest.approx(nu, abs=0.04)
+    else:
+        assert model.offset_ == 0
+
+
+def test_a_stream_of_raw_rows_finds_the_one_class_offset():
+    X = cloud(3000, 5) + 20
+    model = SGDOneClassSVM(0.2, random_state=0)
+    for rows in np.split(X, 100):
+        model.partial_fit(rows)
+    assert np.mean(model.predict(X) < 0) == pytest.approx(0.2, abs=0.07)

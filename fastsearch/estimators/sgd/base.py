@@ -110,17 +110,23 @@ class BaseSGD(Estimator):
         else:
             state = self._begin(shape, coef_init, intercept_init)
         settings = self._settings(risks[0], sample_weight, streaming)
-        method: narrow.Method = descend_automatically
-        if self.learning_rate != "auto":
+        if self.learning_rate == "auto":
+            outcome = self._descend_automatically(risks, state, settings)
+        else:
             variant = self.learning_rate if self.learning_rate in ("pa1", "pa2") else ""
             kind = "adaptive" if self.learning_rate == "adaptive" else "given"
             rate = Rate(self._schedule(risks[0]), kind)
             method = partial(descend_as_given, rate=rate, variant=variant)
-        outcome = narrow.descend(method, risks, state, settings)
+            outcome = narrow.descend(method, risks, state, settings)
         self._store(outcome)
         finished = outcome.stalled or len(outcome.history["gap"]) == settings.epochs
         short = not finished or (settings.tol is not None and not outcome.stalled)
         return verdict(outcome, settings, finished), short
+
+    def _descend_automatically(
+        self, risks: list[Risk], state: State, settings: Settings
+    ) -> Outcome:
+        return narrow.descend(descend_automatically, risks, state, settings)
 
     def _report(self, certificate: Certificate, short: bool) -> Self:
         """A run of a set number of epochs claims no convergence, but deserves no warning."""

@@ -14,11 +14,14 @@ from fastsearch.estimators.sgd.docs import document
 from fastsearch.estimators.sgd.judge import DEFAULT_TOL
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.one_class import OneClassRisk
+from fastsearch.problems.risk import Risk
 from fastsearch.problems.row_loss import row_loss
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.runtime.rules import instance, number, one_of
+from fastsearch.solvers.sgd.one_class import descend_as_quantile
+from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 
 @document
@@ -38,8 +41,9 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
         The share of the rows, by weight, that fall outside.
     fit_intercept : bool, default=True
         Without it the offset stays where it starts.
-    learning_rate : str or InverseTime, default="optimal"
-        At update t = 1, 2, ... the rate is 1 / (nu (t + t0)) for "optimal"; eta0 for "constant";
+    learning_rate : str or InverseTime, default="auto"
+        "auto" suits columns of any scale. The others take scikit-learn's steps: at update
+        t = 1, 2, ... the rate is 1 / (nu (t + t0)) for "optimal"; eta0 for "constant";
         eta0 / t^power_t for "invscaling"; and eta0 / (eta1 + t) for `InverseTime(eta0, eta1)`.
         "adaptive" starts at eta0 and falls fivefold wherever the fit would stop, down to 1e-6.
     tol : float or None, default=1e-3
@@ -65,7 +69,7 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
 
     _rules = RULES | {
         "nu": number(0, 1, "(]"),
-        "learning_rate": one_of("constant", "optimal", "invscaling", "adaptive")
+        "learning_rate": one_of("auto", "constant", "optimal", "invscaling", "adaptive")
         | instance("an InverseTime", InverseTime),
     }
     _intercept_init = "offset_init"
@@ -84,7 +88,7 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
         shuffle: bool = True,
         verbose: int = 0,
         random_state: Any = None,
-        learning_rate: str | InverseTime = "optimal",
+        learning_rate: str | InverseTime = "auto",
         eta0: float = 0.01,
         power_t: float = 0.5,
         warm_start: bool = False,
@@ -165,6 +169,11 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
             risk = _risk_of(self, samples)
             verdict = self._descend([risk], risk.weights, streaming, *start)
         return self._report(*verdict)
+
+    def _descend_automatically(
+        self, risks: list[Risk], state: State, settings: Settings
+    ) -> Outcome:
+        return descend_as_quantile(risks, state, settings)
 
     def _model(self) -> tuple[Any, Any]:
         return self.coef_, 1 - self.offset_

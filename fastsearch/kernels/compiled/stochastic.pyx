@@ -41,7 +41,7 @@ ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
 
 cdef struct Loss:
     int kind
-    double curvature, cap, offset, positive, boost
+    double curvature, cap, offset, positive, boost, tilt
     double flatness  # 1 / (2 curvature)
     size_t function
 
@@ -68,7 +68,7 @@ cdef struct Visits:
 
 cdef Loss read_loss(loss):
     cdef Loss f
-    f.kind, f.curvature, f.cap, f.offset, f.positive, f.boost, function = loss
+    f.kind, f.curvature, f.cap, f.offset, f.positive, f.boost, f.tilt, function = loss
     f.flatness = 0.5 / f.curvature
     f.function = function.address if f.kind == USER else 0
     return f
@@ -94,6 +94,9 @@ cdef inline double loss_and_slope(const Loss* f, double y, double p, double* slo
             size = f.cap
         slope[0] = copysign(size, -y if f.kind == MARGIN else p - y)
         value = size * (excess - size * f.flatness)
+        if f.tilt != 0:
+            slope[0] += f.tilt
+            value += f.tilt * (p - y)
     slope[0] *= factor
     return factor * value
 
@@ -357,6 +360,10 @@ cdef inline bint group_loss(
         group_logistic(y, p, values, slopes)
     else:
         group_excess(f.kind == MARGIN, f.curvature, f.cap, f.offset, f.flatness, y, p, values, slopes)
+        if f.tilt != 0:
+            for k in range(GROUP):
+                slopes[k] += f.tilt
+                values[k] += f.tilt * (p[k] - y[k])
     for k in range(GROUP):
         values[k] *= weights[k]
         slopes[k] *= weights[k]

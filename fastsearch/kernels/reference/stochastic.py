@@ -41,7 +41,7 @@ def rate_at(schedule: Any, t: float) -> float:
 
 def _loss_and_slope(loss: Any, y: float, p: float) -> tuple[float, float]:
     """The loss of the prediction p, and its slope."""
-    kind, curvature, cap, offset, positive, boost, function = loss
+    kind, curvature, cap, offset, positive, boost, tilt, function = loss
     y, p, factor = float(y), float(p), 1.0
     if not isnan(positive):
         y, factor = (1.0, boost) if y == positive else (-1.0, 1.0)
@@ -54,7 +54,8 @@ def _loss_and_slope(loss: Any, y: float, p: float) -> tuple[float, float]:
         excess, sign = (offset - y * p, -y) if kind == MARGIN else (abs(p - y) - offset, p - y)
         on_kink = excess == 0 and kind == MARGIN and curvature == inf
         size = min(curvature * excess, cap) if excess > 0 else cap if on_kink else 0.0
-        value, slope = size * (excess - size / (2 * curvature)), copysign(size, sign)
+        value = size * (excess - size / (2 * curvature)) + tilt * (p - y)
+        slope = copysign(size, sign) + tilt
     return factor * value, factor * slope
 
 

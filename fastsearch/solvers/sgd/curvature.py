@@ -37,7 +37,7 @@ def best_constant(risk: Risk) -> float:
         return float(np.einsum("i,i", risk.weights, risk.y) / risk.weights.sum())
     y = np.sort(_probes(risk))
     if loss.kind != USER:
-        return float(y[len(y) // 2])
+        return float(y[min(int(len(y) * (0.5 - loss.tilt)), len(y) - 1)])
     # Predictions are either on y's scale or on that of a link function, such as the logarithm.
     trials = np.unique([0, *LADDER, *-LADDER, *y[:: len(y) // 32 + 1]])
     with np.errstate(all="ignore"):
