@@ -69,6 +69,8 @@ def tight(name, tol=1e-12, **options):
 def data(name, m=60, n=4, seed=0):
     """X holds float32's numbers, so that every storage has the same ones."""
     X, y = (classification if name in CLASSIFIERS else regression)(m, n, seed)
+    if name == "SGDOneClassSVM":  # Around the origin its optimum is w = 0.
+        X += 1
     return X.astype(np.float32).astype(float), target(name, y)
 
 
