@@ -8,6 +8,7 @@ from fastsearch.estimators.glm.problem import RULES
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.runtime.docstrings import inherit_sections
 from fastsearch.selection.path import Regulariser, starting_point
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.solution import Effort, Solution
@@ -62,6 +63,11 @@ class EngineModel(Estimator):
     verbose: int = 0
     n_jobs: int | None = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("fastsearch."):
+            inherit_sections(cls)
+
     def _effort(self) -> Effort:
         return Effort(self.tol, self.max_iter)
 
@@ -88,17 +94,14 @@ class EngineModel(Estimator):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class PenaltyOptions:
-    """The shape of a penalty. With p the penalty weights and v_g the root of group g's size, it is
-
-        alpha sum_g p_g (l1_ratio v_g |w_g|_2 + (1 - l1_ratio) |w_g|^2 / 2)
-
-    Each of the arrays follows the columns of X, or is a dict or a Series keyed by their names.
+    """The shape of a penalty.
 
     Parameters
     ----------
     penalty_weights : array, optional
         1 by default. 0 frees a column from the penalty, and inf leaves it out. They must be equal
-        within a group.
+        within a group. Like the next three, they follow the columns of X, or are a dict or a
+        Series keyed by their names.
     feature_groups : array of labels or "columns", optional
         Columns with one label enter and leave the model together. "columns" makes each factor one
         group. By default every coefficient stands alone.

@@ -32,6 +32,12 @@ class Plan:
     ----------
     route : the method.
     reason : why it was chosen.
+
+    Examples
+    --------
+    >>> from fastsearch import LogisticRegression
+    >>> LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).plan_.route
+    'Newton, Cholesky'
     """
 
     route: str

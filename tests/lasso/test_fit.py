@@ -87,7 +87,7 @@ def test_large_fits_and_paths_on_threads(storage, shape):
     X, y = correlated(*shape, density=0.2)
     model = Lasso(0.003, tol=1e-9, n_jobs=2).fit(STORAGES[storage](X), y)
     assert kkt_residual(X, y, model.coef_, model.intercept_, 0.003) < 1e-7
-    alphas, W, _ = enet_path(STORAGES[storage](X), y, alphas=25, eps=0.02, tol=1e-9, n_jobs=2)
+    alphas, W, _ = enet_path(STORAGES[storage](X), y, alphas=25, eps=0.02, tol=1e-14, n_jobs=2)
     for alpha, w in zip(alphas, W.T, strict=True):
         assert kkt_residual(X, y, w, 0, alpha, 0.5) < 1e-6
 

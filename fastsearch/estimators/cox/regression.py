@@ -33,8 +33,7 @@ from fastsearch.solvers.engine import certify
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class HazardModel(PenaltyOptions, EngineModel):
-    """A model of proportional hazards. y has two columns: the time, and 1 for an event or 0 for a
-    censored time.
+    """A model of proportional hazards.
 
     Parameters
     ----------
@@ -130,7 +129,8 @@ class CoxRegression(HazardModel):
     """Cox's model of proportional hazards, with an elastic-net or group penalty, or none.
 
     It minimises minus the log partial likelihood, summed over the strata and divided by the total
-    weight, plus the penalty of `PenaltyOptions`. There is no intercept.
+    weight, plus `GLM`'s penalty. There is no intercept. y has two columns: the time, and 1
+    for an event or 0 for a censored time.
 
     Parameters
     ----------

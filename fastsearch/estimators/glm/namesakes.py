@@ -30,7 +30,7 @@ class RidgeDevianceModel(DevianceModel):
 
 
 class PoissonRegressor(RidgeDevianceModel):
-    """`GLM` with the Poisson family, the log link and an L2 penalty.
+    """`GLM` with the Poisson family, the log link and the penalty alpha |w|^2 / 2.
 
     Examples
     --------
@@ -41,7 +41,7 @@ class PoissonRegressor(RidgeDevianceModel):
 
 
 class GammaRegressor(RidgeDevianceModel):
-    """`GLM` with the gamma family, the log link and an L2 penalty.
+    """`GLM` with the gamma family, the log link and the penalty alpha |w|^2 / 2.
 
     Examples
     --------
@@ -53,7 +53,7 @@ class GammaRegressor(RidgeDevianceModel):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class TweedieRegressor(RidgeDevianceModel):
-    """`GLM` with the Tweedie family and an L2 penalty.
+    """`GLM` with the Tweedie family and the penalty alpha |w|^2 / 2.
 
     Parameters
     ----------

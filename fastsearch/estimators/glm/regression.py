@@ -152,9 +152,11 @@ class GLM(FamilyOptions, PenaltyOptions, DevianceModel):
 
     With the scores z = X w + b + offset and the mean that the link gives them, it minimises
 
-        the weighted mean of half the unit deviance + the penalty of `PenaltyOptions`
+        the weighted mean of half the unit deviance
+            + alpha sum_g p_g (l1_ratio sqrt(size of g) |w_g|_2 + (1 - l1_ratio) |w_g|^2 / 2)
 
-    which is glmnet's, glum's and scikit-learn's scaling. The dual point is the loss's slope. A
+    over groups g with penalty weights p, which is glmnet's, glum's and scikit-learn's scaling.
+    The dual point is the loss's slope. A
     loss that is not convex (the gaussian family with a log link, the gamma with the identity, a
     power above 2) has no duality gap, and its certificate says so.
 

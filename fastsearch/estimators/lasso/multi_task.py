@@ -26,10 +26,7 @@ from fastsearch.solvers.engine import certify, solve
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MultiTaskModel(MultiOutputMixin, Regressor, EngineModel):
-    """With weights s that sum to 1, and W_j for column j's coefficients, it minimises
-
-        sum_i s_i |y_i - x_i W - b|^2 / 2
-            + alpha sum_j p_j (l1_ratio |W_j|_2 + (1 - l1_ratio) |W_j|^2 / 2)
+    """What the multi-task estimators share.
 
     Parameters
     ----------
@@ -84,10 +81,15 @@ class MultiTaskModel(MultiOutputMixin, Regressor, EngineModel):
 class MultiTaskLasso(MultiTaskModel):
     """Least squares for several targets, with a penalty that drops a column for all or for none.
 
+    With weights s that sum to 1, W_j for column j's coefficients and l1_ratio = 1, it minimises
+
+        sum_i s_i |y_i - x_i W - b|^2 / 2
+            + alpha sum_j p_j (l1_ratio |W_j|_2 + (1 - l1_ratio) |W_j|^2 / 2)
+
     Parameters
     ----------
     alpha : float, default=1.0
-        The penalty's strength. The objective is `MultiTaskModel`'s, with l1_ratio = 1.
+        The penalty's strength.
 
     Examples
     --------
