@@ -17,7 +17,7 @@ from benchmarks import report
 from benchmarks.families import workloads
 from benchmarks.referee import Referee, Result
 from benchmarks.worker import Failed, Missing, Worker
-from benchmarks.workload import Workload
+from benchmarks.workload import RACES, Workload
 
 CLOSE = 1.25  # times the fastest peer's recorded seconds: such a peer may win the next race
 
@@ -27,7 +27,9 @@ def parse(known: dict[str, tuple[str, Workload]]) -> argparse.Namespace:
         "python -m benchmarks.race", description=__doc__, epilog=f"Workloads: {', '.join(known)}."
     )
     add = parser.add_argument
-    add("names", nargs="*", default=["*"], help="workloads, patterns ('svc-*'), core, field, extra")
+    add(
+        "names", nargs="*", default=["*"], help=f"workloads, patterns ('svc-*'), or some of {RACES}"
+    )
     add("--only-ours", action="store_true", help="time no peer: compare with the recorded times")
     add("--quick", action="store_true", help="only the recorded leaders, at their tolerances")
     add("--seed", type=int, default=0, help="of the made data and the shuffles")

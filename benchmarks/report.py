@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page or the README, where NAME is summary, core, field, extra, machine, sweep or growth.
+manual's page or the README, where NAME is a race, summary, machine, sweep or growth.
 """
 
 import json

@@ -25,7 +25,7 @@ from scipy import sparse
 
 OURS = "fastsearch"
 BY_ROW = ("y", "offset", "table")  # the settings with an entry for each row of X
-RACES = ("core", "field", "extra")  # the first two each have a geometric mean
+RACES = ("core", "field", "namesakes", "extra")  # the first two each have a geometric mean
 
 
 class Problem:

@@ -52,6 +52,7 @@ from .estimators.lasso.multi_task import MultiTaskLassoCV as MultiTaskLassoCV
 from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
 from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
 from .estimators.ridge.cv import RidgeCV as RidgeCV
+from .estimators.robust.huber import HuberRegressor as HuberRegressor
 from .estimators.robust.quantile import QuantileRegressor as QuantileRegressor
 from .inference.summary import Summary as Summary
 from .optimize import solve_qp as solve_qp

@@ -27,6 +27,7 @@ OPTIONS = {
     "RidgeCV": {},
     "RidgeClassifier": {},
     "RidgeClassifierCV": {},
+    "HuberRegressor": {},
     "QuantileRegressor": {"alpha": 0.01},
     "LogisticRegression": {},
     "LogisticRegressionCV": {"Cs": [0.1, 1], "cv": 3},

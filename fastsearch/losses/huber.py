@@ -1,0 +1,75 @@
+"""Huber's loss with Owen's concomitant scale, at the scale that is best for the residuals."""
+
+import numpy as np
+
+from fastsearch.data.samples import Parts, Samples
+from fastsearch.losses.base import Expansion, Loss
+from fastsearch.losses.deviance import per_weight
+from fastsearch.runtime.arrays import Array
+
+ROUNDING = 1e-14
+# An outlier's loss is straight, but with too few other rows Newton's step would then be endless.
+# So it gets this share of the curvature of the parabola that bounds its loss.
+OUTLIER_CURVATURE = 1e-3
+
+
+class Huber(Loss):
+    """The least, over sigma >= `floor`, of sum s (sigma + sigma H(r / sigma)), for r = y - z.
+
+    H is the square up to `epsilon`, and goes on in a straight line. The scale ties the rows
+    together, so they must be in one part. But any sample of them has about the same scale, and the
+    curvature at a fixed scale is close above the Hessian, so solvers may treat it as separable.
+    """
+
+    def __init__(self, epsilon: float, floor: float, ceiling: float = np.inf) -> None:
+        self.epsilon = epsilon
+        self.floor = floor
+        self.ceiling = ceiling
+
+    def scale(self, residuals: Array, weights: Array) -> float:
+        """The root of sum s min(r^2 / sigma^2, epsilon^2) = sum s. That is concave and piecewise
+        linear in 1 / sigma^2, so Newton's method from sigma = inf falls to it, and ends on it."""
+        total = weights.sum()
+        sizes = np.abs(residuals)
+        squares = weights * sizes**2
+        sigma = float(squares.sum() / total) ** 0.5
+        while sigma > self.floor:
+            inside = sizes <= self.epsilon * sigma
+            rest = total - self.epsilon**2 * np.einsum("i,i", weights, ~inside)
+            lower = float(np.einsum("i,i", squares, inside) / rest) ** 0.5 if rest > 0 else sigma
+            if not lower < sigma:
+                return sigma
+            sigma = lower
+        return self.floor if sigma <= self.floor else np.inf
+
+    def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:
+        residuals = rows.y - z
+        sigma = self.scale(residuals, rows.weights)
+        clipped = np.clip(residuals / sigma, -self.epsilon, self.epsilon)
+        np.multiply(-2 * rows.weights, clipped, out=slope)
+        outside = np.abs(clipped) == self.epsilon
+        curvature[:] = 2 / sigma * rows.weights
+        curvature[outside] *= OUTLIER_CURVATURE * self.epsilon * sigma / np.abs(residuals[outside])
+        losses = sigma + clipped * (2 * residuals - sigma * clipped)
+        return float(np.einsum("i,i", rows.weights, losses))
+
+    @property
+    def has_conjugate(self) -> bool:
+        return True
+
+    def fenchel_gap(self, at: Expansion, u: Array) -> float:
+        """The conjugate is y'u plus the most that sigma (sum u^2 / 4s - sum s) can be, where
+        |u| <= 2 epsilon s. The best sigma is under `ceiling`, which keeps that finite."""
+        clipped = per_weight(u, at.weights) / 2
+        if np.abs(clipped).max() > self.epsilon * (1 + ROUNDING):
+            return np.inf
+        excess = float(np.einsum("i,i", at.weights, clipped**2 - 1))
+        sigma = self.ceiling if excess > 0 else self.floor
+        return at.value + float(np.einsum("i,i", u, at.y - at.scores)) + sigma * excess
+
+    def dual_weights(self, at: Expansion) -> Array:
+        return np.maximum(2 * self.epsilon * at.weights - np.abs(at.slope), 0)
+
+    def best_constant(self, samples: Parts) -> float:
+        assert isinstance(samples, Samples)
+        return float(np.median(samples.y[samples.weights > 0]))
