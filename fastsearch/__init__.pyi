@@ -3,6 +3,7 @@
 from . import plot as plot
 from .estimators.certify import certify as certify
 from .estimators.kernel_svm.cv import SVCCV as SVCCV
+from .estimators.kernel_svm.cv import SVRCV as SVRCV
 from .estimators.kernel_svm.machines import SVC as SVC
 from .estimators.kernel_svm.machines import SVR as SVR
 from .estimators.kernel_svm.nu import NuSVC as NuSVC

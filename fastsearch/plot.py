@@ -139,12 +139,13 @@ def coefficients(
 def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     """The mean validation error or score with its standard error, and what each rule chooses.
 
-    "min" takes the best mean; "1se" takes the strongest penalty within one standard error of it.
+    "min" takes the least mean error, and "best" the highest mean score. "1se" takes the strongest
+    penalty within one standard error of that.
 
     Parameters
     ----------
     model : a fitted estimator whose name ends in CV; a ridge needs `store_cv_results=True`. Where
-        it searched `l1_ratio` or `gamma` too, the curve is that of the best.
+        it searched `l1_ratio` too, the curve is that of the best. Each gamma and epsilon has one.
 
     Examples
     --------
@@ -165,16 +166,38 @@ def cross_validation(model: Any, *, ax: Axes | None = None) -> Axes:
     losses = np.nanmax(folds) - folds if measure == SCORE else folds
     best, simplest = np.nanargmin(losses.mean(axis=1)), one_standard_error(losses)
     ax = _axes(ax)
-    ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
-    for rule, at, style in ("min", grid[best], "--"), ("1se", grid[simplest], ":"):
+    bars = ax.errorbar(grid, mean, error, fmt=".", ecolor="0.75")
+    if hasattr(model, "gammas"):
+        _kernel_curves(model, bars.lines[0], ax)
+    first = "best" if measure == SCORE else "min"
+    for rule, at, style in (first, grid[best], "--"), ("1se", grid[simplest], ":"):
         ax.axvline(at, color="black", linestyle=style, label=f"{rule}: {name} = {at:.3g}")
     ax.set(xscale="log", xlabel=name)
     ax.xaxis.set_inverted(sign > 0)
     ax.set_ylabel(measure)
     low, high = ax.get_ylim()
-    ax.set_ylim(low, high + 0.1 * (high - low))  # Room for the legend, which would hide points.
+    rows = (len(ax.get_legend_handles_labels()[0]) + 1) // 2
+    ax.set_ylim(low, high + 0.1 * rows * (high - low))  # The legend would hide points.
     ax.legend(fontsize="small", framealpha=1, loc="upper center", ncols=2)
     return ax
+
+
+def _kernel_curves(model: Any, best: Any, ax: Axes) -> None:
+    """Name the `best` line by its gamma and epsilon, and add the mean scores of the others."""
+
+    def label(params: dict[str, Any]) -> str:
+        shown = {k: v if isinstance(v, str) else f"{v:.3g}" for k, v in params.items() if k != "C"}
+        return ", ".join(f"{name} = {value}" for name, value in shown.items())
+
+    curves: dict[str, list[tuple[float, float]]] = {}
+    results = model.cv_results_
+    for params, score in zip(results["params"], results["mean_test_score"], strict=True):
+        curves.setdefault(label(params), []).append((params["C"], score))
+    del curves[label(model.best_params_)]
+    best.set(label=label(model.best_params_), linestyle="-")
+    for name, points in curves.items():
+        shown = name if len(curves) < _NAMED else None
+        ax.plot(*np.transpose(sorted(points)), ".-", linewidth=0.7, alpha=0.6, label=shown)
 
 
 def convergence(

@@ -36,6 +36,7 @@ def curve(model: Any) -> Curve | None:
         results, chosen = model.cv_results_, model.best_params_
         rows = [k for k, p in enumerate(results["params"]) if p | {"C": chosen["C"]} == chosen]
         scores = np.transpose([results[f"split{k}_test_score"] for k in range(model.n_splits_)])
+        scores = scores[:, ~np.isnan(scores).all(axis=0)]  # Folds of one class were left out.
         return Curve("C", np.array([results["params"][k]["C"] for k in rows]), scores[rows], SCORE)
     if hasattr(model, "cv_results_"):  # A ridge's leave-one-out, where each row is a fold.
         grid = np.atleast_1d(np.asarray(model.alphas, float))

@@ -26,7 +26,7 @@ def legend(ax):
 
 
 def rules(ax):
-    return [line.get_xdata()[0] for line in ax.lines if "=" in line.get_label()]
+    return [line.get_xdata()[0] for line in ax.lines if ":" in line.get_label()]
 
 
 def test_coefficient_path_names_the_largest_first(ax):
@@ -105,6 +105,7 @@ def test_cross_validation_of_an_svm(ax):
     model = fastsearch.SVCCV(Cs=[0.1, 1, 10], gammas=[0.1, 2], cv=3).fit(*MOONS)
     assert rules(plot.cross_validation(model, ax=ax))[0] == model.best_params_["C"]
     assert ax.lines[0].get_ydata().max() == pytest.approx(model.best_score_)
+    assert legend(ax)[:3] == ["gamma = 2", "gamma = 0.1", f"best: C = {model.best_params_['C']}"]
 
 
 def test_convergence_measures_from_the_lowest_of_all(ax):

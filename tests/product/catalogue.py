@@ -37,6 +37,7 @@ OPTIONS = {
     "NuSVC": {},
     "NuSVR": {},
     "OneClassSVM": {},
+    "SVRCV": {"Cs": [0.5, 2], "gammas": [0.1], "cv": 3},
     "SVCCV": {"Cs": [0.5, 2], "gammas": [0.1], "cv": 3},
     "SGDClassifier": {"random_state": 0, "loss": "log_loss"},
     "SGDRegressor": {"random_state": 0},

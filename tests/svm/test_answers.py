@@ -164,3 +164,24 @@ def test_mostly_zero_dense_rows_with_a_far_column():
     near = X - np.eye(60)[0] * 1e9
     theirs = svm.SVC(gamma=0.1).fit(near, y)
     assert_allclose(ours.decision_function(X), theirs.decision_function(near), atol=0.01)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_matrix])
+@pytest.mark.parametrize("options", KERNELS[1:], ids=lambda o: o["kernel"])
+def test_single_rows_score_as_many_do(clf, backend, options, storage, classes):
+    X, y = clf(60, 19, classes)
+    model = SVC(**options, decision_function_shape="ovo", backend=backend).fit(storage(X), y)
+    for T in (X, sparse.csr_array(X)):
+        assert_allclose(model.decision_function(T[:2]), model.decision_function(T)[:2], atol=1e-12)
+
+
+def test_predictions_on_the_boundary_follow_the_float64_scores(clf):
+    X, y = clf(400, 5)
+    model = SVC(C=100).fit(X, y)
+    low, high = X[model.predict(X) == 0][:150], X[model.predict(X) == 1][:150]
+    for _ in range(28):
+        middle = (low + high) / 2
+        above = model.decision_function(middle)[:, None] > 0
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    assert not model.predict(low).any() and model.predict(high).all()

@@ -1,14 +1,15 @@
-"""SVCCV against GridSearchCV over scikit-learn's SVC."""
+"""SVCCV and SVRCV against GridSearchCV over scikit-learn's SVC and SVR."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import svm
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn import config_context, svm
+from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 
-from fastsearch import SVC, SVCCV, certify
+from fastsearch import SVC, SVCCV, SVRCV, certify
 
 GRID = {"C": [10, 1, 3], "gamma": [0.05, "scale"]}
 
@@ -62,3 +63,59 @@ def test_folds_that_stop_short_warn(clf):
 def test_a_bad_grid_is_refused(clf, grid):
     with pytest.raises(ValueError, match="nonempty sequence"):
         SVCCV(**grid).fit(*clf(30, 2))
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error"])
+def test_regression_follows_grid_search(reg, scoring):
+    X, y = reg(120, 4)
+    grid = GRID | {"epsilon": [0.05, 0.5]}
+    options = {"cv": 3, "scoring": scoring}
+    ours = SVRCV(Cs=grid["C"], epsilons=grid["epsilon"], gammas=grid["gamma"], tol=1e-7, **options)
+    theirs = GridSearchCV(svm.SVR(tol=1e-7), grid, **options).fit(X, y)
+    assert ours.fit(X, y).cv_results_["params"] == theirs.cv_results_["params"]
+    assert_allclose(*(m.cv_results_["mean_test_score"] for m in (ours, theirs)), atol=1e-5)
+    for model in (ours, ours.best_estimator_):
+        assert_allclose(model.predict(X), theirs.predict(X), atol=1e-4)
+        assert certify(model, X, y).converged
+
+
+def test_folds_of_huge_columns_are_scored_by_their_weights(clf):
+    X, y = clf(100, 3)
+    scores = SVCCV(kernel="linear", Cs=[1e4]).fit(X * [[1e8, 1, 1e6]], y).best_score_
+    assert scores == SVCCV(kernel="linear", Cs=[1e4]).fit(X, y).best_score_
+
+
+def test_probabilities_can_choose_and_follow(clf):
+    X, y = clf(150, 3, classes=3)
+    options = {"scoring": "neg_log_loss", "cv": 3}
+    ours = SVCCV(Cs=[0.1, 3], probability=True, **options).fit(X, y)
+    theirs = GridSearchCV(SVC(probability=True), {"C": [0.1, 3]}, **options).fit(X, y)
+    assert_allclose(*(m.cv_results_["mean_test_score"] for m in (ours, theirs)), atol=0.01)
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=0.01)
+
+
+def test_a_training_fold_of_one_class_is_left_out(clf):
+    X, _ = clf(60, 2)
+    y = np.arange(60) < 6
+    with pytest.warns(FitFailedWarning, match="1 of the training folds"):
+        results = SVCCV(cv=KFold(3)).fit(X, y).cv_results_
+    assert np.isnan(results["split0_test_score"]).all()
+    others = results["split1_test_score"], results["split2_test_score"]
+    assert_allclose(results["mean_test_score"], np.mean(others, axis=0))
+
+
+@pytest.mark.parametrize("kind", [SVCCV, SVRCV])
+def test_metadata_reaches_the_splitter_and_the_scorer(clf, kind):
+    X, y = clf(60, 2)
+    groups, seen = np.arange(60) % 6, []
+
+    def metric(y_true, y_pred, marks):
+        seen.append(len(set(marks)))
+        return 1.0
+
+    with config_context(enable_metadata_routing=True):
+        scorer = make_scorer(metric).set_score_request(marks=True)
+        model = kind(Cs=[1], cv=GroupKFold(3), scoring=scorer)
+        params = {"groups": groups, "marks": groups}
+        cross_validate(model, X, y, cv=2, params=params, scoring=lambda *_: 0, error_score="raise")
+    assert seen == [2] * 6

@@ -18,8 +18,8 @@ from fastsearch.runtime.context import Context
 
 @given(
     m=st.integers(1, 150) | st.just(2100),
-    width=st.integers(1, 140),
-    n=st.integers(1, 40),
+    width=st.integers(1, 140) | st.just(600),
+    n=st.integers(1, 40) | st.just(700),
     name=st.sampled_from(["linear", "poly", "rbf", "sigmoid"]),
     storage=st.sampled_from(["dense", "sparse"]),
     precision=st.sampled_from(["exact", "fast", "cached"]),
@@ -28,12 +28,15 @@ def test_products_and_blocks(backend, m, width, n, name, storage, precision):
     rng = np.random.default_rng([m, width, n])
     X = rng.normal(size=(m, n))
     X = X if storage == "dense" else sparse.csr_array(X * (X > 1.3))
+    X *= min(1, (40 / n) ** 0.5)
     rows, cols, coef = rng.permutation(m), rng.permutation(m)[:width], rng.normal(size=width)[:m]
     expected = pairwise_kernels(X, X[cols], name, filter_params=True, gamma=0.1, coef0=0.5)
     error = (1e-5 if precision == "fast" else 1e-12) * max(abs(expected).max(), 1)
     with Context(backend, 2) as context:
         K = Kernel(name, 0.1, 3, 0.5).matrix(X, X, context)
         K = {"exact": K, "fast": K.fast, "cached": CachedMatrix(K, rows, 8 * m * 20)}[precision]
+        K.keep(cols, cols >= 0)
+        K.focus(rows[::3])
         assert_allclose(K.product(rows, cols, coef), expected[rows] @ coef, atol=error)
         assert_allclose(K.square(cols)[:, : len(cols)], expected[cols], atol=error)
 

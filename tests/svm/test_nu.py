@@ -106,6 +106,11 @@ def test_no_margin_is_said(kind, m):
     assert np.isfinite(scores(model, X)).all()
 
 
+def test_a_vanishing_margin_is_not_chased(clf):
+    with pytest.warns(ConvergenceWarning, match="raise nu"):
+        NuSVC(nu=0.2, max_iter=1000).fit(*clf(600, 2))
+
+
 def test_the_one_class_methods_agree(clf):
     X, _ = clf(200, 2)
     ours, theirs = OneClassSVM(nu=0.2, tol=1e-8).fit(X), svm.OneClassSVM(nu=0.2, tol=1e-8).fit(X)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from fastsearch.estimators.base import Estimator
+from fastsearch.estimators.base import Estimator, as_sparse
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.kernel_svm.data import (
     Machine,
@@ -77,7 +77,7 @@ class KernelMachine(Estimator):
         check_is_fitted(self)
         coef = linear_coef(self)
         if sparse.issparse(self.support_vectors_):
-            return sparse.csr_matrix(coef)
+            return as_sparse(coef)
         coef.flags.writeable = False  # It is derived, so writing to it would change nothing.
         return coef
 
@@ -176,8 +176,10 @@ class KernelMachine(Estimator):
         self.n_support_ = counts.astype(np.int32)
         precomputed = self.kernel == "precomputed"
         self.support_vectors_ = np.empty((0, 0)) if precomputed else take(data.X, support)
+        if sparse.issparse(self.support_vectors_):
+            self.support_vectors_ = as_sparse(self.support_vectors_)
         coef = table.take(support, axis=1)
-        self.dual_coef_: Any = sparse.csr_matrix(coef) if sparse.issparse(data.X) else coef
+        self.dual_coef_: Any = as_sparse(coef) if sparse.issparse(data.X) else coef
         self.shape_fit_: tuple[int, ...] = tuple(getattr(data.X, "shape", [len(data.y)]))
         self._gamma = kernel.gamma
         self._centre = kernel.centre
@@ -189,9 +191,9 @@ class KernelMachine(Estimator):
         self.fit_status_ = int(not certificate.converged)
         return certificate
 
-    def _scores(self, X: Any) -> Array:
+    def _scores(self, X: Any, for_votes: bool = False) -> Array:
         with self._predicting() as context:
-            return scores_of(self, read_points(self, X, context), context)
+            return scores_of(self, read_points(self, X, context), context, for_votes)
 
 
 def _weights(K: LinearMatrix, machine: Machine, solution: Solution) -> Array:

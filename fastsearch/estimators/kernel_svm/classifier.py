@@ -1,7 +1,7 @@
 """Kernel classifiers: a machine for each pair of classes, their vote, and their probabilities."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.kernel_svm.base import KernelMachine
 from fastsearch.estimators.kernel_svm.data import Machine, Training
-from fastsearch.estimators.kernel_svm.expansion import class_pairs
+from fastsearch.estimators.kernel_svm.expansion import ballot
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.kernel.dual import Dual
@@ -34,12 +34,12 @@ class Sigmoid(NamedTuple):
     shortfall: Certificate | None  # That of a fold which did not converge.
 
 
-def _is_calibrated(model: Any) -> bool:
+def is_calibrated(model: Any) -> bool:
     return getattr(model, "probability", False) not in (False, "deprecated")
 
 
 def _offers_probabilities(model: Any) -> bool:
-    if not _is_calibrated(model):
+    if not is_calibrated(model):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -80,7 +80,7 @@ class KernelClassifier(Classifier, KernelMachine):
         """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._winners(self._scores(X))
+        winners = self._winners(self._scores(X, for_votes=not self._ties_by_score))
         return self.classes_[winners]
 
     @available_if(_offers_probabilities)
@@ -103,19 +103,23 @@ class KernelClassifier(Classifier, KernelMachine):
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
+    @property
+    def _ties_by_score(self) -> bool:
+        return self.break_ties or is_calibrated(self)
+
     def _by_class(self, scores: Array) -> Array:
-        sums = scores @ _ballot(len(self.classes_))
+        sums = scores @ ballot(len(self.classes_))
         return self._votes(scores) + sums / (3 * (abs(sums) + 1))
 
     def _votes(self, scores: Array) -> Array:
         k = len(self.classes_)
-        return (scores > 0) @ _ballot(k) + np.arange(k)  # Class j is second in j pairs.
+        return (scores > 0) @ ballot(k) + np.arange(k)  # Class j is second in j pairs.
 
     def _winners(self, scores: Array) -> Array:
         if len(self.classes_) == 2:
             return (scores[:, 0] > 0).astype(np.intp)
-        by_score = self.break_ties or _is_calibrated(self)
-        return (self._by_class(scores) if by_score else self._votes(scores)).argmax(axis=1)
+        ranks = self._by_class(scores) if self._ties_by_score else self._votes(scores)
+        return ranks.argmax(axis=1)
 
     def _machines(self, data: Training) -> list[Machine]:
         self.classes_: Any = data.classes
@@ -125,7 +129,7 @@ class KernelClassifier(Classifier, KernelMachine):
     def _train(self, data: Training, kernel: Kernel, C: float, context: Context) -> Certificate:
         for stale in ("probA_", "probB_"):
             self.__dict__.pop(stale, None)
-        if not _is_calibrated(self):
+        if not is_calibrated(self):
             return super()._train(data, kernel, C, context)
         calibrate = partial(_calibrate, _folds(data, self.random_state), C)
         certificate, sigmoids = self._solve(data, kernel, C, context, calibrate, 1 + FOLDS)
@@ -138,13 +142,6 @@ class KernelClassifier(Classifier, KernelMachine):
             return certificate
         message = f"On a fold, so the probabilities may be off: {short.message}"
         return replace(certificate, converged=False, message=message)
-
-
-@cache
-def _ballot(k: int) -> Array:
-    """For each machine, 1 under its first class and -1 under its second."""
-    first, second = class_pairs(k)
-    return np.eye(k)[first] - np.eye(k)[second]
 
 
 def _folds(data: Training, random_state: Any) -> Array:

@@ -25,6 +25,8 @@ from fastsearch.problems.kernel.functions import Kernel, far_centre, is_python, 
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
+FEW_ENTRIES = 1 << 14  # These are checked before the kernels could be set up for them.
+
 
 class Machine(NamedTuple):
     """One binary problem, the regression, or the one-class problem."""
@@ -85,6 +87,17 @@ class Training:
     sample_weight: Array
     classes: Array | None
 
+    @property
+    def targets(self) -> Array:
+        """y as the user gave it."""
+        return self.y if self.classes is None else self.classes[self.y]
+
+    def is_one_class(self, factors: Array | None) -> bool:
+        """Whether a classifier with those class weights would have nothing to tell apart."""
+        if factors is None:
+            return False
+        return len(np.unique(self.y[self.sample_weight * factors[self.y] > 0])) < 2
+
     def split(self, train: Array, test: Array, kernel: Any) -> tuple["Training", "Training"]:
         """Those two sets of rows. A precomputed kernel also keeps only the first set's columns."""
         train, test = (np.arange(len(self.y))[rows] for rows in (train, test))
@@ -123,7 +136,7 @@ class Training:
         rows = ids, np.zeros_like(ids), self.y[ids], self.sample_weight[ids]
         if isinstance(model, OutlierMixin):
             return [Machine(*rows, "novelty", nu)]
-        return [Machine(*rows, "regression", nu, 0.0 if nu else model.epsilon)]
+        return [Machine(*rows, "regression", nu, 0.0 if nu else chosen(model, "epsilon"))]
 
     def _pairs(self, factors: Array, nu: float | None) -> list[Machine]:
         """Class i is positive against j > i. With two classes alone, the second is."""
@@ -150,6 +163,11 @@ class Training:
         shifts = ("rbf",) if isinstance(model, OutlierMixin) else ("rbf", "linear")
         centre = far_centre(moments) if model.kernel in shifts else None
         return Kernel(model.kernel, _gamma(gamma, moments), model.degree, model.coef0, centre)
+
+
+def chosen(model: Any, name: str) -> Any:
+    """A parameter as it was given, or as a search chose it. None if the model has no such."""
+    return getattr(model, "best_params_", vars(model)).get(name)
 
 
 def _gamma(gamma: float | str, moments: Moments) -> float:
@@ -191,6 +209,9 @@ def read_points(model: Any, X: Any, context: Context, reset: bool = False) -> An
         if model.kernel == "precomputed":
             raise ValueError("A precomputed kernel must hold numbers, but X has factors.")
         values = values.expanded(context.kernels)
+    few = type(values) is np.ndarray and values.dtype == np.float64 and values.size <= FEW_ENTRIES
+    if few and np.isfinite(values).all():
+        return np.require(values, None, ["C", "A"])
     matrix = as_matrix(values, context)
     if sparse.issparse(matrix.array) and model.kernel == "precomputed":
         raise TypeError("Sparse precomputed kernels are not supported.")

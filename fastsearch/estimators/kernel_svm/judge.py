@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastsearch.estimators.kernel_svm.data import Machine, Training, dense, read_training
+from fastsearch.estimators.kernel_svm.data import Machine, Training, chosen, dense, read_training
 from fastsearch.estimators.kernel_svm.expansion import linear_coef, origin_scores
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.kernel import verdict
@@ -29,7 +29,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
         definite = kernel.is_definite(K, len(data.y))
         table = _table(model, data)
         # The machines without a C have bounds of 1. scikit-learn gives them a C of 0.
-        C = getattr(model, "best_params_", vars(model)).get("C") or 1.0
+        C = chosen(model, "C") or 1.0
         intercepts = model.intercept_ + origin_scores(model, kernel)
         coefs = linear_coef(model) if model.kernel == "linear" else [None] * len(intercepts)
 

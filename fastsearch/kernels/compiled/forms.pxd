@@ -1,6 +1,13 @@
 """The functions that turn an inner product or a distance into a kernel value, on either vector."""
 
+from libc.math cimport M_LOG2E
+
 from .simd cimport *
+
+
+cdef extern from "forms.h" nogil:
+    enum: TOGETHER  # Vectors that `apply_form` takes.
+    void scaled_exp2(f32v* x, float least, float scale)
 
 cdef enum:
     POWER, EXP, TANH
@@ -13,10 +20,14 @@ cdef struct Form:
     int kind
     double scale, offset
     int degree
+    float least, binary_scale  # EXP's constants in float32
 
 
 cdef inline Form read_form(form):
-    return Form(("power", "exp", "tanh").index(form[0]), form[1], form[2], form[3])
+    kind, scale, offset, degree = form
+    least = LEAST_EXPONENT_32 / max(scale, 1e-30)
+    kind = ("power", "exp", "tanh").index(kind)
+    return Form(kind, scale, offset, degree, least, min(scale * M_LOG2E, 1e30))
 
 
 cdef inline vector splat(const vector* like, double x) noexcept nogil:
@@ -52,14 +63,17 @@ cdef inline vector power(vector x, int degree) noexcept nogil:
     return result
 
 
-cdef inline vector kernel_value(vector x, Form f) noexcept nogil:
-    """x is the inner product, or for EXP minus half the squared distance."""
-    x = splat(&x, f.scale) * x + splat(&x, f.offset)
-    if f.kind == POWER:
-        return power[vector](x, f.degree)
-    if f.kind == TANH:
-        return tanh[vector](x)
-    if vector is f32v:
-        return exp32(max32(x, splat32(LEAST_EXPONENT_32)))
+cdef inline void apply_form(vector* x, Form f) noexcept nogil:
+    """x holds inner products, or for EXP minus half the squared distances."""
+    cdef int k
+    if f.kind == EXP:
+        if vector is f32v:
+            scaled_exp2(x, f.least, f.binary_scale)
+        else:
+            for k in range(TOGETHER):
+                x[k] = max64(splat64(f.scale) * x[k], splat64(LEAST_EXPONENT_64))
+            exp64_each(x, TOGETHER)
     else:
-        return exp64(max64(x, splat64(LEAST_EXPONENT_64)))
+        for k in range(TOGETHER):
+            x[k] = splat(x, f.scale) * x[k] + splat(x, f.offset)
+            x[k] = tanh[vector](x[k]) if f.kind == TANH else power[vector](x[k], f.degree)

@@ -35,7 +35,7 @@ cdef enum:  # Bit 0 is the sign on which i rises, and bit 1 the sign on which j 
     BOTH_POSITIVE, SHRINK, GROW, BOTH_NEGATIVE
 
 cdef enum:
-    GROUP = 4  # Vectors that are compared among themselves before they meet the running best.
+    GROUP = TOGETHER  # Vectors that are compared among themselves before they meet the best.
     REOPEN = 32  # Steps after which a kind of pair that had nothing to gain is looked at again.
 
 cdef double SNAP = 1e-13  # A variable that misses its bound by rounding is not free.
@@ -123,7 +123,7 @@ cdef inline Py_ssize_t first_largest(const vector* x, const vector* places) noex
 
 
 cdef void compute_line(const Block* B, Py_ssize_t i, vector* line) noexcept nogil:
-    cdef Py_ssize_t count = B.groups * GROUP, g, j
+    cdef Py_ssize_t g, j
     cdef const vector* points
     cdef vector sums[GROUP]
     cdef vector x, difference
@@ -143,8 +143,8 @@ cdef void compute_line(const Block* B, Py_ssize_t i, vector* line) noexcept nogi
                     sums[k] += points[j * GROUP + k] * x
         for k in range(GROUP):
             line[g * GROUP + k] = sums[k] * splat(line, -0.5 if B.form.kind == EXP else 1)
-    for g in range(count):
-        line[g] = kernel_value[vector](line[g], B.form)
+    for g in range(B.groups):
+        apply_form(line + g * GROUP, B.form)
 
 
 cdef inline Py_ssize_t point_entry(
@@ -190,7 +190,8 @@ cdef inline Py_ssize_t move(
         top = best_of(<vector*>ups)
         winner = if_less[vector](best, top, group, winner)
         best = larger[vector](top, best)
-        x = smaller[vector](smaller[vector](downs[0], downs[1]), smaller[vector](downs[2], downs[3]))
+        x = smaller[vector](downs[0], downs[1])
+        x = smaller[vector](x, smaller[vector](downs[2], downs[3]))
         lowest = smaller[vector](x, lowest)
         group += splat(r, 1)
     violation[0] = largest[vector](best) + largest[vector](-lowest)
@@ -368,7 +369,9 @@ cdef void fill_diagonal(const vector* like, Block* B) noexcept nogil:
         for j in range(0 if B.form.kind == EXP else B.n):
             x = points[(v // GROUP * B.n + j) * GROUP + v % GROUP]
             square += x * x
-        (<vector*>B.diagonal)[v] = kernel_value[vector](square, B.form)
+        (<vector*>B.diagonal)[v] = square
+    for v in range(B.groups):
+        apply_form(<vector*>B.diagonal + v * GROUP, B.form)
 
 
 cdef long solve(
@@ -385,8 +388,11 @@ cdef long solve(
 
 def arrange(const real[:, ::1] A, const Py_ssize_t[::1] rows):
     cdef Py_ssize_t size = GROUP * VECTOR_BYTES // sizeof(real), n = A.shape[1], i, j
-    result = np.zeros((rows.shape[0] // size + 1) * size * n, "f" if real is float else "d")
+    length = (rows.shape[0] // size + 1) * size * n
+    result = np.zeros(length + size, "f" if real is float else "d")
     cdef real[::1] out = result
+    result = result[-<size_t>&out[0] % VECTOR_BYTES // sizeof(real) :]
+    out = result
     cdef real* first
     with nogil:
         for i in range(rows.shape[0]):

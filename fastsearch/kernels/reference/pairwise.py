@@ -32,7 +32,7 @@ def _values(A: Any, s: Array, rows: Array, B: Any, t: Array, cols: Array, form: 
 def block(
     A: Any, s: Array, rows: Array, B: Any, t: Array, cols: Array, form: Form, out: Array
 ) -> None:
-    """out = K[rows, cols]"""
+    """out = K[rows, cols]. Each row of `out` is contiguous."""
     out[:] = _values(A, s, rows, B, t, cols, form)
 
 
@@ -49,12 +49,3 @@ def product(
 ) -> None:
     """out += K[rows, cols] @ coef"""
     out += _values(A, s, rows, B, t, cols, form) @ coef
-
-
-def stored_block(M: Array, rows: Array, cols: Array, out: Array) -> None:
-    out[:] = M[np.ix_(rows, cols)]
-
-
-def stored_sum(M: Array, rows: Array, coef: Array, first: int, out: Array) -> None:
-    """Add to `out` a weighted sum of rows of M, from column `first` on."""
-    out += coef @ M[rows, first : first + len(out)]

@@ -7,39 +7,65 @@ needed. So the first columns stay, and once memory is full the others are comput
 import numpy as np
 
 from fastsearch.problems.kernel.matrices import (
-    TILE,
+    PADDING,
     KernelMatrix,
     LinearMatrix,
     StoredMatrix,
     sum_of_lines,
 )
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import Array, aligned_empty
 
-# In multiply-adds, the time of reading a kept value in sequence, and of storing it in new memory.
-READ_COST = 40
-WRITE_COST = 200
+# In multiply-adds, the time of reading a kept value in sequence, of reading it out of order, and
+# of storing it in new memory.
+READ_COST = 10
+GATHER_COST = 150
+WRITE_COST = 80
+USES = 4  # How often a free multiplier's column is needed again, at the least.
 FEWEST_ROWS = 512
+SUPPORT_SHARE = 0.5  # A guess at how many variables' columns will be needed.
+# A block that leaves this share of its variables free shows that most rows will be support vectors,
+# unless the rows are far more than it has seen. Then symmetry halves the cost of their columns.
+ALL_FREE = 0.95
+MOST_UNSEEN = 30
+WORTH_REORDERING = 0.55  # The rows in play, as a share of those that a product would read.
+WORTH_STORING = 0.25  # The same share, below which a new column is computed for them alone.
 
 
 def cached(K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> KernelMatrix:
     """K, with `memory` bytes for its rows and columns `ids` if that pays within so many fits."""
     if len(ids) <= FEWEST_ROWS or isinstance(K, LinearMatrix | StoredMatrix):
         return K
-    return CachedMatrix(K, ids, memory) if (K.cost - READ_COST) * fits > WRITE_COST else K
+    # Shrinking leaves about half of a line unread.
+    pays = (K.cost - 2 * READ_COST) * USES * min(fits, 2) > WRITE_COST
+    return CachedMatrix(K, ids, memory, fits) if pays else K
 
 
 class CachedMatrix(KernelMatrix):
     """Line `lines[j]` of `store` is K[ids, j], and row i of K is at `places[i]` in a line."""
 
-    def __init__(self, K: KernelMatrix, ids: Array, memory: float) -> None:
+    def __init__(self, K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> None:
         super().__init__(K.context)
-        self.K, self.ids = K, ids
-        self.dtype, self.cost, self.threaded = K.dtype, K.cost, K.threaded
-        self.places, self.lines = np.full((2, ids.max() + 1), -1)
+        self.K = K
+        self.dtype = K.dtype
+        self.cost = K.cost
+        self.threaded = K.threaded
+        self._kernels = K.context.kernels.stored
+        self._keeps_all = K.cost * fits > 2 * WRITE_COST
+        self._size = ids.max() + 1
+        whole = (len(ids) + 1) * (len(ids) + PADDING)
+        self._memory = aligned_empty((int(min(memory // K.dtype.itemsize, whole)),), K.dtype)
+        self._begin(ids)
+
+    def _begin(self, ids: Array) -> None:
+        self.ids = ids.copy()
+        self.places = np.full(self._size, -1)
         self.places[ids] = np.arange(len(ids))
-        room = memory // (len(ids) * np.dtype(K.dtype).itemsize)
-        self.store, self.used = np.empty((int(min(room, len(ids))), len(ids)), K.dtype), 0
-        self._kernels = K.context.kernels.pairwise
+        self.lines = np.full(self._size, -1)
+        width = -(-len(ids) // PADDING) * PADDING
+        count = len(self._memory) // width
+        self.store = self._memory[: count * width].reshape(count, width)
+        self.used = 0
+        self._span = len(ids)  # The rows in play lie within this many places of a line's start.
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
         self.K.fill(rows, cols, out)
@@ -47,36 +73,72 @@ class CachedMatrix(KernelMatrix):
     def largest_diagonal(self, ids: Array) -> float:
         return self.K.largest_diagonal(ids)
 
+    def product_cost(self, m: int) -> float:
+        share = min(len(self._memory) / (m * m * SUPPORT_SHARE), 1)
+        return share * READ_COST + (1 - share) * self.cost
+
+    def focus(self, ids: Array) -> None:
+        """Move those rows to the start of each line, or start again if the lines lack some or
+        shorter ones would hold many more columns."""
+        places = self.places[ids]
+        narrower = len(ids) < WORTH_REORDERING * len(self.ids)
+        if places.min() < 0 or (narrower and self.used == len(self.store) < len(ids) / 2):
+            return self._begin(ids)
+        self._span = int(places.max()) + 1
+        if len(ids) >= WORTH_REORDERING * self._span:
+            return
+        late = np.sort(places[places >= len(ids)])
+        early = np.setdiff1d(np.arange(len(ids)), places, assume_unique=True)
+        team = self.context.team
+        shares = team.split(self.used, self.used * self._span)
+        team.map(lambda at: self._kernels.swap(self.store[at], early, late), shares)
+        self.ids[early], self.ids[late] = self.ids[late], self.ids[early]
+        self.places[self.ids] = np.arange(len(self.ids))
+        self._span = len(ids)
+
+    def keep(self, cols: Array, free: Array) -> None:
+        if self._needs_every_column(int(free.sum())):
+            self.used = len(self.ids)
+            self.K.write_square(self.ids, self.store[: self.used, : self.used])
+            self.lines[self.ids] = np.arange(self.used)
+        cols = cols if self._keeps_all else cols[free]
+        cols = cols[self.lines[cols] < 0][: len(self.store) - self.used]
+        if len(cols) and self._span > WORTH_STORING * len(self.ids):
+            lines = self.store[self.used : self.used + len(cols), : len(self.ids)]
+            self.K.write_columns(self.ids, cols, lines)
+            self.lines[cols] = self.used + np.arange(len(cols))
+            self.used += len(cols)
+
+    def _needs_every_column(self, free: int) -> bool:
+        fits = self.used == 0 and len(self.ids) <= min(len(self.store), MOST_UNSEEN * free)
+        return fits and self.cost > GATHER_COST and free >= ALL_FREE * FEWEST_ROWS
+
     def square(self, ids: Array) -> Array:
         """By symmetry, only the values between two columns that are not kept need computing."""
-        lines, places = self.lines[ids], self.places[ids]
+        lines = self.lines[ids]
+        places = self.places[ids]
         new = np.flatnonzero(lines < 0)
-        if len(new) == len(ids) or self.cost < WRITE_COST:  # Scattered reads are slow too.
+        if len(new) == len(ids) or self.cost < GATHER_COST or places.min() < 0:
             return self.K.square(ids)
         out = self._padded(len(ids))
 
         def read(at: slice) -> None:
-            self._kernels.stored_block(self.store, lines[at].clip(0), places, out[at, : len(ids)])
+            self._kernels.block(self.store, lines[at].clip(0), places, out[at, : len(ids)])
 
         team = self.context.team
-        team.map(read, team.split(len(ids), len(ids) * len(self.ids)))
+        team.map(read, team.split(len(ids), len(ids) * self._span))
         if len(new):
             out[new, : len(ids)] = out[:, new].T
             out[np.ix_(new, new)] = self.K.square(ids[new])[:, : len(new)]
         return out
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
-        if len(rows) * self.cost < len(self.ids) * READ_COST:
-            return self.K.product(rows, cols, coef)
-        if 4 * len(rows) > len(self.ids):
-            self._keep(cols[self.lines[cols] < 0][: len(self.store) - self.used])
+        places = self.places[rows]
         kept = self.lines[cols] >= 0
-        sums = sum_of_lines(self.store, self.lines[cols[kept]], coef[kept], self.context)
-        return sums[self.places[rows]] + self.K.product(rows, cols[~kept], coef[~kept])
-
-    def _keep(self, cols: Array) -> None:
-        for first in range(0, len(cols), TILE):
-            chunk = cols[first : first + TILE]
-            self.K.write(self.ids, chunk, self.store[self.used : self.used + len(chunk)].T)
-            self.lines[chunk] = self.used + np.arange(len(chunk))
-            self.used += len(chunk)
+        if not (len(rows) and kept.any()) or places.min() < 0:
+            return self.K.product(rows, cols, coef)
+        span = slice(places.min(), places.max() + 1)
+        if len(rows) * self.cost < (span.stop - span.start) * READ_COST:
+            return self.K.product(rows, cols, coef)
+        sums = sum_of_lines(self.store, self.lines[cols[kept]], coef[kept], span, self.context)
+        return sums[places - span.start] + self.K.product(rows, cols[~kept], coef[~kept])

@@ -9,6 +9,7 @@ penalising it, and epsilon is then that constraint's multiplier.
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from math import inf, isfinite, isnan
 from typing import Any, NamedTuple
 
@@ -96,11 +97,11 @@ class Dual:
         """Whether y = 0, and the constraints alone keep b from zero."""
         return self.total > 0 or self.norm == Norm.FIXED
 
-    @property
+    @cached_property
     def regression(self) -> bool:
         return bool(((self.low < 0) & (self.high > 0)).any())
 
-    @property
+    @cached_property
     def reach(self) -> float:
         """A multiplier's widest range."""
         return float((self.high - self.low).max(initial=0))

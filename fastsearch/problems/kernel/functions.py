@@ -25,7 +25,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 NAMES = "linear", "poly", "rbf", "sigmoid", "precomputed"
-DENSITY = 0.15  # Below this share of nonzeros, CSR is the faster storage.
+DENSITY = 0.25  # Below this share of nonzeros, CSR is the faster storage.
 DENSE_ENTRIES = 1 << 21  # Sparse rows are made dense this many entries at a time.
 FAR = 1e7  # Beyond this gamma |x|^2, distances from inner products keep too few digits.
 
@@ -47,6 +47,15 @@ class Kernel:
             return _is_definite(K.square(rows)[:, : len(rows)])
         return self.function != "sigmoid" and (self.function != "poly" or self.coef0 >= 0)
 
+    def is_direct(self, A: Any, B: Any) -> bool:
+        """Whether k between those rows can come from them as they are, without their centre."""
+        if self.function == "precomputed" or callable(self.function):
+            return False
+        if isinstance(B, np.ndarray) or self.function != "rbf":
+            return True
+        entries = A if isinstance(A, np.ndarray) else A.data
+        return self.gamma * np.einsum("...i,...i", entries, entries).sum() < FAR
+
     def matrix(self, A: Any, B: Any, context: Context) -> KernelMatrix:
         """k between the rows of A and of B. If A is precomputed, B names some of its columns."""
         if self.function == "precomputed":
@@ -67,10 +76,10 @@ class Kernel:
         if as_csr and self.function == "rbf" and -2 * self.gamma * float(right[1].min()) > FAR:
             return _dense_blocks(self._rbf_by_differences, A, B, context)
         kind = LinearMatrix if self.function == "linear" else DotMatrix
-        return kind(left, right, self._form, context)
+        return kind(left, right, self.form, context)
 
     @property
-    def _form(self) -> Form:
+    def form(self) -> Form:
         forms: dict[Any, Form] = {
             "linear": ("power", 1.0, 0.0, 1),
             "poly": ("power", self.gamma, self.coef0, self.degree),

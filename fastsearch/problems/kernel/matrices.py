@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from itertools import combinations_with_replacement, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,15 @@ from fastsearch.runtime.threads import MAX_CALL_WORK
 Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
 
 TILE = 1024  # A task takes at most this many columns, and stores about its square in values.
+SQUARE_TILE = 512
+TRANSPOSED_ROWS = 128  # At a time, so that they stay in cache.
 PADDING = 64  # Rows of a block hold whole groups of vectors.
 # Up to this many features, a lone row of K costs no more than twice its share of a tile, provided
 # that the points stay in a core's own cache.
 LAZY_FEATURES = 64
 LAZY_BYTES = 1 << 20
+FORM_COST = 16  # In multiply-adds, the time of f,
+SPARSE_COST = 1.5  # and that of a sparse row's entry.
 FLOAT32_RANGE = 1e-15, 1e15
 # Outside these sizes of f's argument, float32 keeps under four digits of what tells rows apart.
 FLAT_ARGUMENT = 1e-2
@@ -37,9 +42,10 @@ class Block(NamedTuple):
 class KernelMatrix(ABC):
     """`rows` and `cols` are arrays of indices."""
 
-    dtype: Any = np.float64
+    dtype: Any = np.dtype(np.float64)
     cost: float  # The time of one value, in multiply-adds.
     threaded = True
+    column_setup: float = 0  # The time that `fill` takes to prepare a column, in values.
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -56,8 +62,24 @@ class KernelMatrix(ABC):
     def square(self, ids: Array) -> Array:
         """K[ids, ids], and a few more columns of zeros."""
         out = self._padded(len(ids))
-        self.write(ids, ids, out[:, : len(ids)])
+        self.write_square(ids, out[:, : len(ids)])
         return out
+
+    def write_square(self, ids: Array, out: Array) -> None:
+        """out = K[ids, ids]. A large one takes its lower tiles from the upper ones."""
+        if len(ids) <= SQUARE_TILE or not self.threaded:
+            return self.write(ids, ids, out)
+
+        def tile(pair: tuple[slice, slice]) -> None:
+            rows, cols = pair
+            self.fill(ids[rows], ids[cols], out[rows, cols])
+            if rows != cols:
+                _transpose(out[rows, cols], out[cols, rows])
+
+        count = -(-len(ids) // SQUARE_TILE)
+        edges = [len(ids) * k // count for k in range(count + 1)]
+        strips = [slice(*ends) for ends in pairwise(edges)]
+        self.context.team.map(tile, combinations_with_replacement(strips, 2))
 
     def block(self, ids: Array, lazy: bool = False) -> Block:
         """K[ids, ids] for SMO. Ask for a lazy one only if `is_lazy`."""
@@ -67,6 +89,16 @@ class KernelMatrix(ABC):
         """Whether a block of that order can compute its rows cheaply, one at a time."""
         return False
 
+    def product_cost(self, m: int) -> float:
+        """The mean cost of a value in the products for m variables."""
+        return self.cost
+
+    def focus(self, ids: Array) -> None:  # noqa: B027
+        """Hear that the next products are for those rows."""
+
+    def keep(self, cols: Array, free: Array) -> None:  # noqa: B027
+        """Hear that those columns are needed next, and the `free` ones probably again."""
+
     def largest_diagonal(self, ids: Array) -> float:
         """max |K[i, i]|, which sets the size of the rounding error. It may be from a sample."""
         sample = ids[:: len(ids) // PADDING + 1].copy()
@@ -75,6 +107,20 @@ class KernelMatrix(ABC):
     def write(self, rows: Array, cols: Array, out: Array) -> None:
         """out = K[rows, cols], on all threads."""
         self._share(lambda at: self.fill(rows[at], cols, out[at]), len(rows), len(cols), True)
+
+    def write_columns(self, rows: Array, cols: Array, out: Array) -> None:
+        """out = K[rows, cols]', for a symmetric K and many rows."""
+
+        def directly(at: slice) -> None:
+            self.fill(cols, rows[at], out[:, at])
+
+        def transposed(at: slice) -> None:
+            values = np.empty((len(rows[at]), len(cols)), self.dtype)
+            self.fill(rows[at], cols, values)
+            _transpose(values, out[:, at])
+
+        task = directly if len(cols) > self.column_setup else transposed
+        self._share(task, len(rows), len(cols), True)
 
     def _padded(self, m: int) -> Array:
         out = self._lines(m)
@@ -96,7 +142,7 @@ class KernelMatrix(ABC):
         def add(at: slice) -> None:
             values = np.empty((len(rows[at]), len(cols)), self.dtype)
             self.fill(rows[at], cols, values)
-            out[at] += values @ coef
+            out[at] += values @ coef.astype(self.dtype, copy=False)
 
         self._share(add, len(rows), len(cols), True)
 
@@ -122,8 +168,10 @@ class DotMatrix(KernelMatrix):
         self.left, self.right, self.form = left, right, form
         A = left[0]
         self.dtype = A.dtype
-        self.cost = 16 + A.size / A.shape[0] * (1 if isinstance(A, np.ndarray) else 3)
-        self._kernels = context.kernels.pairwise
+        dense = isinstance(A, np.ndarray)
+        self.cost = FORM_COST + A.size / A.shape[0] * (1 if dense else SPARSE_COST)
+        self.column_setup = 32 if dense else 256
+        self._kernels = context.kernels.pairwise if dense else context.kernels.sparse_pairwise
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
         self._kernels.block(*self.left, rows, *self.right, cols, self.form, out)
@@ -161,11 +209,19 @@ class DotMatrix(KernelMatrix):
 
         self._share(add, len(rows), len(cols), self.context.kernels.backend == "numpy")
 
+    @property
+    def float32_error(self) -> float:
+        """Ten times the usual rounding error of an rbf value in `fast`, or more."""
+        A, s = self.left
+        exponent = min(-self.form[1] * (s.min() + self.right[1].min()), LARGEST_ARGUMENT)
+        return 10 * float(np.finfo(np.float32).eps) * (2 + exponent * (A.size / len(s)) ** 0.25)
+
     @cached_property
     def fast(self) -> KernelMatrix:
         A, s = self.left
         kind, scale, offset, degree = self.form
-        largest = -2 * s.min() if kind == "exp" else self._squared_norms.max()
+        B, t = self.right
+        largest = -2 * min(s.min(), t.min()) if kind == "exp" else self._squared_norms.max()
         argument = scale * largest + abs(offset)
         if kind == "power":
             limit = FLOAT32_RANGE[1] ** (1 / max(degree, 1))
@@ -174,8 +230,9 @@ class DotMatrix(KernelMatrix):
             limit = LARGEST_ARGUMENT**2 if by_differences else LARGEST_ARGUMENT
         if not (FLOAT32_RANGE[0] < largest < FLOAT32_RANGE[1] and FLAT_ARGUMENT < argument < limit):
             return self
-        points = _single(A), s.astype(np.float32)
-        return DotMatrix(points, points, self.form, self.context)
+        left = _single(A), s.astype(np.float32)
+        right = left if B is A else (_single(B), t.astype(np.float32))
+        return DotMatrix(left, right, self.form, self.context)
 
 
 class LinearMatrix(DotMatrix):
@@ -221,25 +278,31 @@ class StoredMatrix(KernelMatrix):
         self.values, self.columns = values, columns
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
-        self.context.kernels.pairwise.stored_block(self.values, rows, self.columns[cols], out)
+        self.context.kernels.stored.block(self.values, rows, self.columns[cols], out)
 
 
 class SymmetricMatrix(StoredMatrix):
     """Precomputed values among the training rows, whose columns can be read as rows."""
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
-        return sum_of_lines(self.values, cols, coef, self.context)[rows]
+        return sum_of_lines(self.values, cols, coef, slice(0, len(self.values)), self.context)[rows]
 
 
-def sum_of_lines(M: Array, lines: Array, coef: Array, context: Context) -> Array:
-    """coef @ M[lines]"""
-    sums, team = np.zeros(M.shape[1]), context.team
+def sum_of_lines(M: Array, lines: Array, coef: Array, span: slice, context: Context) -> Array:
+    """coef @ M[lines, span]"""
+    sums = np.zeros(span.stop - span.start)
 
     def add(at: slice) -> None:
-        context.kernels.pairwise.stored_sum(M, lines, coef, at.start, sums[at])
+        context.kernels.stored.weighted_sum(M, lines, coef, span.start + at.start, sums[at])
 
-    team.map(add, team.split(len(sums), len(sums) * len(lines)))
+    context.team.map(add, context.team.split(len(sums), len(sums) * len(lines), PADDING))
     return sums
+
+
+def _transpose(values: Array, out: Array) -> None:
+    for first in range(0, len(values), TRANSPOSED_ROWS):
+        piece = slice(first, first + TRANSPOSED_ROWS)
+        out[:, piece] = values[piece].T
 
 
 def squared_norms(A: Any) -> Array:

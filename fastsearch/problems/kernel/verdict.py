@@ -5,6 +5,7 @@ the targets are tiny or the multipliers' bounds are huge.
 """
 
 from math import inf, nan
+from sys import float_info
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from fastsearch.problems.kernel.dual import Dual, Norm, Survey
 from fastsearch.runtime.arrays import Array
 
 LARGEST_GAP = 0.01  # Relative to the primal objective.
-THINNEST_MARGIN = 1e-6  # Relative to the points' length. Its square is near float64's limit.
+# Relative to the points' length. The first is that of an SVC whose C is in the thousands, and the
+# square of the second is near float64's limit.
+THIN_MARGIN = 1e-4
+THINNEST_MARGIN = 1e-6
 
 
 def tolerance_unit(dual: Dual) -> float:
@@ -21,16 +25,20 @@ def tolerance_unit(dual: Dual) -> float:
     if not dual.regression:
         return 1.0
     weights = np.sign(dual.high) if dual.hard else dual.high
-    mean = np.einsum("i,i", weights, dual.y) / weights.sum()
-    spread = np.einsum("i,i", weights, abs(dual.y - mean)) / weights.sum()
+    weights = weights / weights.sum()
+    mean = float((weights * dual.y).sum())
+    spread = float((weights * abs(dual.y - mean)).sum())
     # Below rounding error the targets are constant. A normal's deviation is 1.25 mean distances.
     return min(1.25 * spread, 1.0) if spread > 1e-14 * abs(mean) else 1.0
 
 
-def vanishes(dual: Dual, value: float, diagonal: float) -> bool:
-    """Whether a homogeneous problem's w is zero, as far as kernel values of that size can tell."""
+def is_thin(dual: Dual, value: float, diagonal: float, margin: float = THIN_MARGIN) -> bool:
+    """Whether a homogeneous problem's |w| / |b|_1 is below that share of the points' length.
+
+    It bounds the distance that the machine separates, and falls as the objective `value` rises.
+    """
     mass = dual.total if dual.total > 0 else dual.radius
-    return dual.homogeneous and abs(2 * value) <= (THINNEST_MARGIN * mass) ** 2 * diagonal
+    return dual.homogeneous and abs(2 * value) <= (margin * mass) ** 2 * diagonal
 
 
 def certificate(
@@ -82,20 +90,20 @@ def _bounds(
 
 
 def _relative(primal: float, bound: float, survey: Survey) -> float:
-    rounding = 4 * float(np.finfo(float).eps) * (abs(survey.intercept) + abs(survey.epsilon))
+    rounding = 4 * float_info.epsilon * (abs(survey.intercept) + abs(survey.epsilon))
     if primal == bound or (survey.largest == 0 and 0 < survey.violation <= rounding):
         return 0.0  # In the second case, the tube holds every target but for rounding.
     return (primal - bound) / abs(primal) if 0 < abs(primal) < inf else inf
 
 
 def without_margin(dual: Dual, found: Certificate) -> Certificate:
-    """For a homogeneous problem whose optimum is w = 0, where any model is mere rounding error."""
+    """For a homogeneous problem whose optimum is w = 0 or nearly, so that the model is noise."""
     advice = (
         "the classes overlap too much for this nu; raise nu"
         if dual.norm == Norm.FIXED
         else "the rows surround the kernel's origin; use the rbf kernel, or raise nu"
     )
-    message = f"Not converged: no margin exists and the scores mean nothing, since {advice}."
+    message = f"Not converged: no margin exists, or only one too thin to find, since {advice}."
     return Certificate(found.primal, found.dual, found.gap, found.kkt_violation, False, message)
 
 

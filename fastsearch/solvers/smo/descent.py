@@ -24,6 +24,7 @@ def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
     """Improve `dual` until `progress` is content."""
     blocks = Blocks(K, len(dual))
     whole = None
+    focused = False
     while not progress.finished(survey := progress.survey(dual), dual, K):
         slopes = dual.slopes(survey)
         active = movable(slopes, survey)
@@ -33,15 +34,21 @@ def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
             places = active.nonzero()[0]
             part = dual.take(places, survey.value)
             whole = None
+            focused = False
             descend(K, part, progress)
             dual.absorb(part, places, K)
         elif fits:
             whole = whole or K.block(dual.ids, blocks.lazy)
             _round(K, whole, dual, survey, 1.0, progress)
         else:
+            if not focused:
+                K.focus(dual.ids)
+            focused = True
             places = blocks.choose(slopes)
             part = dual.take(places, survey.value)
             _round(K, K.block(part.ids, blocks.lazy), part, survey, blocks.relaxation, progress)
+            moved = part.beta != part.first_beta
+            K.keep(part.ids[moved], part.free[moved])
             blocks.learn(part, places, dual.absorb(part, places, K))
             blocks.grow_if_slow(survey.violation, len(dual))
 
@@ -51,8 +58,10 @@ def _round(
 ) -> None:
     goal = max(REDUCTION * survey.violation, progress.goal(survey, dual) / 2)
     budget = STEPS * len(dual) + LEAST_STEPS
-    if solve_block(K, block, dual, survey, goal, budget, relaxation) >= budget:
+    steps = solve_block(K, block, dual, survey, goal, budget, relaxation)
+    if steps >= budget:
         newton_steps(K, dual)
+    progress.steps += steps
     progress.rounds += 1
 
 

@@ -11,7 +11,7 @@ from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.kernel import verdict
 from fastsearch.problems.kernel.cache import cached
 from fastsearch.problems.kernel.dual import Dual, Survey
-from fastsearch.problems.kernel.matrices import KernelMatrix, LinearMatrix
+from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.smo.check import Check
@@ -22,6 +22,8 @@ from fastsearch.solvers.smo.selection import BLOCK, Blocks
 
 AIM = 0.7  # The share of tol that the solver takes. The rest is for rounding error.
 ROUGH_ERROR = 0.01  # float32 is tried while its likely error is under this share of the targets.
+EPS = float(np.finfo(np.float64).eps)
+EPS32 = float(np.finfo(np.float32).eps)
 LARGEST_VALUE = 1e290
 MOST_TIGHTENING = 100  # The gap falls with the violation, but at first often much faster.
 # The interior point method takes a linear kernel when SMO's steps would be this many times shorter
@@ -70,6 +72,7 @@ class Solver:
         self.history = history
         self._fits = fits
         self._kept: dict[KernelMatrix, KernelMatrix] = {}
+        self._blocks: dict[KernelMatrix, Block] = {}  # Of the whole problem, if it is small.
         self._check = Check()
         self._diagonal = K.largest_diagonal(ids)
         if not self._diagonal < LARGEST_VALUE:
@@ -101,8 +104,11 @@ class Solver:
         return self.solve(dual, solved.beta)
 
     def path(self, duals: list[Dual]) -> list[Solution]:
-        """Solve problems that differ only in C, each from the solution for the next lower C."""
-        first, *rest = order = np.argsort([dual.reach for dual in duals], kind="stable")
+        """Solve problems that differ only in C and epsilon, each from the last one's solution.
+
+        C rises, so that each start is feasible, and epsilon falls, so that few columns are wasted.
+        """
+        first, *rest = order = np.lexsort(np.transpose([(-d.epsilon, d.reach) for d in duals]))
         solutions = {first: self.solve(duals[first])}
         for last, k in zip(order, rest, strict=False):
             solutions[k] = self.solve_from(duals[k], duals[last])
@@ -116,7 +122,7 @@ class Solver:
             dual.move_to(np.zeros(len(dual)), K)
 
     def _suits_float32(self, dual: Dual) -> bool:
-        error = float(np.finfo(np.float32).eps) * self._diagonal * dual.reach
+        error = EPS32 * self._diagonal * dual.reach
         return len(dual) > BLOCK and (dual.homogeneous or error < ROUGH_ERROR * abs(dual.y).max())
 
     def _suits_interior(self, dual: Dual) -> bool:
@@ -148,7 +154,7 @@ class Solver:
             goal = aim * score_unit(dual, dual.survey())
             if spent or (best.certificate.converged and best.certificate.kkt_violation <= goal):
                 return best
-        resolved = float(np.finfo(float).eps) * self._diagonal * dual.reach < settings.tol
+        resolved = EPS * self._diagonal * dual.reach < settings.tol
         if best is not None and (best.certificate.converged or not resolved):
             return best
         dual.refresh(self.K)
@@ -160,10 +166,13 @@ class Solver:
         blocks = Blocks(K, m)
         if m > blocks.size or settings.max_iter < inf or K.context.expired:
             return None
-        if not m * self._diagonal * dual.reach * float(np.finfo(float).eps) < aim:
+        if not m * self._diagonal * dual.reach * EPS < aim:
             return None  # Rounding error may matter, or the dual be unbounded.
-        steps = solve_block(K, K.block(dual.ids, blocks.lazy), dual, dual.survey(), aim, STEPS * m)
-        self._check.run(dual, self.K, aim / AIM)
+        if K not in self._blocks:
+            self._blocks[K] = K.block(self.ids, blocks.lazy)
+        steps = solve_block(K, self._blocks[K], dual, dual.survey(), aim, STEPS * m)
+        if K is not self.K:  # The steps end by computing the residuals from the block.
+            self._check.run(dual, self.K, aim / AIM)
         solution = self._conclude(dual, int(steps > 0))
         found = solution.certificate
         if not found.converged or found.kkt_violation > aim / AIM * min(abs(solution.rho), 1):
@@ -214,7 +223,7 @@ class Solver:
         survey = self._final_survey(dual)
         found = verdict.certificate(dual, survey, settings.tol, settings.definite, weights)
         spent = self.K.context.expired, rounds >= settings.max_iter
-        if not (found.converged or any(spent)) and verdict.vanishes(
+        if not (found.converged or any(spent)) and verdict.is_thin(
             dual, found.dual, self._diagonal
         ):
             found = verdict.without_margin(dual, found)

@@ -7,10 +7,14 @@ import numpy as np
 
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import KernelMatrix
-from fastsearch.problems.kernel.verdict import THINNEST_MARGIN, vanishes
+from fastsearch.problems.kernel.verdict import THINNEST_MARGIN, is_thin
 from fastsearch.runtime.context import History
 
 MOST_IDLE_ROUNDS = 20
+# Once LIBSVM's rule is met, a nu machine with a thin margin gets this many times its steps so far,
+# and these besides. If its optimum is w = 0, no number of them would close its relative gap.
+THIN_EFFORT = 3
+THIN_STEPS = 100_000
 LEAST_GAIN = 1e-13  # A smaller relative rise of the objective may be rounding error.
 
 
@@ -35,6 +39,9 @@ class Progress:
         self.settings = settings
         self.history = history
         self.rounds = 0
+        self.steps = 0
+        self._most_steps = inf
+        self._gave_up = False
         self._recorded = 0
         self._hard = dual.hard
         self._target = float(abs(dual.y).max(initial=0))
@@ -52,7 +59,8 @@ class Progress:
 
     @property
     def interrupted(self) -> bool:
-        return self.rounds >= self.settings.max_iter or self.history.context.expired
+        spent = self._gave_up or self.rounds >= self.settings.max_iter
+        return spent or self.history.context.expired
 
     def survey(self, dual: Dual) -> Survey:
         """Take stock of the variables in play, and record the last round if that is still due."""
@@ -79,8 +87,13 @@ class Progress:
             )
         if survey.violation <= max(self.goal(survey, dual), rounding):
             return True
-        empty = self.settings.definite and vanishes(dual, min(survey.value, 0), self._diagonal)
-        return empty or self._idle > MOST_IDLE_ROUNDS or self.interrupted
+        if self.settings.definite and is_thin(dual, survey.value, self._diagonal):
+            if survey.violation <= self.settings.tol:
+                self._most_steps = min(self._most_steps, THIN_EFFORT * self.steps + THIN_STEPS)
+            self._gave_up = self.steps > self._most_steps
+            if is_thin(dual, survey.value, self._diagonal, THINNEST_MARGIN):
+                return True
+        return self._idle > MOST_IDLE_ROUNDS or self.interrupted
 
     def _stretch(self, dual: Dual) -> None:
         """Without bounds, take the best multiple of b, which soon shows an unbounded dual.

@@ -7,7 +7,11 @@ from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 
 BLOCK = 512  # Variables whose kernel values fit in a core's own cache.
-LARGEST_BLOCK = 2048
+LAZY_BLOCK = 2048  # Beyond this, a step's time grows faster than the rounds become fewer.
+LARGEST_BLOCK = 4096
+CHEAP = 40  # Up to this cost of a value, lazy blocks beat kept columns.
+# A larger block needs fewer columns in all, and may take this share of its round's time.
+BLOCK_SHARE = 0.1
 SLOW = 5  # Passes over the variables, within which the violation should halve.
 OVERSHOOT = 0.45  # Of a block's step, when the other variables will undo it most.
 KEPT = 0.4  # The share of a block that may come from the one before.
@@ -27,17 +31,19 @@ class Blocks:
     """
 
     def __init__(self, K: KernelMatrix, m: int) -> None:
-        self.lazy = K.is_lazy(min(m, LARGEST_BLOCK))
-        self.size = LARGEST_BLOCK if self.lazy and (m <= LARGEST_BLOCK or K.cost < 40) else BLOCK
-        self.lazy &= self.size > BLOCK
+        self.lazy = K.is_lazy(min(m, LAZY_BLOCK)) and (m <= LAZY_BLOCK or K.cost <= CHEAP)
+        affordable = int(min(BLOCK_SHARE * m * K.product_cost(m) / K.cost, LARGEST_BLOCK))
+        self.size = max(affordable, LAZY_BLOCK if self.lazy else BLOCK)
         self.relaxation = 1.0
         self._kept = np.empty(0, np.intp)
-        self._goal, self._spent = np.inf, 0
+        self._goal = np.inf
+        self._spent = 0
 
     def choose(self, slopes: Array) -> Array:
         """The kept variables, and as many that most want to rise as that most want to fall."""
         up, down = slopes
-        half, chosen = (self.size - len(self._kept)) // 2, self._kept
+        half = (self.size - len(self._kept)) // 2
+        chosen = self._kept
         for cost in (-up, down):
             cost[chosen] = np.inf
             least = np.argpartition(cost, half)[:half]
@@ -57,6 +63,8 @@ class Blocks:
         """Progress is slow when a block cannot span the kernel's strong directions."""
         self._spent += self.size
         if violation < self._goal:
-            self._goal, self._spent = violation / 2, 0
+            self._goal = violation / 2
+            self._spent = 0
         elif self._spent > SLOW * m:
-            self.size, self._spent = min(2 * self.size, LARGEST_BLOCK), 0
+            self.size = max(self.size, min(2 * self.size, LAZY_BLOCK))
+            self._spent = 0
