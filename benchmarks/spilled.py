@@ -60,18 +60,24 @@ def killing_a_worker(client: Any, after: int) -> Iterator[list[int]]:
 
 
 def main() -> None:
+    import dask
     import dask.dataframe as dd
     from distributed import Client, LocalCluster
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=100, help="of about 15 MB each")
-    parser.add_argument("--limit", type=int, default=600, help="MB for each of two workers")
+    parser.add_argument("--files", type=int, default=36, help="of about 15 MB each")
+    parser.add_argument("--limit", type=int, default=550, help="MB for each of two workers")
     options = parser.parse_args()
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    # Python and its libraries take half of so small a limit, which leaves Dask's defaults no room.
+    shares = {"target": 0.5, "spill": 0.85, "pause": 0.92, "terminate": False}
+    dask.config.set({f"distributed.worker.memory.{name}": share for name, share in shares.items()})
     with tempfile.TemporaryDirectory() as folder:
         write_claims(Path(folder), options.files, 30_000, 50)
         size = sum(path.stat().st_size for path in Path(folder).iterdir())
-        cluster = LocalCluster(2, threads_per_worker=1, memory_limit=options.limit * 10**6, **local)
+        cluster = LocalCluster(
+            n_workers=2, threads_per_worker=1, memory_limit=options.limit * 10**6, **local
+        )
         with cluster, Client(cluster) as client, killing_a_worker(client, after=6) as killed:
             start = perf_counter()
             fitted = fit_claims(dd.read_parquet(folder))
