@@ -6,6 +6,7 @@ from scipy import sparse
 
 import fastsearch
 from benchmarks.datasets import made
+from fastsearch.kernels.reference import hinge as reference
 
 X, y = made(20_000, 50, 20, classes=True)
 WIDE = sparse.random_array((1000, 20_000), density=0.005, format="csr", rng=0)
@@ -16,27 +17,38 @@ SUMS = {
     "totals": (SLACK, COSTS / 2, COSTS, False),
     "respond": (SLACK, COSTS / 2, COSTS, COSTS, y, COSTS, np.empty((4, len(y)))),
     "slope": (SLACK, COSTS, COSTS, y, 0.5),
-    "row_squares": (*LINES, np.empty(1000)),
 }
 
 
 @pytest.mark.parametrize("name", SUMS)
 def test_pass_over_rows(benchmark, kernels, name):
-    benchmark(getattr(kernels.hinge, name), *SUMS[name])
+    found = benchmark(getattr(kernels.hinge, name), *SUMS[name])
+    written = SUMS["respond"][-1].copy()
+    expected = getattr(reference, name)(*SUMS[name])
+    assert np.allclose(found or written, expected or SUMS["respond"][-1])
 
 
-def test_sweep(benchmark, kernels):
-    (m, n), problem = WIDE.shape, (COSTS / 40, y, COSTS, False, 0.0)
+@pytest.mark.parametrize("K", [1, 16])
+def test_sweep(benchmark, kernels, K):
+    m, n = WIDE.shape
+    squares = WIDE.power(2).sum(axis=1)
+    settings = np.array([0, 1, 2, np.inf, 0, 1])
+    problem = squares, np.ones(m), np.outer(y[:m], np.ones(K)), 0, settings, np.arange(m)
 
     def sweep():
-        state = np.zeros(m), np.zeros(n + 1), np.zeros(m)
-        return kernels.hinge.sweep(*LINES, *problem, np.arange(m), 1, 0, *state)
+        a, W = np.zeros((m, K)), np.zeros((n, K))
+        kernels.dual_ascent.ascend(*LINES, *problem, 0, 0, 0, a, W, np.zeros((4, K)), np.ones(m))
+        return a[:, 0], W[:, 0]
 
-    assert benchmark(sweep) > 0
+    a, w = benchmark(sweep)
+    assert a.any() and np.allclose(w, (a * y[:m]) @ WIDE)
 
 
 def test_small_newton(benchmark, kernels):
-    problem, log = (X[:2000], np.zeros(50), y[:2000], COSTS[:2000], True, 1e-4), np.empty((50, 2))
+    problem, log = (
+        (X[:2000], np.zeros(50), y[:2000], COSTS[:2000], COSTS[:2000], True, 1e-4),
+        np.empty((50, 2)),
+    )
     assert benchmark(lambda: kernels.squared_hinge.newton(*problem, np.zeros(51), log)) > 0
 
 

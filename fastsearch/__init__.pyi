@@ -50,6 +50,8 @@ from .estimators.lasso.multi_task import MultiTaskElasticNet as MultiTaskElastic
 from .estimators.lasso.multi_task import MultiTaskElasticNetCV as MultiTaskElasticNetCV
 from .estimators.lasso.multi_task import MultiTaskLasso as MultiTaskLasso
 from .estimators.lasso.multi_task import MultiTaskLassoCV as MultiTaskLassoCV
+from .estimators.linear_svm.bounds import l1_min_c as l1_min_c
+from .estimators.linear_svm.regressor import LinearSVR as LinearSVR
 from .estimators.ridge.classifier import RidgeClassifier as RidgeClassifier
 from .estimators.ridge.cv import RidgeClassifierCV as RidgeClassifierCV
 from .estimators.ridge.cv import RidgeCV as RidgeCV

@@ -71,6 +71,14 @@ def without_bound(
     return Certificate(float(primal), nan, nan, float(kkt_violation), converged, message)
 
 
+def scaled(proof: Certificate, factor: float, slope: float) -> Certificate:
+    """In units where the objective is `factor` times as large, and a violation `slope` times."""
+    primal, dual, gap = factor * proof.primal, factor * proof.dual, factor * proof.gap
+    return replace(
+        proof, primal=primal, dual=dual, gap=gap, kkt_violation=slope * proof.kkt_violation
+    )
+
+
 def combine(parts: Sequence[Certificate]) -> Certificate:
     """The certificate of independent problems taken as one sum, such as several targets."""
     if len(parts) == 1:

@@ -1,16 +1,17 @@
 """The linear SVM with an L2 penalty and a free intercept, and its dual.
 
-With slacks u = 1 - y (Xw + b), and sum a y = 0 if there is an intercept:
+With slacks u = t - y (Xw + b) for signs y, and sum a y = 0 if there is an intercept:
 
-    hinge     P = |w|^2 / 2 + sum c max(u, 0)      D = sum a - |X'(a y)|^2 / 2,  0 <= a <= c
-    squared   P = |w|^2 / 2 + sum c max(u, 0)^2    D = the same - sum a^2 / 4c,  0 <= a
+    hinge     P = |w|^2 / 2 + sum c max(u, 0)      D = sum a t - |X'(a y)|^2 / 2,  0 <= a <= c
+    squared   P = |w|^2 / 2 + sum c max(u, 0)^2    D = the same - sum a^2 / 4c,    0 <= a
 
+A classifier's goals t are 1. Regression has each row twice, once for each wall of its tube.
 P - D is a sum of nonnegative terms, one for each row and |w - X'(a y)|^2 / 2, so nothing cancels.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.runtime.arrays import Array
 
-EPSILON = float(np.finfo(float).eps)
+SLACK_ERROR = 8 * float(np.finfo(float).eps)  # A slack's rounding error, for each unit of score.
+MOST_ROUNDING = 1e-6  # The share of the objective that rounding error may ever excuse.
+SEPARATED_SLACK = 0.5  # With no slack above this, twice (w, b) leaves none.
+MARGIN_RESERVE = 1e-9  # A hard margin is widened by this share, so that rounding leaves no slack.
 
 
 class Pair(NamedTuple):
@@ -28,11 +32,11 @@ class Pair(NamedTuple):
     b: float  # The score at the problem's centre.
     slack: Array
     a: Array
-    pull: Array  # X'(a y), which is w at the optimum.
+    dual_w: Array  # X'(a y), which is w at the optimum.
 
 
 class Judged(NamedTuple):
-    pair: Pair
+    pair: Any  # A `Pair`, or its like for several classes.
     certificate: Certificate
 
 
@@ -44,23 +48,29 @@ class Hinge:
     squared: bool
     fit_intercept: bool
     center: Array | None  # Any row near the data: a free intercept absorbs it.
+    goals: Array | float = 1.0
+
+    @property
+    def is_classifier(self) -> bool:
+        return isinstance(self.goals, float)
 
     @cached_property
-    def top(self) -> Array:
+    def upper(self) -> Array:
         """The multipliers' upper bounds."""
         return np.where(self.costs > 0, np.inf, 0) if self.squared else self.costs
 
-    @cached_property
-    def damping(self) -> Array:
-        """The dual's curvature along each multiplier, beyond that of |X'(a y)|^2 / 2."""
-        return self.squared / np.where(self.costs > 0, 2 * self.costs, 1)
+    def goals_of(self, rows: Array | slice) -> Array:
+        return np.broadcast_to(self.goals, len(self.costs))[rows].copy()
 
     def margins(self, w: Array, b: float) -> Array:
         if not w.any():
             return self.signs * b
-        return self.signs * (self.X.matvec(w, self.center) + b)
+        margins = self.X.matvec(w, self.center)
+        margins += b
+        margins *= self.signs
+        return margins
 
-    def pull(self, a: Array) -> Array:
+    def dual_w(self, a: Array) -> Array:
         if not a.any():
             return np.zeros(self.X.shape[1])
         return self.X.rmatvec(a * self.signs, self.center)
@@ -68,11 +78,13 @@ class Hinge:
     def pair(self, w: Array, b: float, a: Array) -> Pair:
         """Afresh from the data, with the multipliers made feasible."""
         a = self.balanced(a)
-        return Pair(w, b, 1 - self.margins(w, b), a, self.pull(a))
+        return Pair(w, b, self.goals - self.margins(w, b), a, self.dual_w(a))
 
     def feasible(self, pair: Pair) -> Pair:
         a = self.balanced(pair.a)
-        return pair if a is pair.a else pair._replace(a=a, pull=pair.pull + self.pull(a - pair.a))
+        if a is pair.a:
+            return pair
+        return pair._replace(a=a, dual_w=pair.dual_w + self.dual_w(a - pair.a))
 
     def balanced(self, a: Array) -> Array:
         """Multipliers near a with sum a y = 0.
@@ -82,20 +94,23 @@ class Hinge:
         excess = a @ self.signs if self.fit_intercept else 0
         if excess == 0:
             return a
-        room = np.minimum(a, self.top - a)
-        if room.sum() < abs(excess):
-            room = a * (self.signs * excess > 0)
-        return np.clip(a - excess / room.sum() * room * self.signs, 0, self.top)
+        play = a if self.squared else np.minimum(a, self.costs - a)
+        if (total := play.sum()) < abs(excess):
+            play = a * (self.signs * excess > 0)
+            total = play.sum()
+        moved = np.maximum(a - excess / total * play * self.signs, 0)
+        return moved if self.squared else np.minimum(moved, self.costs, out=moved)
 
     def judged(self, pair: Pair, tol: float) -> Judged:
         """The certificate is a proof if the pair is feasible and fresh, and else an estimate."""
-        w, b, slack, a, pull = pair
+        w, b, slack, a, dual_w = pair
         totals = self.X.context.kernels.hinge.totals
         loss, gap, violation, exposed = totals(slack, a, self.costs, self.squared)
-        error, rounding = w - pull, 8 * EPSILON * (1 + abs(b)) * exposed
+        error = w - dual_w
         violation = max(violation, error.max(), -error.min())
-        primal, gap = w @ w / 2 + loss, error @ error / 2 + gap
-        return Judged(pair, from_gap(primal, gap, violation, tol, min(rounding, 1e-6 * primal)))
+        primal = w @ w / 2 + loss
+        rounding = min(SLACK_ERROR * (1 + abs(b)) * exposed, MOST_ROUNDING * primal)
+        return Judged(pair, from_gap(primal, error @ error / 2 + gap, violation, tol, rounding))
 
     def confirmed(self, pair: Pair, tol: float) -> Judged:
         """Running sums drift, so a pair that they call converged is computed afresh."""
@@ -104,24 +119,24 @@ class Hinge:
             return estimate
         return self.judged(self.pair(pair.w, pair.b, pair.a), tol)
 
-    def clearance(self, pair: Pair) -> float:
+    def separating_scale(self, pair: Pair) -> float:
         """The least multiple of (w, b) that leaves no slack, if it separates the classes well."""
+        if not self.is_classifier:
+            return np.inf
         worst = max(float((pair.slack * (self.costs > 0)).max()), 0)
-        return 1 / (1 - worst) if worst < 0.5 else np.inf
+        return 1 / (1 - worst) if worst < SEPARATED_SLACK else np.inf
 
-    def cleared(self, step: Judged, tol: float) -> Judged:
+    def without_slack(self, step: Judged, tol: float) -> Judged:
         """That pair or, if it is better, the multiple of it that leaves no slack.
 
         At a large C, mere rounding error in the slacks would cost more than |w|^2 / 2.
         """
-        w, b, slack, a, pull = step.pair
-        factor = (1 + min(tol / 8, 1e-9)) * self.clearance(step.pair)
+        if step.certificate.converged:
+            return step
+        w, b, slack, a, dual_w = step.pair
+        factor = (1 + min(tol / 8, MARGIN_RESERVE)) * self.separating_scale(step.pair)
         if not factor**2 * float(w @ w) / 2 < step.certificate.primal:
             return step
-        return self.confirmed(Pair(factor * w, factor * b, 1 - factor * (1 - slack), a, pull), tol)
-
-    def urgency(self, pair: Pair) -> Array:
-        """The size of the dual's slope along each multiplier, negated where a bound stops it."""
-        ascent = pair.slack - pair.a * self.damping if self.squared else pair.slack
-        stopped = np.where(ascent > 0, pair.a == self.top, pair.a == 0)
-        return np.copysign(ascent, 0.5 - stopped)
+        return self.confirmed(
+            Pair(factor * w, factor * b, 1 - factor * (1 - slack), a, dual_w), tol
+        )

@@ -1,6 +1,7 @@
 """The choice of a route, from the problem's shape and the costs that its `Matrix` states."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.solvers import tuning
 
+if TYPE_CHECKING:
+    from fastsearch.data.lines import Lines
+
 PACKED_GRAM = "working set, coordinate descent on a growing Gram matrix"
 STREAMED_GRAM = "working set, coordinate descent on a Gram matrix"
 SWEEPS = "working set, coordinate descent on the columns"
@@ -22,6 +26,8 @@ PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
 PROXIMAL_PRODUCTS = "working set, proximal Newton on Hessian products"
 CHOLESKY = "Newton, Cholesky"
 CONJUGATE_GRADIENT = "Newton, conjugate gradient"
+DUAL_SWEEPS = "coordinate ascent on the dual"
+AUGMENTED_LAGRANGIAN = "Newton, on a hinge rounded by an augmented Lagrangian"
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Plan:
 
 
 AT_ONCE = Plan("none", "the start was already optimal")
+SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
 
 
 def asked_for(route: str) -> Plan:
@@ -158,3 +165,44 @@ def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
     """The costs of one product with the Hessian, and of one weighted Gram matrix."""
     rows = min(part.shape[0], 12 * tuning.ROWS_PER_COLUMN * n)
     return part.X.product_cost(K), part.X.gram_cost(n, rows)
+
+
+def is_small_hinge(X: Matrix, squared: bool) -> bool:
+    """Whether Newton's method runs whole in one compiled call."""
+    m, n = X.shape
+    fits = n <= tuning.SMALL_HINGE_COLUMNS and m * (n + 8) <= tuning.SMALL_HINGE_ENTRIES
+    return squared and fits and not X.is_sparse
+
+
+def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple[Plan, float]:
+    """For rows of that mean cost, and that many classes in one problem. With the plan come the
+    passes over X that coordinate ascent may take before Newton's method takes over."""
+    X, (m, n) = lines.X, lines.X.shape
+    if is_small_hinge(X, squared):
+        return Plan(AUGMENTED_LAGRANGIAN, "X is small enough for one compiled call"), 0
+    order = n * classes
+    step = X.product_cost(classes) + 30 * m * classes + tuning.STEP_NANOSECONDS
+    if order <= tuning.LARGEST_HINGE_SYSTEM:
+        step += X.gram_cost(n, m // 3) * classes + min(order, 2 * m) ** 3 / 60
+    else:
+        step += tuning.PRODUCTS_PER_STEP * X.product_cost(classes)
+    passes = tuning.NEWTON_STEPS[squared] * step / lines.sweep_cost(classes)
+    stiffness = 2 * cost * lines.mean_square * (m > tuning.SEPARABLE_ROWS * n)
+    expected = tuning.LEAST_PASSES + tuning.PASSES_PER_STIFFNESS * stiffness
+    reason = f"Newton's method costs about {passes:.0f} sweeps over X"
+    if expected > passes and order <= tuning.LARGEST_HINGE_SYSTEM:
+        return Plan(AUGMENTED_LAGRANGIAN, f"{reason}, and coordinate ascent {expected:.0f}"), 0
+    return Plan(DUAL_SWEEPS, reason), passes
+
+
+def shares_machines(X: Matrix) -> bool:
+    """Whether separate machines on this X gain from separate threads."""
+    short_calls = not X.is_sparse and X.shape[1] > tuning.SMALL_HINGE_COLUMNS
+    return X.size >= tuning.SHARED_MACHINES * (8 if short_calls else 1)
+
+
+def lane_groups(machines: list[int], X: Matrix) -> list[list[int]]:
+    """The machines in equal groups that share their sweeps, as many for each thread."""
+    threads = X.context.team.size if shares_machines(X) else 1
+    count = min(threads * -(-len(machines) // (tuning.MOST_LANES * threads)), len(machines))
+    return [machines[k::count] for k in range(count)]

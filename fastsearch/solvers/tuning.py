@@ -39,3 +39,20 @@ PRODUCTS_PER_ROUGH_SOLVE = 3  # and with several, whose products come from a sam
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
+
+# Linear support vector machines.
+LARGEST_HINGE_SYSTEM = 1500  # Unknowns, up to which a Cholesky factor beats conjugate gradient.
+ROWS_FORM_SHARE = 0.8  # A band with fewer rows than this share of the columns is factored by rows,
+MOST_BAND_ROWS = 600  # if they are no more than this,
+MOST_COPIED = 1 << 22  # and (from memory) hold no more entries than this.
+SMALL_HINGE_COLUMNS = 128  # Up to these, one compiled call takes a few hundredths of a second,
+SMALL_HINGE_ENTRIES = 1 << 20  # and its padded copy of X is small.
+MOST_LANES = 16  # Machines that share a sweep: as float32 they fill one cache line.
+SHARED_MACHINES = 1 << 16  # Entries of X, below which the time is Python's and threads contend.
+# The rest were fitted to the times of both routes on the sweep of defaults' kinds of columns.
+NEWTON_STEPS = {True: 8, False: 30}  # With the squared hinge, and with the hinge.
+STEP_NANOSECONDS = 2e5  # The interpreter's share of a Newton step.
+PRODUCTS_PER_STEP = 25  # Of conjugate gradient, where the Hessian is too large to factor.
+LEAST_PASSES = 10  # Coordinate ascent takes these many passes over X,
+PASSES_PER_STIFFNESS = 1.0  # and where X is tall, these many more for each unit of 2 C |x|^2.
+SEPARABLE_ROWS = 3  # For each column. Up to this, few rows stay in play, and X is not tall.

@@ -74,8 +74,6 @@ def test_every_route_runs_on_a_matrix_that_only_wraps_another(
 ):
     if shape[1] > shape[0] and make(name, **options)._is_unpenalised():
         pytest.skip("It has no unique answer.")
-    if name == "LinearSVC" and "penalty" not in options:
-        pytest.skip("Its dual solvers still read the storage.")
     monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
     X, y = data(name, *shape)
     expected, wrapped = make(name, **options).fit(X, y), []

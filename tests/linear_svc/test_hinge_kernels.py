@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastsearch.data.samples import Samples
 from fastsearch.kernels import select
+from fastsearch.kernels.reference.dual_ascent import CRAMMER_SINGER, HINGE, SQUARED_HINGE
 from fastsearch.losses.squared_hinge import SquaredHinge
 
 BOTH = [select("compiled").hinge, select("numpy").hinge]
@@ -20,9 +21,12 @@ BOTH = [select("compiled").hinge, select("numpy").hinge]
     density=st.sampled_from([0, 0.3, 0.9, None]),
     real=st.sampled_from([np.float32, np.float64]),
     index=st.sampled_from([np.int32, np.int64]),
-    squared=st.booleans(),
+    kind=st.sampled_from([HINGE, SQUARED_HINGE, CRAMMER_SINGER]),
+    K=st.sampled_from([1, 2, 5, 11, 30]),
+    copies=st.sampled_from([1, 2]),
+    stored=st.sampled_from([np.float32, np.float64]),
 )
-def test_sweeps_agree(m, n, density, real, index, squared):
+def test_sweeps_agree(m, n, density, real, index, kind, K, copies, stored):
     r = np.random.default_rng(m * n)
     X, center = r.normal(size=(m, n)).astype(real), r.normal(size=n) * (density is None)
     if density is None:
@@ -31,16 +35,33 @@ def test_sweeps_agree(m, n, density, real, index, squared):
         X *= r.random((m, n)) < density
         A = sparse.csr_array(X)
         lines = A.data, A.indices.astype(index), A.indptr.astype(index), np.empty(0)
-    signs, costs, results = r.choice([-1.0, 1.0], m), r.choice([0, 0.1, 5], m), []
-    for kernels in BOTH:
-        squares, a, w, urgency = np.empty(m), np.zeros(m), np.zeros(n + 1), np.zeros(m)
+    rows, K = np.arange(copies * m), max(K, 2 * (kind == CRAMMER_SINGER))
+    signs = np.where(r.integers(max(K, 2), size=(len(rows), 1)) == np.arange(K), 1.0, -1.0)
+    signs[:, 0] = np.where(signs.max(axis=1) < 0, 1 - 2 * (kind != CRAMMER_SINGER), signs[:, 0])
+    costs, results = signs * r.choice([0, 0.1, 5], (len(rows), 1)), []
+    goals, settings = r.normal(size=len(rows)), np.array([0.5, 1.2, 2, 1.3, 1, 1])
+    for kernels in select("compiled").dual_ascent, select("numpy").dual_ascent:
+        squares, a, state = np.empty(m), np.zeros(costs.shape), np.zeros((4, K))
+        W = np.zeros((n, 32 if K > 1 else 1), stored)
         kernels.row_squares(*lines, squares)
         assert_allclose(squares, np.square(X - center).sum(axis=1))
-        problem = 1 / (squares + 6), signs, costs, squared, 0.5
-        gap = kernels.sweep(*lines, *problem, np.arange(m), 2, 7, a, w, urgency)
-        assert_allclose(w, np.append(a * signs @ (X - center), a @ signs / 2), atol=1e-12)
-        results.append(np.hstack([gap, a, urgency]))
-    assert_allclose(*results, atol=1e-10)
+        problem = squares, goals, costs, kind, settings, rows
+        kernels.ascend(*lines, *problem, 0, 0, 7, a, W, state, np.ones(len(rows)))
+        signed = a if kind == CRAMMER_SINGER else a * signs
+        assert_allclose(W[:, :K], np.tile(X - center, (copies, 1)).T @ signed, atol=1e-4)
+        assert_allclose(state[1], signed.sum(axis=0), atol=1e-12)
+        results.append(np.hstack([state.ravel(), a.ravel()]))
+    assert_allclose(*results, rtol=1e-3, atol=1e-3 if np.float32 in (real, stored) else 1e-9)
+
+
+def test_compression_and_projection(backend):
+    kernels, r = select(backend).dual_ascent, np.random.default_rng(0)
+    Z, totals = r.normal(size=(40, 6)) * r.integers(0, 2, (40, 6)), r.choice([0, 0.1, 3], 40)
+    assert_allclose(sparse.csr_array(kernels.compress(Z), Z.shape).toarray(), Z)
+    P = kernels.project(Z, totals)
+    assert_allclose(P.sum(axis=1), totals, atol=1e-14)
+    assert P.min() >= 0
+    assert_allclose(P * (Z - P - (Z - P).max(axis=1, keepdims=True)), 0, atol=1e-14)
 
 
 @given(m=st.integers(1, 70), squared=st.booleans())
@@ -79,7 +100,9 @@ def test_a_small_newton_call_reaches_the_minimum_and_bounds_its_gaps(backend, n,
     X, center, costs = rng.normal(size=(61, n)), rng.normal(size=n), rng.integers(0, 3, 61) * 1.0
     signs = np.sign(X[:, 0] + 0.3 * rng.normal(size=61))
     w, log = np.zeros(n + 1), np.empty((50, 2))
-    steps = select(backend).squared_hinge.newton(X, center, signs, costs, intercept, 0.0, w, log)
+    steps = select(backend).squared_hinge.newton(
+        X, center, signs, signs**2, costs, intercept, 0.0, w, log
+    )
     pull = 2 * costs * signs * np.maximum(1 - signs * ((X - center) @ w[:-1] + w[-1]), 0)
     assert_allclose(pull @ (X - center), w[:-1], atol=1e-7)
     assert abs(pull.sum() if intercept else w[-1]) < 1e-7

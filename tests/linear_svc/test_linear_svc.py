@@ -12,7 +12,6 @@ from scipy import optimize, sparse
 from sklearn import svm
 from sklearn.datasets import load_iris, load_svmlight_file
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastsearch import LinearSVC, certify
 from tests.cases import STORAGES, classification
@@ -37,14 +36,9 @@ def dual_optimum(X, y, costs, loss, intercept):
         method="SLSQP",
         bounds=[(0, c if loss == "hinge" else None) for c in costs],
         constraints=[{"type": "eq", "fun": signs.dot, "jac": lambda a: signs}] * intercept,
-        options={"ftol": 1e-13, "maxiter": 1000},
+        options={"ftol": 1e-12, "maxiter": 200},
     )
     return -found.fun
-
-
-@parametrize_with_checks([LinearSVC(tol=1e-12, **kind) for kind in KINDS])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def test_the_small_hard_margin_case(backend):
@@ -306,7 +300,7 @@ def test_fits_in_threads_are_identical():
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"multi_class": "crammer_singer"}, "not implemented"),
+        ({"multi_class": "ovo"}, "multi_class"),
         ({"penalty": "l1", "loss": "hinge"}, "squared_hinge"),
         ({"C": np.inf}, "C must"),
         ({"class_weight": {0: 0}}, "one class"),

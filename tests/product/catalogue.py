@@ -32,6 +32,7 @@ OPTIONS = {
     "LogisticRegression": {},
     "LogisticRegressionCV": {"Cs": [0.1, 1], "cv": 3},
     "LinearSVC": {},
+    "LinearSVR": {"epsilon": 0.05},
     "SVC": {},
     "SVR": {},
     "NuSVC": {},

@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import fastsearch as fs
-from tests.product.precise import Objective, logistic, margin, ramp, squared, squared_ramp
+from tests.product.precise import Objective, logistic, margin, ramp, squared, squared_ramp, tube
 
 ROWS = 40
 SEEDS = range(int(os.environ.get("FASTSEARCH_SEEDS", 1)))
@@ -79,10 +79,15 @@ MODELS = {
     "logistic-free": (fs.LogisticRegression(C=np.inf), lambda m: Objective(logistic)),
     "hinge": (fs.LinearSVC(loss="hinge"), lambda m: Objective(margin(ramp), l2=1)),
     "squared-hinge": (fs.LinearSVC(), lambda m: Objective(margin(squared_ramp), l2=1)),
+    "tube": (fs.LinearSVR(), lambda m: Objective(tube(ramp, 0), l2=1)),
+    "squared-tube": (
+        fs.LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive"),
+        lambda m: Objective(tube(squared_ramp, 0.1), l2=1),
+    ),
     "squared-hinge-l1": (fs.LinearSVC("l1"), lambda m: Objective(margin(squared_ramp), l1=1)),
 }
 # These must also succeed. The others may end in a warning.
-SURE = {"least-squares", "ridge", "faint-ridge"}
+SURE = {"least-squares", "ridge", "faint-ridge", "hinge", "squared-hinge", "tube"}
 
 
 @cache

@@ -72,6 +72,8 @@ def test_the_units_of_y_do_not_matter(backend, name, factor):
     options = {"alpha": 0.05 * factor} if name.endswith("Lasso") else {}
     if name == "HuberRegressor":  # Its loss has y's units, and its penalty their square.
         options = {"alpha": 1e-4 / factor}
+    if name == "LinearSVR":
+        options = {"C": factor, "epsilon": 0.05 * factor}
     scaled = tight(name, backend=backend, **options)
     plain = tight(name, backend=backend)
     if "ElasticNet" in name or name == "GLM":  # Only then does one factor scale both penalties.

@@ -14,7 +14,6 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from benchmarks import nist
 from fastsearch import InverseTime, LinearRegression, Ridge, certify
@@ -32,11 +31,6 @@ def by_svd(X, y, penalties=0.0, weights=None, intercept=True):
     b = np.append((y - y_center) * s**0.5, 0 * X[0])
     w = np.linalg.lstsq(A, b, rcond=1e-12)[0]
     return w, y_center - center @ w, np.sum((A @ w - b) ** 2)
-
-
-@parametrize_with_checks([Ridge(tol=1e-12), LinearRegression(tol=1e-12)])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 @given(

@@ -1,23 +1,21 @@
-"""The linear support vector classifier, one class against the rest."""
+"""The linear support vector classifier."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.linear_model._base import SparseCoefMixin
 
-from fastsearch.estimators.base import Estimator, classification_samples
+from fastsearch.estimators.base import classification_samples
 from fastsearch.estimators.dask_input import LinearClassifier
 from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.linear_svm.machines import Machine, Machines
+from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
+from fastsearch.estimators.linear_svm.classes import machines_of
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
-from fastsearch.runtime.context import Context, History
-
-TOL = 1e-4
-MULTI_CLASS = rules.Rule("'ovr' ('crammer_singer' is not implemented)", rules.one_of("ovr").accepts)
+from fastsearch.runtime.context import Context
 
 
-class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
+class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
     """A linear support vector machine whose intercept is not penalised.
 
     With y = -1 or 1, slacks u = 1 - y (X w + b) and costs c = C * class weight * sample weight::
@@ -35,65 +33,32 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
         "l1" gives sparse coefficients, and needs the squared hinge.
     loss : {"squared_hinge", "hinge"}, default="squared_hinge"
         p = 2 or p = 1.
-    dual : "auto" or bool, default="auto"
-        Accepted for scikit-learn's sake. The method is chosen from the data.
-    tol : float, default=1e-4
-        The fit ends once (primal - dual) / primal <= tol for every class.
-    C : float, default=1.0
-        The weight of the loss.
-    multi_class : {"ovr"}, default="ovr"
-        "crammer_singer" is refused.
-    fit_intercept : bool, default=True
-        Whether to fit b.
-    intercept_scaling : float, default=1
-        Accepted for scikit-learn's sake. It weakens a penalty on b, and here there is none.
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        "crammer_singer" fits all the classes at once, whatever `penalty` and `loss` say. With the
+        scores s = X W + b, it minimises |W|^2 / 2 + sum c max_k ([k != y] + s_k - s_y).
     class_weight : dict or "balanced", default=None
-        A factor on C for each class. With more than two classes it applies, as in scikit-learn,
+        A factor on C for each class. With "ovr" on more than two it applies, as in scikit-learn,
         only where that class stands against the rest; a class of weight 0 is left out altogether.
-    verbose : int, default=0
-        Whether to show a progress bar.
-    random_state : int, RandomState or None, default=None
-        Seeds the order of the coordinate updates. None is a fixed order of its own.
-    max_iter : int, default=1000
-        The most outer iterations for each class: Newton steps, or groups of coordinate sweeps.
-    warm_start : bool, default=False
-        Whether to start from the last fit.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which kernels to run.
-    max_time : float, default=None
-        Seconds after which the fit stops with its best point.
-    n_jobs : int, default=None
-        Threads; by default all the cores that the process may use.
 
     Attributes
     ----------
     coef_ : ndarray of shape (1, n_features) for two classes, else (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,), or 0.0 without `fit_intercept`
     classes_ : ndarray of shape (n_classes,)
-    n_iter_ : int
-        The most outer iterations that any class took.
-    certificate_ : Certificate
-        Primal, dual and gap, summed over the classes.
-    history_ : dict of lists
-        "objective", "gap" and "seconds" after each outer iteration, class after class.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+
+    Examples
+    --------
+    >>> from fastsearch import LinearSVC
+    >>> model = LinearSVC(loss="hinge", C=100, tol=1e-9).fit([[3, 3], [4, 3], [1, 1]], [1, 1, -1])
+    >>> model.coef_.round(3).tolist(), model.intercept_.round(3).tolist()
+    ([[0.5, 0.5]], [-2.0])
     """
 
-    _rules = {
+    _rules = LinearSVM._rules | {
         "penalty": rules.one_of("l1", "l2"),
         "loss": rules.one_of("hinge", "squared_hinge"),
-        "dual": rules.one_of("auto") | rules.BOOLEAN,
-        "tol": rules.NONNEGATIVE,
-        "C": rules.POSITIVE,
-        "multi_class": MULTI_CLASS,
-        "fit_intercept": rules.BOOLEAN,
-        "intercept_scaling": rules.POSITIVE,
+        "multi_class": rules.one_of("ovr", "crammer_singer"),
         "class_weight": CLASS_WEIGHT,
-        "random_state": rules.SEED,
-        "max_iter": rules.integer(0),
-        "warm_start": rules.BOOLEAN,
     }
 
     def __init__(
@@ -141,40 +106,20 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, Estimator):
         """Fit to X, dense or sparse, and the class labels y."""
         with self._fitting() as context:
             samples, classes = classification_samples(self, X, y, sample_weight, context)
-            machines = Machines(self, samples, classes)
             warm = self.warm_start and hasattr(self, "coef_")
             if warm and not np.array_equal(self.classes_, classes):
                 raise ValueError("warm_start needs the same classes as the earlier fit.")
-            starts = machines.of(self) if warm else machines.blank()
-            fits = machines.solve(starts, self.tol, self.max_iter, _seed(self.random_state))
-            self._store([fit.machine for fit in fits])
-            history = History(context)
-            history.rows = [row for fit in fits for row in fit.history.rows]
-            self.classes_, self.history_ = classes, history.columns()
-            self.n_iter_ = max(fit.iterations for fit in fits)
-        self._conclude(combine([fit.certificate for fit in fits]))
+            certificate = self._solve(machines_of(self, samples, classes))
+            self.classes_ = classes
+        self._conclude(certificate)
         return self
-
-    def _store(self, machines: list[Machine]) -> None:
-        self.coef_ = np.array([machine.w for machine in machines])
-        self.intercept_ = np.array([m.b for m in machines]) if self.fit_intercept else 0.0
-        # The support vectors' multipliers, for a warm start and for `certify`.
-        rows = [np.flatnonzero(machine.a > 0) for machine in machines]
-        self._support = [(at, m.a[at]) for at, m in zip(rows, machines, strict=True)]
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.RandomState):
-        return random_state.randint(2**31)
-    return int(random_state or 0) % 2**31
 
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted LinearSVC. scikit-learn's is judged with a free intercept too."""
-    MULTI_CLASS.check("multi_class", model.multi_class)
     with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
         samples, classes = classification_samples(
             model, X, y, sample_weight, context, model.classes_
         )
-        machines = Machines(model, samples, classes)
+        machines = machines_of(model, samples, classes)
         return combine(machines.assess(machines.of(model), TOL if tol is None else tol))

@@ -1,40 +1,29 @@
-"""From a LinearSVC's parameters and data to its two-class problems, and their answers back."""
+"""From a linear SVM's parameters and data to its problems, and their answers back.
 
-from dataclasses import replace
+The model may be scikit-learn's.
+"""
+
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
-from fastsearch.data.dense import DenseMatrix
-from fastsearch.data.matrix import LARGEST_SQUARE
+from fastsearch.data.lines import Lines
 from fastsearch.data.samples import Samples
-from fastsearch.data.sparse import SparseMatrix
-from fastsearch.estimators.labels import class_factors, require_two_classes
-from fastsearch.losses.squared_hinge import SquaredHinge
-from fastsearch.penalties.elastic_net import elastic_net
-from fastsearch.problems.certificate import Certificate
+from fastsearch.data.twice import Twice
+from fastsearch.problems.certificate import Certificate, scaled
 from fastsearch.problems.hinge import Hinge, Pair
-from fastsearch.problems.linear import LinearProblem
-from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.runtime.rules import ParameterError
 from fastsearch.runtime.threads import MIN_SHARED_WORK
-from fastsearch.solvers.engine import certify
-from fastsearch.solvers.hinge import assess_hinge, solve_hinge
-from fastsearch.solvers.hinge.l1 import solve_l1
-from fastsearch.solvers.hinge.small import MOST_COLUMNS
-from fastsearch.solvers.solution import Effort
-
-ABSENT = -1e4  # The intercept of a class with no weight. Any below -1 is optimal.
-SHARED_ENTRIES = 1 << 16  # Below this, the time goes to Python, and threads only contend.
-CHEAPER_DENSE = 1 << 16  # Up to this many cells, SciPy's overhead outweighs what sparsity saves.
-LARGEST_DENSE = 1 << 25  # Up to this many, so does indexing, if most of the cells are filled.
+from fastsearch.solvers import plan
+from fastsearch.solvers.dual.driver import assess_hinge, solve_hinge
+from fastsearch.solvers.dual.methods import Budget
 
 
 class Machine(NamedTuple):
-    """One class against the rest: scores X w + b, and the rows' multipliers where known."""
+    """Scores X w + b, and the rows' multipliers where they are known."""
 
     w: Array
     b: float
@@ -42,120 +31,119 @@ class Machine(NamedTuple):
 
 
 class Fit(NamedTuple):
-    machine: Machine
+    machines: list[Machine]
     certificate: Certificate
     iterations: int
     history: History
+    plan: plan.Plan
 
 
-class Machines:
-    """The problems of one model, which may be scikit-learn's. Making them checks X's values."""
+class Machines(ABC):
+    """A model's `count` machines, each with that many `multipliers`."""
 
-    def __init__(self, model: Any, samples: Samples, classes: Array) -> None:
-        if model.penalty == "l1" and model.loss == "hinge":
-            raise ParameterError("penalty='l1' needs loss='squared_hinge'.")
-        totals = np.bincount(samples.y, samples.weights, len(classes))
-        self.factors = class_factors(model.class_weight, classes, totals)
-        self.totals = totals * self.factors
-        require_two_classes(self.totals)
-        self.model, self.positives = model, range(len(classes) == 2, len(classes))
-        if samples.X.size > MIN_SHARED_WORK:
-            samples.context.team.limit_blas()
-        self.center = None
-        if model.penalty == "l2":
-            samples, self.center = _prepared(samples, model.fit_intercept)
+    def __init__(self, model: Any, samples: Samples, count: int, multipliers: int) -> None:
+        self.model = model
         self.samples = samples
+        self.context = samples.context
+        self.count = count
+        self.multipliers = multipliers
+        if samples.X.size > MIN_SHARED_WORK:
+            self.context.team.limit_blas()
+
+    @abstractmethod
+    def solve(self, starts: list[Machine], budget: Budget) -> list[Fit]:
+        """One fit for each separate problem."""
+
+    @abstractmethod
+    def assess(self, machines: list[Machine], tol: float) -> list[Certificate]: ...
 
     def blank(self) -> list[Machine]:
-        m, n = self.samples.shape
-        return [Machine(np.zeros(n), 0.0, np.zeros(m))] * len(self.positives)
+        return [
+            Machine(np.zeros(self.samples.shape[1]), 0.0, np.zeros(self.multipliers))
+        ] * self.count
 
     def of(self, model: Any) -> list[Machine]:
         """A fitted model's machines. Any multipliers give a valid bound, even other data's."""
-        (m, n), count = self.samples.shape, len(self.positives)
-        coef = np.array(model.coef_.toarray() if issparse(model.coef_) else model.coef_, float)
-        if coef.shape != (count, n):
-            raise ValueError(f"The model's coef_ has shape {coef.shape}, not {(count, n)}.")
-        intercepts = np.resize(model.intercept_, count) * model.fit_intercept
+        shape = self.count, self.samples.shape[1]
+        coef = model.coef_.toarray() if issparse(model.coef_) else model.coef_
+        coef = np.array(coef, np.float64, ndmin=2)
+        if coef.shape != shape:
+            raise ValueError(f"The model's coef_ has shape {coef.shape}, not {shape}.")
+        intercepts = np.resize(model.intercept_, self.count) * model.fit_intercept
         if not (np.isfinite(coef).all() and np.isfinite(intercepts).all()):
             raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-        multipliers = np.zeros((count, m))
+        multipliers = np.zeros((self.count, self.multipliers))
         for a, (rows, values) in zip(multipliers, getattr(model, "_support", ()), strict=False):
-            a[rows[rows < m]] = values[rows < m]
+            a[rows[rows < len(a)]] = values[rows < len(a)]
         return list(map(Machine, coef, intercepts, multipliers))
 
-    def solve(self, starts: list[Machine], tol: float, max_iter: int, seed: int) -> list[Fit]:
-        def solve(k: int) -> Fit:
-            history, start = History(self.samples.context), starts[k]
-            if self.model.fit_intercept and not self.totals[self.positives[k]]:
-                start = Machine(0 * start.w, ABSENT, 0 * start.a)
-            if self.model.penalty == "l1":
-                smooth = self._smooth(k)
-                values = smooth.datafit.join(start.w, start.b)
-                found = solve_l1(smooth, 1 / self.model.C, Effort(tol, max_iter), values, history)
-                w, b = smooth.model(found.dense(len(values)))
-                return Fit(
-                    Machine(w, float(b), np.empty(0)), found.certificate, found.n_iter, history
-                )
-            problem = self._hinge(k)
-            best, proof, steps = solve_hinge(
-                problem, self._pair(problem, start), tol, max_iter, seed, history
-            )
-            return Fit(Machine(best.w, best.b - self._shift(best.w), best.a), proof, steps, history)
 
-        X = self.samples.X
-        wide = isinstance(X, DenseMatrix) and X.shape[1] > MOST_COLUMNS  # Its calls are short.
-        if X.size < SHARED_ENTRIES * (8 if wide else 1):
-            return list(map(solve, range(len(starts))))
-        return self.samples.context.team.map(solve, range(len(starts)))
+class DualMachines(Machines):
+    """Those with an L2 penalty. Their problems measure scores from the centre of `lines`."""
 
-    def assess(self, machines: list[Machine], tol: float) -> list[Certificate]:
-        def judge(k: int) -> Certificate:
-            if self.model.penalty == "l1":
-                return certify(self._smooth(k), 1 / self.model.C, *machines[k][:2], tol)
-            problem = self._hinge(k)
-            return assess_hinge(problem, self._pair(problem, machines[k]), tol)
+    def prepare(self, squared: bool, cost: float, joint: int = 1) -> None:
+        """Check X's values, and choose a route for rows of that mean cost."""
+        X, weights = self.samples.X, self.samples.weights
+        lines = Lines(X, weights, self.model.fit_intercept)
+        self.plan, self.passes = plan.for_hinge(lines, squared, cost, joint)
+        self.lines = lines.compressed(weights) if self.passes else lines
 
-        return self.samples.context.team.map(judge, range(len(machines)))
+    def shift(self, w: Array) -> Any:
+        return 0.0 if self.lines.center is None else self.lines.center @ w
 
-    def _two_classes(self, k: int) -> Samples:
-        """As in LIBLINEAR, the rest have no class weight unless they are one class."""
-        positive, labels = self.positives[k], self.samples.y
-        own = np.arange(len(self.factors)) == positive
-        factors = np.where(own | (len(own) == 2), self.factors, self.factors > 0)
-        weights = self.samples.weights
-        weights = weights if (factors == 1).all() else weights * factors[labels]
-        return Samples(self.samples.X, np.where(own, 1.0, -1.0)[labels], weights)
+    def pair(self, problem: Hinge, machine: Machine) -> Pair:
+        w, b, a = machine
+        return problem.pair(w, b + self.shift(w), np.clip(a, 0, problem.upper))
 
-    def _hinge(self, k: int) -> Hinge:
-        rows, model = self._two_classes(k), self.model
-        squared = model.loss == "squared_hinge"
-        return Hinge(
-            rows.X, rows.y, model.C * rows.weights, squared, model.fit_intercept, self.center
+    def fit(self, problem: Hinge, start: Pair, budget: Budget, spent: int = 0) -> Fit:
+        history = History(self.context)
+        best, proof, steps, swept = solve_hinge(problem, self.lines, start, budget, history, spent)
+        machine = Machine(best.w, best.b - self.shift(best.w), best.a)
+        return Fit([machine], proof, steps, history, self.ended(swept))
+
+    def ended(self, swept: bool) -> plan.Plan:
+        return self.plan if swept or not self.passes else plan.SWEEPS_GAVE_WAY
+
+
+class Tube(DualMachines):
+    """Regression. The solvers' widths and tolerances suit a y of unit spread, so it is scaled."""
+
+    def __init__(self, model: Any, samples: Samples) -> None:
+        y, weights = samples.y, samples.weights
+        super().__init__(model, samples, 1, 2 * len(y))
+        squared = model.loss == "squared_epsilon_insensitive"
+        self.origin = float(np.average(y, weights=weights)) * model.fit_intercept
+        self.unit = float(np.average(np.abs(y - self.origin), weights=weights)) or 1.0
+        costs = weights * (model.C if squared else model.C / self.unit)
+        self.prepare(squared, costs.mean())
+        signs = np.repeat([1.0, -1.0], len(y))
+        goals = (signs * np.tile(y - self.origin, 2) - model.epsilon) / self.unit
+        X, center = Twice(self.lines.X), self.lines.center
+        self.problem = Hinge(
+            X, signs, np.tile(costs, 2), squared, model.fit_intercept, center, goals
         )
 
-    def _smooth(self, k: int) -> LinearProblem:
-        fit = SmoothFit.of(self._two_classes(k), SquaredHinge(), self.model.fit_intercept)
-        return LinearProblem(fit, elastic_net(self.samples.shape[1], 1.0), over_alpha=True)
+    def blank(self) -> list[Machine]:
+        return [super().blank()[0]._replace(b=self.origin)]
 
-    def _pair(self, problem: Hinge, machine: Machine) -> Pair:
+    def solve(self, starts: list[Machine], budget: Budget) -> list[Fit]:
+        fit = self.fit(self.problem, self._scaled(starts[0]), budget._replace(passes=self.passes))
+        w, b, a = fit.machines[0]
+        machine = Machine(w * self.unit, b * self.unit + self.origin, a * self.unit)
+        return [in_units(fit._replace(machines=[machine]), self.unit**2, self.unit)]
+
+    def assess(self, machines: list[Machine], tol: float) -> list[Certificate]:
+        proof = assess_hinge(self.problem, self.lines, self._scaled(machines[0]), tol, self.passes)
+        return [scaled(proof, self.unit**2, self.unit)]
+
+    def _scaled(self, machine: Machine) -> Pair:
         w, b, a = machine
-        return problem.pair(w, b + self._shift(w), np.minimum(a, problem.top))
+        return self.pair(
+            self.problem, Machine(w / self.unit, (b - self.origin) / self.unit, a / self.unit)
+        )
 
-    def _shift(self, w: Array) -> float:
-        return 0.0 if self.center is None else float(self.center @ w)
 
-
-def _prepared(samples: Samples, fit_intercept: bool) -> tuple[Samples, Array | None]:
-    """X as the L2 solvers like it, and a dense X's centre if an intercept can absorb that."""
-    X = samples.X
-    if X.is_sparse and X.shape[0] * X.shape[1] <= CHEAPER_DENSE:
-        X = DenseMatrix(X.dense_rows(slice(None)), X.context)
-    if isinstance(X, SparseMatrix):
-        if X.shape[0] * X.shape[1] > min(2 * X.size, LARGEST_DENSE):
-            if not float(np.einsum("i,i", X.array.data, X.array.data)) < LARGEST_SQUARE:
-                X.moments(samples.weights)  # It names the cause.
-            return replace(samples, X=X.as_format("csr")), None
-        X = DenseMatrix(X.array.toarray(order="C"), X.context)
-    mean = X.moments(samples.weights).mean
-    return replace(samples, X=X), mean if fit_intercept and not X.is_sparse else None
+def in_units(fit: Fit, factor: float, slope: float) -> Fit:
+    """For an objective `factor` times the solver's, whose violations are `slope` times its."""
+    fit.history.rows = [(value * factor, gap * factor, t) for value, gap, t in fit.history.rows]
+    return fit._replace(certificate=scaled(fit.certificate, factor, slope))

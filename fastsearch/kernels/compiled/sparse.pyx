@@ -3,7 +3,12 @@
 `indptr` may be a slice of the matrix's own, which selects a range of lines.
 """
 
-from .simd cimport axpy, index, prefetch, real, scalar_index, scatter
+from .simd cimport (
+    F64_LANES, axpy, f64v, index, prefetch, real, scalar_index, scatter, splat64, widen,
+)
+
+cdef enum:
+    LEAD = 16  # Entries by which a block's rows are fetched early.
 
 
 def inspect(const index[::1] indices, const index[::1] indptr):
@@ -99,34 +104,99 @@ def column_moments(
             out[0, j], out[1, j], out[2, j] = first, second, cross
 
 
-cdef inline void fetch_row(const double* row, Py_ssize_t k) noexcept nogil:
-    cdef Py_ssize_t c
-    for c in range(0, k + 7, 8):
-        prefetch(row + c)
+cdef inline void line_times_block(
+    const real* x, const index* at, Py_ssize_t count, double* block, Py_ssize_t stride,
+    double* own, Py_ssize_t width, const int vectors, const bint scattered,
+) noexcept nogil:
+    """own += x' block[at], or block[at] += x own if `scattered`, on `width` columns.
+
+    `own` stays in registers. The last vector may overlap the one before, so a row of the block is
+    read whole before any of it is written.
+    """
+    cdef f64v held[4]
+    cdef f64v found[4]
+    cdef Py_ssize_t p, v, last = width - F64_LANES
+    cdef double* row
+    for v in range(vectors):
+        held[v] = widen(own + (v * F64_LANES if v < vectors - 1 else last))
+    for p in range(count):
+        row = block + scalar_index(at[min(p + LEAD, count - 1)]) * stride
+        prefetch(row)
+        prefetch(row + width - 1)
+        row = block + scalar_index(at[p]) * stride
+        for v in range(vectors):
+            found[v] = widen(row + (v * F64_LANES if v < vectors - 1 else last))
+        for v in range(vectors):
+            if scattered:
+                (<f64v*>(row + (v * F64_LANES if v < vectors - 1 else last)))[0] = (
+                    found[v] + splat64(x[p]) * held[v]
+                )
+            else:
+                held[v] += splat64(x[p]) * found[v]
+    for v in range(0 if scattered else vectors):
+        (<f64v*>(own + (v * F64_LANES if v < vectors - 1 else last)))[0] = held[v]
+
+
+cdef inline void lines_times_block(
+    const real* data, const index* indices, const index* indptr, Py_ssize_t lines, double* block,
+    double* own, Py_ssize_t k, const bint scattered,
+) noexcept nogil:
+    cdef Py_ssize_t i, p, c, count, width
+    cdef const real* x
+    cdef const index* at
+    for i in range(lines):
+        x, at, count = data + indptr[i], indices + indptr[i], indptr[i + 1] - indptr[i]
+        c = 0
+        while k - c >= F64_LANES:
+            width = k - c if k - c <= 4 * F64_LANES else 3 * F64_LANES
+            if width > 3 * F64_LANES:
+                line_times_block(x, at, count, block + c, k, own + c, width, 4, scattered)
+            elif width > 2 * F64_LANES:
+                line_times_block(x, at, count, block + c, k, own + c, width, 3, scattered)
+            else:
+                line_times_block(x, at, count, block + c, k, own + c, width, 2, scattered)
+            c += width
+        for c in range(c, k):  # The block is narrower than a vector.
+            if scattered:
+                scatter(own[c], x, at, count, block + c, k)
+            else:
+                own[c] += strided_dot(x, at, count, block + c, k)
+        own += k
+
+
+cdef inline double strided_dot(
+    const real* x, const index* at, Py_ssize_t count, const double* v, Py_ssize_t stride
+) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef Py_ssize_t p
+    for p from 0 <= p < count - 1 by 2:
+        even += x[p] * v[scalar_index(at[p]) * stride]
+        odd += x[p + 1] * v[scalar_index(at[p + 1]) * stride]
+    return even + odd + (x[count - 1] * v[at[count - 1] * stride] if count & 1 else 0)
 
 
 def block_dots(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[:, ::1] V, double[:, ::1] out,
 ):
-    cdef Py_ssize_t i, p, k = V.shape[1], last = indices.shape[0] - 1
-    with nogil:
-        for i in range(indptr.shape[0] - 1):
-            for p in range(indptr[i], indptr[i + 1]):
-                fetch_row(&V[indices[min(p + 8, last)], 0], k)
-                axpy(<double>data[p], &V[indices[p], 0], &out[i, 0], k)
+    if data.shape[0] and out.size:
+        with nogil:
+            lines_times_block(
+                &data[0], &indices[0], &indptr[0], indptr.shape[0] - 1, <double*>&V[0, 0],
+                &out[0, 0], V.shape[1], False,
+            )
 
 
 def block_sum(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[:, ::1] U, double[:, ::1] out,
 ):
-    cdef Py_ssize_t i, p, k = U.shape[1], last = indices.shape[0] - 1
-    with nogil:
-        for i in range(indptr.shape[0] - 1):
-            for p in range(indptr[i], indptr[i + 1]):
-                fetch_row(&out[indices[min(p + 8, last)], 0], k)
-                axpy(<double>data[p], &U[i, 0], &out[indices[p], 0], k)
+    if data.shape[0] and U.size:
+        with nogil:
+            lines_times_block(
+                &data[0], &indices[0], &indptr[0], indptr.shape[0] - 1, &out[0, 0],
+                <double*>&U[0, 0], U.shape[1], True,
+            )
 
 
 def count_columns(

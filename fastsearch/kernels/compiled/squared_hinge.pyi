@@ -4,6 +4,7 @@ def newton(
     X: Array,
     center: Array,
     signs: Array,
+    goals: Array,
     costs: Array,
     fit_intercept: bool,
     tol: float,

@@ -1,6 +1,6 @@
 """Newton's method for a small linear SVM with the squared hinge, whole in one call.
 
-The rows are copied as z = y (x - center, 1), padded to whole vectors, so the slacks are 1 - Z w.
+The rows are copied as z = y (x - center, 1), padded to whole vectors, so the slacks are t - Z w.
 Only the rows that change sides of the margin change the Hessian.
 """
 
@@ -168,14 +168,17 @@ cdef class Newton:
         return t > 0
 
 
-def newton(X, center, signs, costs, fit_intercept, double tol, double[::1] w, double[:, ::1] log):
+def newton(
+    X, center, signs, const double[::1] goals, costs, fit_intercept, double tol, double[::1] w,
+    double[:, ::1] log,
+):
     cdef Newton fit = Newton(X, center, signs, costs, fit_intercept)
     cdef Py_ssize_t steps = 0, i
     fit.w[: fit.n + 1] = w
     with nogil:
         fit.margins(&fit.w[0], &fit.u[0])
         for i in range(fit.m):
-            fit.u[i] = 1 - fit.u[i]
+            fit.u[i] = goals[i] - fit.u[i]
         fit.measure()
         while steps < log.shape[0] and fit.gap > tol * fit.primal and fit.step():
             log[steps, 0], log[steps, 1] = fit.primal, fit.gap

@@ -9,6 +9,7 @@ def newton(
     X: Array,
     center: Array,
     signs: Array,
+    goals: Array,
     costs: Array,
     fit_intercept: bool,
     tol: float,
@@ -23,7 +24,7 @@ def newton(
     Z = signs[:, None] * np.column_stack([X - center, np.full(len(X), float(fit_intercept))])
     penalised = np.append(np.ones(len(center)), 1e-300)
     for steps in range(len(log) + 1):
-        u = 1 - Z @ w
+        u = goals - Z @ w
         a = 2 * costs * np.maximum(u, 0)
         g, loss = penalised * w - a @ Z, a @ u / 2
         # Making sum a y zero moves the multipliers by |g[-1]| in all.

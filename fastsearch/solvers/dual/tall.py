@@ -11,10 +11,11 @@ from itertools import islice
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import as_matrix
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.hinge.newton import newton_steps
+from fastsearch.solvers.dual.augmented import newton_steps
 
 SAMPLE_ROWS_PER_COLUMN = 60
 NEAR_SHARE = 16  # One row in this many is copied, so the copy stays a small part of X.
@@ -28,7 +29,9 @@ def sampled_start(problem: Hinge, start: Pair) -> Pair:
         return start
     rows = slice(None, None, stride)
     X, signs, costs = problem.X.take_rows(rows), problem.signs[rows], problem.costs[rows]
-    sample = replace(problem, X=X, signs=signs.copy(), costs=costs * stride)
+    sample = replace(
+        problem, X=X, signs=signs.copy(), costs=costs * stride, goals=problem.goals_of(rows)
+    )
     pair = _solve(sample, sample.pair(start.w, start.b, 0 * costs), 0.05, 1.0, 4)
     return problem.pair(pair.w, pair.b, start.a)
 
@@ -38,7 +41,7 @@ def with_shortcuts(
 ) -> Iterator[Judged]:
     """The `steps` from `pair` and, once they move the slacks little, attempts on the near rows."""
     (m, n), due = problem.X.shape, 0
-    if problem.squared or not isinstance(problem.X, DenseMatrix) or m < NEAR_SHARE * (8 * n + 500):
+    if problem.squared or problem.X.is_sparse or m < NEAR_SHARE * (8 * n + 500):
         due = -1
     for count, step in enumerate(steps):
         yield step
@@ -72,11 +75,13 @@ def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
     groups = [inside * (problem.signs == sign) for sign in (-1, 1)]
     totals = np.array([group.sum() for group in groups])
     means = [problem.X.rmatvec(g / (g.sum() or 1), problem.center) + center for g in groups]
+    goals = problem.goals_of(slice(None))
     small = replace(
         problem,
-        X=DenseMatrix(_stacked(problem.X.array, near, means), problem.X.context),
+        X=as_matrix(_stacked(problem.X, near, means), problem.X.context),
         signs=np.append(problem.signs[near], [-1.0, 1.0]),
         costs=np.append(problem.costs[near], totals),
+        goals=np.append(goals[near], [g @ goals / (g.sum() or 1) for g in groups]),
     )
     start = small.pair(pair.w, pair.b, np.append(pair.a[near], totals))
     w, b, _, found, _ = _solve(small, start, tol / 2, radius or 1.0, 200)
@@ -86,9 +91,9 @@ def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
     return problem.pair(w, b, a)
 
 
-def _stacked(X: Array, rows: Array, more: list[Array]) -> Array:
-    """X[rows] with `more` below it, with no second copy of a floating-point X."""
-    A = X[np.append(rows, [0] * len(more))].astype(np.result_type(X, np.float32), copy=False)
+def _stacked(X: Matrix, rows: Array, more: list[Array]) -> Array:
+    """X[rows] with `more` below it, in one copy."""
+    A = X.dense_rows(np.append(rows, [0] * len(more)))
     A[len(rows) :] = more
     return A
 

@@ -10,18 +10,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastsearch.data.dense import DenseMatrix
 from fastsearch.data.matrix import Matrix
 from fastsearch.linalg import cholesky
+from fastsearch.linalg.cholesky import SERIAL_ORDER
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import tuning
 from fastsearch.solvers.krylov import solve_cg
+from fastsearch.solvers.line_search import slope_root
 
+FIRST_WIDTH = 4.0  # At w = 0 the band must hold the slack 1.
+SQUARED_WIDTH = 0.5  # The squared hinge's multipliers are c u / this.
 NARROWING = 4
 STAGES = 30
+GOOD_STAGE = 30  # A stage that divides the gap by this keeps its width, which is kinder to Newton.
+STALLED = 1e-30  # A gain below this share of the objective is none.
+ERROR_SHARE = 0.3  # A stage goes on until its own error is this small a share of the gap.
 SEPARATED = 300  # An objective below this many times |w|^2 hints that the loss will vanish.
-MOST_FACTORED = 1500  # Columns up to which a Cholesky factor beats conjugate gradient.
-MOST_ROWS, MOST_COPIED = 600, 1 << 22  # Limits on a band whose rows are factored instead.
+FORCING = 0.02  # The relative residual at which conjugate gradient has found a Newton step.
+JITTER = 1e-13  # Rounding may dwarf the penalty's identity matrix.
+JACOBI_SHARE = 0.01  # The share of the loss's diagonal that a preconditioner counts.
 
 
 def newton_steps(problem: Hinge, start: Pair, tol: float, width: float = 1.0) -> Iterator[Judged]:
@@ -30,22 +38,21 @@ def newton_steps(problem: Hinge, start: Pair, tol: float, width: float = 1.0) ->
         yield from _squared_steps(problem, start, tol)
         return
     anchors = start.a if start.a.any() else problem.costs / 2
-    width = width if start.w.any() else 4.0  # At w = 0 the band must hold the slack 1.
-    band, before = _Band(problem, anchors, width, start), np.inf
+    width = width if start.w.any() else FIRST_WIDTH
+    stage, before = _Stage(problem, anchors, width, start), np.inf
     for _ in range(STAGES):
-        yield from band.minimise(tol)
-        # Moving the anchors may be doing well enough alone, and a wide band is kinder to Newton.
-        width /= 1 if band.gap < before / 30 else NARROWING
-        before, guess = band.gap, band.curvature > 0
-        band = _Band(problem, band.pair.a, width, band.pair)
-        band.step(guess)
+        yield from stage.minimise(tol)
+        width /= 1 if stage.gap < before / GOOD_STAGE else NARROWING
+        before, guess = stage.gap, stage.curvature > 0
+        stage = _Stage(problem, stage.pair.a, width, stage.pair)
+        stage.step(guess)
 
 
 def _squared_steps(problem: Hinge, start: Pair, tol: float) -> Iterator[Judged]:
     """The squared hinge is round already: its width is 1/2. But where the classes can be separated
     its slacks may be so small that each step meets one more row, and then wider bands go first."""
-    band = _Band(problem, np.zeros_like(start.a), 0.5, start)
-    for step in band.minimise(tol):
+    stage = _Stage(problem, np.zeros_like(start.a), SQUARED_WIDTH, start)
+    for step in stage.minimise(tol):
         yield step
         w, _, slack, _, _ = step.pair
         if step.certificate.primal < SEPARATED * (w @ w):
@@ -57,13 +64,13 @@ def _squared_steps(problem: Hinge, start: Pair, tol: float) -> Iterator[Judged]:
         return
     anchors = np.zeros_like(slack)
     while 1 < width < np.inf:
-        band = _Band(problem, anchors * (1 - 0.5 / width), width, band.pair)
-        yield from band.minimise(tol)
-        anchors, width = band.pair.a, width / NARROWING**2
-    yield from _Band(problem, np.zeros_like(slack), 0.5, band.pair).minimise(tol)
+        stage = _Stage(problem, anchors * (1 - SQUARED_WIDTH / width), width, stage.pair)
+        yield from stage.minimise(tol)
+        anchors, width = stage.pair.a, width / NARROWING**2
+    yield from _Stage(problem, np.zeros_like(slack), SQUARED_WIDTH, stage.pair).minimise(tol)
 
 
-class _Band:
+class _Stage:
     """One stage's objective, and the current point with the multipliers that it calls for."""
 
     def __init__(self, problem: Hinge, anchors: Array, width: float, pair: Pair) -> None:
@@ -77,12 +84,10 @@ class _Band:
         while True:
             promised, gained = self.step()
             yield (judged := p.confirmed(self.pair, tol))
-            w, _, slack, a, pull = self.pair
-            primal, error = judged.certificate.primal, (w - pull) @ (w - pull) / 2
+            w, _, slack, a, dual_w = self.pair
+            primal, error = judged.certificate.primal, (w - dual_w) @ (w - dual_w) / 2
             self.gap = self.kernels.totals(slack, a, p.costs, p.squared)[1]
-            if not gained > 1e-30 * primal:
-                return
-            if self.gap > 0.7 * tol * primal and min(promised, error) <= 0.3 * min(self.gap, w @ w):
+            if is_stage_over(gained, min(promised, error), self.gap, float(w @ w), primal, tol):
                 return
 
     def step(self, guess: Array | None = None) -> tuple[float, float]:
@@ -91,27 +96,27 @@ class _Band:
         Moving the anchors throws many rows out of the band that the next step would bring back.
         Given the `guess` of which rows belong inside, the step treats just those as curved.
         """
-        p, (w, b, slack, a, pull) = self.problem, self.pair
-        gw, gb = w - pull, -(a @ p.signs) * p.fit_intercept
+        p, (w, b, slack, a, dual_w) = self.problem, self.pair
+        gw, gb = w - dual_w, -(a @ p.signs) * p.fit_intercept
         if guess is None:
             dw, db = self._direction(self.curvature, gw, gb)
         else:
             change = np.where(guess, self.z, self.anchors) - a
-            guessed = gw - p.pull(change), gb - change @ p.signs
+            guessed = gw - p.dual_w(change), gb - change @ p.signs
             dw, db = self._direction(self.rates * guess, *guessed)
         descent = -(gw @ dw + gb * db)
         if not 0 < descent < np.inf:
             return 0.0, 0.0
         q = p.margins(dw, db)
         t = self._line_search(descent, float(dw @ dw), q)
-        self._move(Pair(w + t * dw, b + t * db, slack - t * q, a, pull))
+        self._move(Pair(w + t * dw, b + t * db, slack - t * q, a, dual_w))
         return descent, t * descent
 
     def _move(self, pair: Pair) -> None:
         p, out = self.problem, np.empty((4, len(pair.a)))
-        self.kernels.respond(pair.slack, self.anchors, self.rates, p.top, p.signs, pair.a, out)
+        self.kernels.respond(pair.slack, self.anchors, self.rates, p.upper, p.signs, pair.a, out)
         self.z, a, change, self.curvature = out
-        self.pair = pair._replace(a=a.copy(), pull=pair.pull + p.X.rmatvec(change, p.center))
+        self.pair = pair._replace(a=a.copy(), dual_w=pair.dual_w + p.X.rmatvec(change, p.center))
 
     def _direction(self, curvature: Array, gw: Array, gb: float) -> tuple[Array, float]:
         """Centring the band's rows on their own mean takes b out of Newton's equations."""
@@ -125,42 +130,43 @@ class _Band:
         dw = -_solve(p.X, curvature, center, gw - shift * gb)
         return dw, -gb / total - shift @ dw
 
-    def _line_search(self, descent: float, dd: float, q: Array) -> float:
-        """The root of the objective's slope, which is piecewise linear and rises from -descent."""
-        low, high, t = 0.0, np.inf, 1.0
-        for _ in range(200):
-            rise, curvature = self.kernels.slope(self.z, self.rates, self.problem.top, q, t)
-            slope, curvature = t * dd + rise - descent, curvature + dd
-            if abs(slope) <= 1e-2 * descent and (curvature > dd or slope <= 0):
-                return t
-            low, high = (t, high) if slope < 0 else (low, t)
-            t = t - slope / curvature if curvature else np.inf
-            if not low < t < high:
-                t = 2 * low if high == np.inf else (low + high) / 2 if low else high / 8
-            if not high - low > 1e-14 * low:
-                break
-        return low
+    def _line_search(self, descent: float, square: float, q: Array) -> float:
+        def slope_at(t: float) -> tuple[float, float]:
+            rise, curvature = self.kernels.slope(self.z, self.rates, self.problem.upper, q, t)
+            return t * square + rise - descent, curvature + square
+
+        return slope_root(slope_at, descent, square)
+
+
+def is_stage_over(
+    gained: float, error: float, gap: float, square: float, primal: float, tol: float
+) -> bool:
+    """Whether steps gain nothing, or it is the band's width that keeps the rows' `gap` above tol.
+
+    `error` bounds what more steps could gain, and `square` is |w|^2.
+    """
+    if not gained > STALLED * primal:
+        return True
+    return gap > (1 - ERROR_SHARE) * tol * primal and error <= ERROR_SHARE * min(gap, square)
 
 
 def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
     """(I + Z' diag(curvature) Z)^-1 g for Z = X - center."""
     n, rows = len(g), np.flatnonzero(curvature)
-    if n > 64:
+    if n > SERIAL_ORDER:
         X.context.team.limit_blas()  # NumPy's and SciPy's pools would fight.
-    if len(rows) < min(0.8 * n, MOST_ROWS, MOST_COPIED / n):
+    if len(rows) < min(tuning.ROWS_FORM_SHARE * n, tuning.MOST_BAND_ROWS, tuning.MOST_COPIED / n):
         Z = (X.dense_rows(rows) - center) * curvature[rows, None] ** 0.5
         if (d := _solve_by_rows(Z, g)) is not None:
             return d
-    if n <= MOST_FACTORED:
+    if n <= tuning.LARGEST_HINGE_SYSTEM:
         H = X.gram(curvature, np.arange(n), center, np.ones(n))
         H.flat[:: n + 1] += 1
-        if (
-            factor := cholesky(H, X.context, 1e-13)
-        ) is not None:  # Rounding may dwarf the identity.
+        if (factor := cholesky(H, X.context, JITTER)) is not None:
             return factor.solve(g)
-    if not isinstance(X, DenseMatrix) or len(rows) * n <= max(X.size // 16, 1 << 20):
+    if X.is_sparse or len(rows) * n <= max(X.size // 16, 1 << 20):
         X, curvature = X.take_rows(rows), curvature[rows]
-    diagonal = 1 + X.moments(curvature).squares / 100
+    diagonal = 1 + X.moments(curvature).squares * JACOBI_SHARE
 
     def multiply(v: Array) -> Array:
         return v + X.rmatvec(curvature * X.matvec(v, center), center)
@@ -168,7 +174,9 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
     def stop(x: Array, residual: Array) -> bool:
         return X.context.expired
 
-    return solve_cg(multiply, g, 0.02, 2 * min(n, len(rows)) + 20, lambda r: r / diagonal, stop).x
+    return solve_cg(
+        multiply, g, FORCING, 2 * min(n, len(rows)) + 20, lambda r: r / diagonal, stop
+    ).x
 
 
 def _solve_by_rows(Z: Array, g: Array) -> Array | None:

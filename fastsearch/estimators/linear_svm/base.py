@@ -1,0 +1,102 @@
+"""What the linear SVMs share: running their machines and storing what those find."""
+
+from typing import Any
+
+import numpy as np
+
+from fastsearch.estimators.base import Estimator
+from fastsearch.estimators.linear_svm.machines import Machines
+from fastsearch.problems.certificate import Certificate, combine
+from fastsearch.runtime import rules
+from fastsearch.runtime.context import History
+from fastsearch.solvers.dual.methods import Budget
+
+TOL = 1e-4
+
+
+class LinearSVM(Estimator):
+    """A linear support vector machine.
+
+    Parameters
+    ----------
+    dual : "auto" or bool, default="auto"
+        Accepted for scikit-learn's sake. The method is chosen from the data.
+    tol : float, default=1e-4
+        The fit ends once (primal - dual) / primal <= tol for every machine.
+    C : float, default=1.0
+        The weight of the loss.
+    fit_intercept : bool, default=True
+        Whether to fit b.
+    intercept_scaling : float, default=1
+        Accepted for scikit-learn's sake. It weakens a penalty on b, and here there is none.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    random_state : int, RandomState or None, default=None
+        Seeds the order of the coordinate updates. None is a fixed order of its own.
+    max_iter : int, default=1000
+        The most outer iterations for each machine: Newton steps, or runs of coordinate sweeps.
+    warm_start : bool, default=False
+        Whether to start from the last fit.
+    backend : {"auto", "compiled", "numpy"}, default="auto"
+        Which kernels to run.
+    max_time : float, default=None
+        Seconds after which the fit stops with its best point.
+    n_jobs : int, default=None
+        Threads; by default all the cores that the process may use.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        The most outer iterations that any machine took.
+    certificate_ : Certificate
+        Primal, dual and gap, summed over the machines.
+    plan_ : Plan
+        The method of the machine that took longest, and why.
+    history_ : dict of lists
+        "objective", "gap" and "seconds" after each outer iteration, machine after machine.
+    backend_ : str
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+    """
+
+    _rules = {
+        "dual": rules.one_of("auto") | rules.BOOLEAN,
+        "tol": rules.NONNEGATIVE,
+        "C": rules.POSITIVE,
+        "fit_intercept": rules.BOOLEAN,
+        "intercept_scaling": rules.POSITIVE,
+        "random_state": rules.SEED,
+        "max_iter": rules.integer(0),
+        "warm_start": rules.BOOLEAN,
+    }
+
+    tol: float
+    fit_intercept: bool
+    random_state: Any
+    max_iter: int
+    warm_start: bool
+
+    def _solve(self, machines: Machines) -> Certificate:
+        starts = (
+            machines.of(self) if self.warm_start and hasattr(self, "coef_") else machines.blank()
+        )
+        fits = machines.solve(starts, Budget(self.tol, self.max_iter, 0, _seed(self.random_state)))
+        found = [machine for fit in fits for machine in fit.machines]
+        self.coef_ = np.array([machine.w for machine in found])
+        self.intercept_ = np.array([machine.b for machine in found]) if self.fit_intercept else 0.0
+        # The support vectors' multipliers, for a warm start and for `certify`.
+        supports = [np.flatnonzero(machine.a != 0) for machine in found]
+        self._support = [(rows, m.a[rows]) for rows, m in zip(supports, found, strict=True)]
+        history = History(machines.context)
+        history.rows = [row for fit in fits for row in fit.history.rows]
+        self.history_ = history.columns()
+        longest = max(fits, key=lambda fit: fit.iterations)
+        self.n_iter_ = longest.iterations
+        self.plan_ = longest.plan
+        return combine([fit.certificate for fit in fits])
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31)
+    return int(random_state or 0) % 2**31
