@@ -60,9 +60,16 @@ class Folds(ABC):
         return np.concatenate([self.errors(k, *models(problem, piece)) for piece in pieces])
 
     def search(
-        self, regularisers: list[Regulariser], grids: list[Array], effort: Effort
+        self,
+        regularisers: list[Regulariser],
+        grids: list[Array],
+        effort: Effort,
+        earlier: list[list[Scored]] | None = None,
     ) -> list[list[Scored]]:
-        """The result for each fold that the time let begin, then for each regulariser."""
+        """The result for each fold that the time let begin, then for each regulariser.
+
+        The paths go on from any `earlier` results, and include them.
+        """
         context, out_of_time = self.samples.context, False
 
         def fold(k: int) -> list[Scored]:
@@ -72,8 +79,11 @@ class Folds(ABC):
             datafit, results = self.training(k), []
             for r, (regulariser, alphas) in enumerate(zip(regularisers, grids, strict=True)):
                 problem = regulariser.problem(datafit)
-                path = solve_path(problem, alphas, effort, self.start(k, problem))
-                results.append(Scored(path, self.score(k, r, problem, path)))
+                known = earlier[k][r] if earlier else Scored([], np.zeros(0))
+                start = known.path[-1].dense(datafit.size) if earlier else self.start(k, problem)
+                path = solve_path(problem, alphas, effort, start)
+                errors = np.append(known.errors, self.score(k, r, problem, path))
+                results.append(Scored(known.path + path, errors))
             # Folds are dropped only after one has fallen short, so the certificate tells of it.
             if context.expired and not all(proof.converged for proof in certificates([results])):
                 out_of_time = True
@@ -99,6 +109,14 @@ def one_standard_error(errors: Array) -> int:
     size = abs(mean[best]) or 1  # Squares of squared errors could overflow.
     margin = size * (errors[best] / size).std(ddof=min(count - 1, 1)) / np.sqrt(count)
     return int(np.argmax(mean <= mean[best] + margin))
+
+
+def has_passed_its_best(results: list[list[Scored]]) -> bool:
+    """Whether the last alpha loses to the best by more than the standard error of that loss."""
+    choice = Choice.of(results)
+    errors = choice.errors[choice.regulariser]
+    losses = errors[-1] - errors[choice.least]
+    return bool(losses.mean() > losses.std() / np.sqrt(max(len(losses) - 1, 1)))
 
 
 @dataclass(frozen=True)

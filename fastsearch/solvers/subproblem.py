@@ -49,6 +49,10 @@ class Subproblem(ABC):
         """Whether a close solve costs little more than a rough one."""
         return self.precise
 
+    def has_dear_solves(self) -> bool:
+        """Whether a solve that must be repeated wastes more than another pass over X would."""
+        return False
+
     def accuracy(self, support: int, violators: int) -> float | None:
         """For a lone alpha: None if a rough solve serves best, and else the most of the KKT
         violation that a solve should leave."""

@@ -25,6 +25,7 @@ GAP_SHARE = 0.2  # Of tol, for what the inner solver's violations add to the gap
 FAR = 3.5  # A lone alpha is approached by continuation from more than this many times itself.
 FORESEEN_SHARE = 0.5  # Of the coordinates that seem bound to enter, about this share does.
 MOMENTUM = 0.7  # The share of their recent course that correlations keep.
+EXHAUSTED = 0.5  # Once this share of its spare coordinates has entered, a working set lacks others.
 RETRIES = 2  # On a path, a point that meets tol but lacks a coordinate gets these rounds more.
 LONGEST_GUESS = 2.0  # In multiples of the last move along the path.
 
@@ -223,8 +224,15 @@ class WorkingSet:
             return
         C = found.corr[subproblem.coordinates].T[source]
         penalty = self.problem.penalty.take(subproblem.coordinates)
+        support = _count(Z[-1])
+        outside = found.excess.max() > -inf and subproblem.has_dear_solves()
+        crowded = support + EXHAUSTED * (Z.shape[1] - support) if outside else inf
         for b, task in enumerate(self.open):
             alpha, guess = task.solution.alpha, None
+            if b and b >= len(pending) and _count(Z[b - 1]) > crowded:
+                self.waiting = self.open[b:] + self.waiting
+                self.open, self.Z = self.open[:b], Z[:b]
+                return
             if b >= len(pending):
                 if b and source[b] == source[b - 1]:
                     Z[b], C[b] = Z[b - 1], C[b - 1]

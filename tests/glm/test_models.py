@@ -250,3 +250,21 @@ def test_logistic_search_takes_its_grid_from_the_data(l1_ratio):
     at = scores.mean(axis=0).argmax()
     near = scores.mean(axis=0) >= scores[:, at].mean() - scores[:, at].std(ddof=1) / 5**0.5
     assert (best.C_[0], sparse.C_[0]) == (best.Cs_[at], best.Cs_[near.argmax()])
+
+
+@pytest.mark.parametrize("family", ["cox", "binomial"])
+def test_rows_sorted_by_a_column_do_not_mislead_the_search(shared_data, family):
+    table = pd.read_parquet(shared_data / "flchain.parquet")[::4]  # They come in order of age.
+    X = table[["age", "kappa", "lambda"]]
+    if family == "cox":
+        search = CoxRegressionCV(alphas=8).fit(X, table[["futime", "death"]])
+    else:
+        search = GLMCV(family, alphas=8).fit(X, table.death)
+    assert search.alpha_ < search.alphas_[0] / 30 and search.coef_[1:].any()
+
+
+def test_an_automatic_grid_goes_on_past_a_column_of_large_units():
+    X, y = made("binomial")
+    X[:, 5] *= 1e4
+    search = fs.LogisticRegressionCV(Cs="auto", l1_ratios=[1], scoring="neg_log_loss").fit(X, y)
+    assert len(search.Cs_) == search.scores_[1].shape[1] > 25 and search.coef_[0, 0] > 0.5

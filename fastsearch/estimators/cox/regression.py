@@ -169,7 +169,7 @@ class CoxRegression(HazardModel):
 class CoxRegressionCV(AlphaSearch, HazardModel):
     """`CoxRegression` with alpha and l1_ratio chosen by cross-validated partial likelihood.
 
-    A number of folds shares out the events evenly.
+    A number of folds is drawn with a fixed seed, and shares out the events evenly.
 
     Examples
     --------

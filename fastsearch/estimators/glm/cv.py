@@ -32,7 +32,8 @@ FOLDS = 5
 class GLMCV(FamilyOptions, PenaltyOptions, AlphaSearch, DevianceModel):
     """`GLM` with alpha and l1_ratio chosen by cross-validation.
 
-    A number of folds shares out the rows where y is 0 evenly, if the family treats them apart.
+    For counts and proportions, a number of folds is drawn with a fixed seed, and shares out the
+    rows where y is 0 evenly.
 
     Examples
     --------
@@ -89,5 +90,6 @@ def balanced_splitter(cv: Any, kinds: Array) -> tuple[Any, Any]:
     """For a number of folds, a splitter that shares out both kinds of row, and what it must see."""
     count = FOLDS if cv is None else cv
     if isinstance(count, Integral) and np.bincount(kinds, minlength=2).min() >= count:
-        return StratifiedKFold(count), lambda y: kinds
+        # Unshuffled, on rows sorted by a column, each fold would relate y to it in its own way.
+        return StratifiedKFold(count, shuffle=True, random_state=0), lambda y: kinds
     return cv, None

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from fastsearch.data.samples import Parts
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, as_sparse, linear_scores
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.path import RULES, enet_path
@@ -22,6 +22,7 @@ from fastsearch.runtime.rules import one_of
 from fastsearch.selection.path import starting_point
 from fastsearch.solvers.engine import certify, solve
 from fastsearch.solvers.first_order import LEARNING_RATE
+from fastsearch.solvers.quadratic.small import is_small, solve_small
 from fastsearch.solvers.quadratic.subgradient import solve_by_subgradient
 from fastsearch.solvers.solution import Effort
 
@@ -190,6 +191,12 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         return fit_together(samples, regulariser_of(self), self.fit_intercept, *limits, alone)
 
     def _solve(self, samples: Parts, start: Array | None, history: History) -> Fit:
+        options = self.positive or self.standardize or self.penalty_weights is not None
+        plain = start is None and self.solver != "subgradient" and not options
+        if plain and isinstance(samples, Samples) and is_small(samples):
+            l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+            if found := solve_small(samples, l1, l2, self.fit_intercept, self.tol, history):
+                return Fit(found[0], found[0].values, found[1])
         problem = regulariser_of(self).problem(row_loss(samples, self.fit_intercept))
         effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)
         method = solve_by_subgradient if self.solver == "subgradient" else solve

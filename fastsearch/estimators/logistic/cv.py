@@ -29,9 +29,15 @@ from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.selection.cross_validation import Scored, certificates
+from fastsearch.selection.cross_validation import Scored, certificates, has_passed_its_best
+from fastsearch.selection.path import LEAST_L1_RATIO, Regulariser
+from fastsearch.solvers.solution import Effort
 
-AUTOMATIC_CS = 50
+# Cs="auto" covers this range of the Lasso's alphas first, and goes on while the scores may rise.
+FIRST_RANGE = 1e-2
+FIRST_CS = 25
+MORE_CS = 6
+EXTENSIONS = 6
 THEIR_DEFAULT = rules.one_of("warn")
 
 
@@ -44,8 +50,8 @@ class LogisticRegressionCV(LogisticClassifier, CrossValidated):
     Parameters
     ----------
     Cs : int, array or "auto", default=10
-        The values of C, or how many to space geometrically from 1e-4 to 1e4. "auto" takes 50 from
-        the data, starting where the model is about empty.
+        The values of C, or how many to space geometrically from 1e-4 to 1e4. "auto" starts where
+        the model is about empty, and goes on until the scores have clearly passed their best.
     alphas : int or array, default=10
         1 / Cs, as scikit-learn spells them from 1.10 on. Set only one of the two.
     l1_ratios : array, optional
@@ -191,8 +197,7 @@ max_time, verbose, n_jobs
             earlier = self._earlier_table(classes, whole)
             folds = LogisticFolds(self, samples, training, classes, splits, earlier, for_score)
             regularisers = [whole.regulariser(ratio) for ratio in self.l1_ratios_.tolist()]
-            grids = [alpha_for(np.sort(self.Cs_))] * len(regularisers)
-            results = folds.search(regularisers, grids, whole.effort(bool(self.l1_ratios_.any())))
+            results = self._search(folds, regularisers, whole.effort(bool(self.l1_ratios_.any())))
             scores, steps, tables = self._by_C(results, folds, context.expired)
             c, r, table = choose(scores, tables, self.Cs_, self.refit, self.rule)
             C, l1_ratio = float(self.Cs_[c].mean()), float(self.l1_ratios_[r].mean())
@@ -256,10 +261,24 @@ max_time, verbose, n_jobs
             return np.logspace(-4, 4, int(given))
         if isinstance(given, str):
             widest = whole.regulariser(float(self.l1_ratios_.min()))
-            return reciprocal(widest.alphas(whole.datafit, AUTOMATIC_CS, None))
+            eps = max(widest.l1_ratio, LEAST_L1_RATIO) * FIRST_RANGE
+            return reciprocal(widest.alphas(whole.datafit, FIRST_CS, eps))
         if name == "Cs":
             return _listed(name, given, STRENGTH)
         return reciprocal(_listed(name, given, rules.NONNEGATIVE))
+
+    def _search(
+        self, folds: LogisticFolds, regularisers: list[Regulariser], effort: Effort
+    ) -> list[list[Scored]]:
+        grid, count = np.sort(self.Cs_), len(regularisers)
+        results = folds.search(regularisers, [alpha_for(grid)] * count, effort)
+        for _ in range(EXTENSIONS if isinstance(self.Cs, str) and self.Cs == "auto" else 0):
+            if folds.samples.context.expired or has_passed_its_best(results):
+                break
+            more = self.Cs_[-1] * (grid[1] / grid[0]) ** np.arange(1, MORE_CS + 1)
+            results = folds.search(regularisers, [alpha_for(more)] * count, effort, results)
+            self.Cs_ = np.append(self.Cs_, more)
+        return results
 
     def _splitter(self, samples: Parts, classes: Array) -> Any:
         cv = self.cv
@@ -278,7 +297,7 @@ max_time, verbose, n_jobs
         steps = np.array(
             [[[s.n_iter for s in one.path] for one in fold] for fold in results], np.int32
         )
-        tables = np.array([list(own.values()) for own in folds.tables if own])
+        tables = np.array([list(own.values()) for own in folds.tables[: len(results)]])
         short = expired & ~np.reshape(
             [proof.converged for proof in certificates(results)], scores.shape
         )

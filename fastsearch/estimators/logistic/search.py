@@ -46,7 +46,7 @@ class LogisticFolds(Folds):
         self._summed = search._scoring in SUMMED_SCORES
         self._problems: dict[int, LogisticProblem] = {}
         self.may_share_threads = self._summed  # A user's scorer may keep state.
-        self.tables: list[dict[int, Array]] = [{} for _ in folds]
+        self.tables: list[dict[int, list[Array]]] = [{} for _ in folds]
 
     def training(self, k: int) -> SmoothFit:
         rows = self._weighted.on_rows(self.folds[k][0])
@@ -59,7 +59,8 @@ class LogisticFolds(Folds):
     def score(self, k: int, r: int, problem: LinearProblem, path: list[Solution]) -> Array:
         last = r == len(self._search.l1_ratios_) - 1
         own = self._problems.pop(k) if last else self._problems[k]
-        tables = self.tables[k][r] = np.array([own.table(solution) for solution in path])
+        tables = np.array([own.table(solution) for solution in path])
+        self.tables[k].setdefault(r, []).extend(tables)
         if not self._summed:
             return -self._by_scorer(k, r, tables, path)
         W, intercepts = tables[..., :-1].swapaxes(1, 2), tables[..., -1]

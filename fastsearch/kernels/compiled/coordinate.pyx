@@ -22,6 +22,7 @@ from .tile cimport STRIP, add_tile
 include "cholesky.pxi"
 
 cdef double CALL_CYCLES = 2e8  # A call returns after about this much work.
+cdef double SLOW_SWEEPS = 30
 cdef double RELAXATION = 1.3
 
 
@@ -250,7 +251,8 @@ def descend(
                 factor.credit = 0
             before = q.cycles
             violation = sweep(&q, H, tol, RELAXATION if sweeps > 1 else 1)
-            factor.credit += q.cycles - before
+            # Sweeps that move only a few nearly equal columns are cheap, but could go on for ever.
+            factor.credit += (q.cycles - before) * (1 + (sweeps / SLOW_SWEEPS) ** 3)
             sweeps += 1
     return violation, sweeps
 

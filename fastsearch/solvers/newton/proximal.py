@@ -57,12 +57,19 @@ class ProximalNewton(Subproblem):
 
     def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
         m, n = self._fit.objective.samples.shape
-        if n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
-            return 8 * tuning.FEW_COLUMNS  # A quarter of the quota is always admitted.
+        X = None if self._local is None else self._local.X
+        light = (
+            self._on_path and X is not None and X.is_sparse and X.size + n < tuning.LIGHT_ENTRIES
+        )
+        if light or n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
+            return 4 * self._fit.size  # A quarter of the quota is always admitted.
         return max(int(used.sum()), tuning.FEW_COLUMNS, int(min(8 * n**0.5, m / 2)))
 
     def is_too_large(self, k: int, used: int) -> bool:
-        return k > max(4 * used, 8 * tuning.FEW_COLUMNS)
+        return k > max(4 * used, 8 * tuning.FEW_COLUMNS) and k < self._fit.size - 1
+
+    def has_dear_solves(self) -> bool:
+        return True
 
     def accuracy(self, support: int, violators: int) -> float | None:
         return 1.0 if 8 * violators < support else None
