@@ -13,7 +13,7 @@ from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.multi_task import MultiTaskSquares
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import ParameterError
-from fastsearch.solvers.engine import largest_alpha
+from fastsearch.solvers.engine import entry_alphas
 from fastsearch.solvers.solution import Solution
 
 LEAST_L1_RATIO = 1e-3  # Ridge has no largest alpha, so its grid is that of this ratio.
@@ -47,20 +47,25 @@ class Regulariser:
     def problem(self, datafit: Datafit) -> LinearProblem:
         return LinearProblem(datafit, self.penalty(datafit), self.over_alpha)
 
-    def alphas(self, datafit: Datafit, wanted: Any, eps: float | None) -> Array:
+    def alphas(
+        self, datafit: Datafit, wanted: Any, eps: float | None, depth: float | None = None
+    ) -> Array:
         """The user's alphas, falling; or that many, from where all is 0 down to eps times that.
 
-        With no eps, they end where the Lasso's would: at a thousandth of its largest alpha, or at
-        a hundredth if the columns outnumber the rows and the fit would soon be perfect.
+        With no eps, they end at `depth` times the alpha at which the Lasso would take the most
+        correlated column: a column of large units would otherwise keep all the others out. That is
+        by default a thousandth, or a hundredth if the columns outnumber the rows.
         """
         if np.ndim(wanted) > 0:
             return np.sort(checked_alphas(wanted))[::-1]
         ratio = self.l1_ratio or LEAST_L1_RATIO
+        top, strongest = entry_alphas(replace(self, l1_ratio=ratio).problem(datafit))
+        if not top:
+            return np.full(wanted, NO_SIGNAL)
         if eps is None:
             tall = datafit.samples is None or datafit.samples.shape[0] > len(datafit.spread)
-            eps = ratio * (1e-3 if tall else 1e-2)
-        top = largest_alpha(replace(self, l1_ratio=ratio).problem(datafit))
-        return top * np.geomspace(1, eps, wanted) if top else np.full(wanted, NO_SIGNAL)
+            eps = ratio * (depth or (1e-3 if tall else 1e-2)) * strongest / top
+        return top * np.geomspace(1, eps, wanted)
 
 
 def checked_alphas(wanted: Any) -> Array:

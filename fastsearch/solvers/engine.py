@@ -95,6 +95,12 @@ def certify(
 
 def largest_alpha(problem: LinearProblem) -> float:
     """The least alpha at which each coefficient with a threshold is as near 0 as it may be."""
+    return entry_alphas(problem)[0]
+
+
+def entry_alphas(problem: LinearProblem) -> tuple[float, float]:
+    """Where a first coordinate would leave the null model, and where the one that is most
+    correlated with the slope would. They differ if the columns' units or weights do."""
     fit, penalty = problem.datafit, problem.penalty
     z = penalty.project(fit.null_point)
     corr = _correlations(problem, z)
@@ -102,8 +108,9 @@ def largest_alpha(problem: LinearProblem) -> float:
         # The others answer to what the free columns leave unexplained.
         only_free = solve(problem, HUGE_ALPHA, Effort(STATIONARY, REFIT_STEPS))
         corr = _correlations(problem, only_free.dense(len(z)) * fit.norms)
-    limited = penalty.l1 > 0
-    return float((penalty.pull(corr)[limited] / penalty.l1[limited]).max(initial=0))
+    limited = (penalty.l1 > 0) & (penalty.l1 < np.inf)
+    pull, l1 = np.append(penalty.pull(corr)[limited], 0), np.append(penalty.l1[limited], 1)
+    return float((pull / l1).max()), float((pull / l1)[pull.argmax()])
 
 
 def _correlations(problem: LinearProblem, z: Array) -> Array:

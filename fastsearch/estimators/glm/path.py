@@ -79,8 +79,8 @@ def glm_path(
     alphas : int or array, default=100
         The alphas, or how many to space geometrically from the least at which no column is used.
     eps : float, optional
-        The last of those alphas, relative to the first. By default it is `l1_ratio` / 1000, and
-        ten times that if the columns outnumber the rows.
+        The last of those alphas, relative to the first. For columns of one scale, the default is
+        `l1_ratio` / 1000, or ten times that if they outnumber the rows. Otherwise it is less.
     ties, strata : as for `CoxRegression`
     sample_weight, offset : arrays of shape (m,), optional
 

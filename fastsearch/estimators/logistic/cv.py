@@ -30,7 +30,7 @@ from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.selection.cross_validation import Scored, certificates, has_passed_its_best
-from fastsearch.selection.path import LEAST_L1_RATIO, Regulariser
+from fastsearch.selection.path import Regulariser
 from fastsearch.solvers.solution import Effort
 
 # Cs="auto" covers this range of the Lasso's alphas first, and goes on while the scores may rise.
@@ -261,8 +261,7 @@ max_time, verbose, n_jobs
             return np.logspace(-4, 4, int(given))
         if isinstance(given, str):
             widest = whole.regulariser(float(self.l1_ratios_.min()))
-            eps = max(widest.l1_ratio, LEAST_L1_RATIO) * FIRST_RANGE
-            return reciprocal(widest.alphas(whole.datafit, FIRST_CS, eps))
+            return reciprocal(widest.alphas(whole.datafit, FIRST_CS, None, FIRST_RANGE))
         if name == "Cs":
             return _listed(name, given, STRENGTH)
         return reciprocal(_listed(name, given, rules.NONNEGATIVE))

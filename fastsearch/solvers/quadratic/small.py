@@ -43,13 +43,13 @@ def solve_small(
     squares = G.diagonal()
     if not 1 / ORDINARY < squares.min() <= squares.max() < ORDINARY or samples.context.expired:
         return None
-    penalty = ElasticNetPenalty.of(np.full(n, l1), l2)
+    penalty = ElasticNetPenalty.of(np.full(n, l1), np.full(n, l2))
     w, null = np.zeros(n), squares[n] / 2
     # The tolerance is in the units of the shortest column.
     violation = max(DIGITS * tol, 1e-15) * (2 * null * squares[:n].min()) ** 0.5
     GramQuadratic(G[:n, :n], samples.context).minimize(w, G[n, :n].copy(), penalty, violation)
     residual = A[:, n] - A[:, :n] @ w
-    loss, corr = residual @ residual / 2, residual @ A[:, :n]
+    loss, corr = float(residual @ residual) / 2, residual @ A[:, :n]
     primal = loss + penalty.value(w)
     gap = duality_gap(penalty, w, DualPoint(corr, 0.0, lambda t: (1 - t) ** 2 * loss))
     if not gap <= tol * primal:
