@@ -51,6 +51,8 @@ class GrowingHessian:
         if not self._count and self._loss.is_separable and len(places):
             self._all_at_once(places)
         step = min(CHUNK, max(CHUNK_ENTRIES // self._block.X.shape[0], 4))
+        if self._block.X.has_factors and self._loss.is_separable:
+            step = max(len(places), 1)  # One pass over the codes serves any number of columns.
         for start in range(self._count, len(places), step):
             self._append(places[: start + step])
         return self._H[:size, :size]
