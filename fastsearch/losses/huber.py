@@ -68,7 +68,14 @@ class Huber(Loss):
         return at.value + float(np.einsum("i,i", u, at.y - at.scores)) + sigma * excess
 
     def dual_weights(self, at: Expansion) -> Array:
-        return np.maximum(2 * self.epsilon * at.weights - np.abs(at.slope), 0)
+        """The room to the bounds, with the two signs balanced so that a shift of the slope changes
+        sum u^2 / 4s only to second order."""
+        room = np.maximum(2 * self.epsilon * at.weights - np.abs(at.slope), 0)
+        pulls = room * per_weight(at.slope, at.weights)
+        up, down = np.maximum(pulls, 0).sum(), np.maximum(-pulls, 0).sum()
+        if at.value <= 2 * self.floor * at.weights.sum() or not (up and down):
+            return room  # The scale is on its floor, where that sum has slack.
+        return room * np.where(pulls > 0, down, up) / (up + down)
 
     def best_constant(self, samples: Parts) -> float:
         assert isinstance(samples, Samples)

@@ -24,6 +24,7 @@ from fastsearch.solvers.solution import Effort, Solution
 FIRST_FLOOR = 0.01  # Of the mean loss with no coefficients.
 WARM_FLOOR = 0.01  # Of that, at the least, from a warm start.
 FLOOR_STEP = 0.1
+STEPS_AT_A_FLOOR = 100  # More would crawl on rounding error, and the next floor goes on anyway.
 LEAST_FLOOR = 1e-14  # Of the size of y. Residuals below it are rounding error.
 
 
@@ -107,7 +108,9 @@ class _Problem:
         )  # A perfect fit's objective is under it.
         self.loss = Huber(model.epsilon, self.least_floor)
         self.alpha = 2 * model.alpha  # The engine's penalty is half the square.
-        self.datafit = SmoothFit.of(samples, self.loss, model.fit_intercept, noise=self.rounding)
+        self.datafit = SmoothFit.of(
+            samples, self.loss, model.fit_intercept, noise=self.rounding / 10
+        )
         self.ceiling = self.datafit.null_loss / self.weight  # The objective exceeds sigma sum s.
         self.regulariser = regulariser_of(model)
 
@@ -131,10 +134,11 @@ class _Problem:
             floor = min(floor, max(self._scale(*self.datafit.split(start)) / 2, WARM_FLOOR * floor))
         steps = 0
         bound = 0.0
+        share = 1.0  # Of the objective with a floor, that which is left without it.
         earlier = np.inf  # The objective at the last floor.
         while True:
             floor = max(floor, self.least_floor)
-            left = Effort(effort.tol / 2, effort.max_iter - steps)
+            left = Effort(share * effort.tol / 2, min(effort.max_iter - steps, STEPS_AT_A_FLOOR))
             solution = solve(self.with_floor(floor), self.alpha, left, start, history)
             steps += solution.n_iter
             own = solution.certificate
@@ -156,6 +160,7 @@ class _Problem:
                 own.primal if clearance <= 0 and floor * FLOOR_STEP > self.least_floor else np.inf
             )
             floor *= FLOOR_STEP
+            share = proof.primal / (proof.primal + floor * self.weight)
 
     def certificate(
         self, w: Array, b: float, dual: float, violation: float, tol: float
