@@ -1,6 +1,7 @@
 """Time and extra memory of the dense workloads, and of each with ten times the rows or columns.
 
-With no arguments it rewrites the manual's table; with workloads' names it only prints.
+Its arguments are workloads' names; by default, all. These are single runs under `tracemalloc`,
+which slows them. Memory is the peak allocated beyond X, with pages that are never touched.
 """
 
 import sys
@@ -79,9 +80,7 @@ def row(name: str) -> list[str]:
 
 def main(names: list[str]) -> None:
     header = ["workload", *["shape", "seconds", "extra MB (share of X)"] * 2]
-    print(text := report.table(header, map(row, names or CASES)))
-    if not names:
-        report.rewrite({"growth": text})
+    print(report.table(header, map(row, names or CASES)))
 
 
 if __name__ == "__main__":

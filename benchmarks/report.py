@@ -1,7 +1,7 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page or the README, where NAME is a race, summary, machine, sweep or growth.
+manual's page or the README, where NAME is a race, summary, machine or sweep.
 """
 
 import json
@@ -20,6 +20,7 @@ from cpuinfo import get_cpu_info
 from benchmarks.referee import Result
 from benchmarks.worker import ROOT
 from benchmarks.workload import RACES, Workload
+from fastsearch.kernels import select
 
 RESULTS = ROOT / "benchmarks/results.json"
 PAGES = [ROOT / "docs/performance.md", ROOT / "README.md"]
@@ -39,9 +40,8 @@ def row(workload: Workload, ours: Result, peers: list[Result], optimum: Any) -> 
 def machine() -> str:
     libraries = f"NumPy {version('numpy')}, SciPy {version('scipy')}"
     system = f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    return (
-        f"{get_cpu_info().get('brand_raw', 'CPU')}, {os.cpu_count()} cores, {system}, {libraries}"
-    )
+    cpu = f"{get_cpu_info().get('brand_raw', 'CPU')}, {os.cpu_count()} cores"
+    return f"{cpu}, {system}, {libraries}, with the `{select('auto').level}` kernels"
 
 
 def recorded() -> dict[str, Row]:
@@ -49,7 +49,10 @@ def recorded() -> dict[str, Row]:
 
 
 def record(name: str, row: Row) -> None:
-    rows = recorded() | {name: row | {"machine": machine()}}
+    """The row goes last."""
+    rows = recorded()
+    rows.pop(name, None)
+    rows[name] = row | {"machine": machine()}
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items())
     RESULTS.write_text(f"{{\n{lines}\n}}\n")
 
@@ -99,6 +102,8 @@ def table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
 
 
 def standings(rows: dict[str, Row]) -> str:
+    if not rows:
+        return "`make race` has not run these on this machine."
     header = ["workload", "problem", "fastest peer", "its seconds", "ours", "ratio"]
     return table(header, ([name, r["description"], *verdict(r)] for name, r in rows.items()))
 
@@ -127,7 +132,9 @@ def summary(race: str, rows: dict[str, Row]) -> str:
 
 def setting(rows: dict[str, Row]) -> str:
     results = [result for r in rows.values() for result in [r["ours"], *r["peers"]]]
-    libraries = {f"{r['library']} {r['version']}" for r in results if "version" in r}
+    libraries = {
+        f"{r['library']} {r['version']}" for r in results if "version" in r and not r.get("skipped")
+    }
     machines = {r["machine"] for r in rows.values()}
     return f"Machine: {'; '.join(sorted(machines))}.\n\nVersions: {', '.join(sorted(libraries))}."
 
@@ -165,9 +172,10 @@ def rewrite(blocks: dict[str, str]) -> None:
 
 
 def by_race(names: Sequence[str]) -> dict[str, dict[str, Row]]:
-    """The recorded rows of these names, for each race."""
+    """The recorded rows of these names, for each race. Only the latest row's machine counts."""
     results = recorded()
-    rows = {name: results[name] for name in names if name in results}
+    latest = [*results.values()][-1]["machine"]
+    rows = {name: results[name] for name in names if results.get(name, {}).get("machine") == latest}
     return {race: {name: r for name, r in rows.items() if r["race"] == race} for race in RACES}
 
 
@@ -176,7 +184,7 @@ def publish(names: Sequence[str]) -> str:
     races = by_race(names)
     blocks = {race: standings(rows) for race, rows in races.items()}
     blocks["summary"] = "\n".join(summary(race, races[race]) for race in HEADLINE)
-    blocks["machine"] = setting({name: r for race in HEADLINE for name, r in races[race].items()})
+    blocks["machine"] = setting({name: r for rows in races.values() for name, r in rows.items()})
     rewrite(blocks)
     return blocks["summary"]
 
