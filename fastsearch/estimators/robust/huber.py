@@ -9,6 +9,7 @@ from fastsearch.data.samples import Samples
 from fastsearch.estimators.base import linear_scores, regression_samples
 from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.options import TOL, EngineModel, regulariser_of
+from fastsearch.linalg.cholesky import EPS
 from fastsearch.losses.huber import Huber
 from fastsearch.problems.certificate import Certificate, explain, from_gap
 from fastsearch.problems.linear import LinearProblem
@@ -103,20 +104,22 @@ class _Problem:
         self.least_floor = LEAST_FLOOR * (
             np.average(np.abs(samples.y), weights=samples.weights) or 1
         )
-        self.rounding = (
-            100 * self.least_floor * self.weight
-        )  # A perfect fit's objective is under it.
         self.loss = Huber(model.epsilon, self.least_floor)
         self.alpha = 2 * model.alpha  # The engine's penalty is half the square.
-        self.datafit = SmoothFit.of(
-            samples, self.loss, model.fit_intercept, noise=self.rounding / 10
-        )
+        self.datafit = SmoothFit.of(samples, self.loss, model.fit_intercept)
         self.ceiling = self.datafit.null_loss / self.weight  # The objective exceeds sigma sum s.
         self.regulariser = regulariser_of(model)
+        self.noise = 10 * self.least_floor * self.weight  # The objective's rounding error.
+        center = self.datafit.objective.center
+        if samples.X.is_sparse and center is not None:  # Its products are centred afterwards.
+            offsets = np.abs(center / self.datafit.spread)[self.datafit.norms[:-1] > 0]
+            self.noise += EPS * offsets.max(initial=0) * self.datafit.null_loss
 
     def with_floor(self, floor: float) -> LinearProblem:
         objective = replace(
-            self.datafit.objective, loss=Huber(self.loss.epsilon, floor, self.ceiling)
+            self.datafit.objective,
+            loss=Huber(self.loss.epsilon, floor, self.ceiling),
+            noise=self.noise,
         )
         return self.regulariser.problem(SmoothFit(objective, self.datafit.spread))
 
@@ -167,7 +170,7 @@ class _Problem:
     ) -> Certificate:
         loss = self.loss.expand(self.samples, self.samples.X.matvec(w) + b).value
         primal = loss + self.alpha * (w @ w) / 2
-        return from_gap(primal, primal - dual, violation, tol, self.rounding)
+        return from_gap(primal, primal - dual, violation, tol, 10 * self.noise)
 
     def _scale(self, w: Array, b: float) -> float:
         return self.loss.scale(self.residuals(w, b), self.samples.weights)
