@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastsearch
@@ -22,22 +23,28 @@ STORAGES = {
     "csc": sparse.csc_array(X * (np.abs(X) > 1.5)),
 }
 ONES, WINDOW = np.ones(n), np.ones((m, 16))
-PASSES = {
-    "matvec": lambda A: A.matvec(ONES),
-    "rmatvec": lambda A: A.rmatvec(y),
-    "window": lambda A: A.rmatvec(WINDOW),
-    "residual": lambda A: A.residual(ONES, y, ONES[:m]),
-    "moments": lambda A: A.moments(ONES[:m], y),
-    "gram": lambda A: A.gram(ONES[:m], np.arange(500), ONES, ONES, np.float32),
-    "inspect": lambda A: as_matrix(A.array, A.context),
+PASSES = {  # Each pass, and its result on the dense array D.
+    "matvec": (lambda A: A.matvec(ONES), lambda D: D @ ONES),
+    "rmatvec": (lambda A: A.rmatvec(y), lambda D: y @ D),
+    "window": (lambda A: A.rmatvec(WINDOW), lambda D: D.T @ WINDOW),
+    "residual": (lambda A: A.residual(ONES, y, ONES[:m])[1], lambda D: (y - D @ ONES) @ D),
+    "moments": (lambda A: A.moments(ONES[:m], y).squares, lambda D: m * D.var(axis=0)),
+    "gram": (
+        lambda A: A.gram(ONES[:m], np.arange(500), ONES, ONES, np.float32),
+        lambda D: (D[:, :500] - 1).T @ (D[:, :500] - 1),
+    ),
+    "inspect": (lambda A: as_matrix(A.array, A.context).shape, np.shape),
 }
 
 
 @pytest.mark.parametrize("storage", STORAGES)
 @pytest.mark.parametrize("name", PASSES)
 def test_pass_over_x(benchmark, backend, storage, name):
+    timed, expected = PASSES[name]
     with Context(backend) as context:
-        assert benchmark(PASSES[name], as_matrix(STORAGES[storage], context)) is not None
+        result = benchmark(timed, as_matrix(STORAGES[storage], context))
+    dense = sparse.csr_array(STORAGES[storage]).toarray()
+    assert_allclose(result, expected(dense), rtol=1e-5, atol=1e-8)
 
 
 def test_gram_descent(benchmark, backend):
@@ -61,7 +68,8 @@ def test_sparse_sweeps(benchmark, backend):
 
 def test_excess(benchmark, kernels):
     G = X.T @ WINDOW
-    assert benchmark(kernels.coordinate.excess, G, ONES[:16], elastic_net(n, 1).terms).shape == (n,)
+    excess = benchmark(kernels.coordinate.excess, G, ONES[:16], elastic_net(n, 1).terms)
+    assert_allclose(excess, np.abs(G).max(axis=1) - 1)
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -72,7 +80,8 @@ def test_lasso_fit(benchmark, backend, storage):
 
 def test_lasso_path(benchmark, backend):
     path = benchmark(fastsearch.lasso_path, STORAGES["F"], y, alphas=30, eps=0.05, backend=backend)
-    assert path[1].any()
+    last = fastsearch.Lasso(path[0][-1], fit_intercept=False).fit(X, y)
+    assert_allclose(path[1][:, -1], last.coef_, atol=1e-2)
 
 
 def test_lasso_cv(benchmark, backend):

@@ -9,6 +9,7 @@ from benchmarks import datasets
 from fastsearch.data.blocks import column_block
 from fastsearch.data.samples import Samples, as_matrix
 from fastsearch.losses.logistic import Logistic, Softmax
+from fastsearch.problems.smooth.hessian import hessian_product
 from fastsearch.problems.smooth.objective import Objective
 from fastsearch.problems.smooth.rough import rough_product
 from fastsearch.runtime.context import Context
@@ -67,7 +68,9 @@ def test_sample_and_rough_product(benchmark, backend):
     with Context(backend) as context:
         objective = objective_on(Softmax(10), context)
         point, d = objective.at(objective.zeros()), np.eye(*objective.zeros().shape)
-        assert benchmark(lambda: rough_product(objective, point, len(TALL[0]), 0.5)(d)).any()
+        product = benchmark(lambda: rough_product(objective, point, len(TALL[0]), 0.5)(d))
+        exact = hessian_product(objective, point, d)
+    assert np.linalg.norm(product - exact) < 0.1 * np.linalg.norm(exact)
 
 
 def test_gap(benchmark, kernels):

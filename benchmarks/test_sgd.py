@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 from benchmarks.datasets import made
@@ -35,30 +36,45 @@ def pieces(data, backend):
     return iterate, rows.reader(y, np.ones(M))(order), row_loss("log_loss", 0, context.kernels)
 
 
-def test_descend(benchmark, pieces):
+def test_descend(benchmark, pieces, data):
     iterate, arguments, loss = pieces
     benchmark(iterate.descend, *arguments, loss, Schedule(1e-3), 1.0, 1.0, 1)
+    X, y = data
+    assert np.mean(y * (X @ iterate.coef) > 0) > 0.8
 
 
-def test_sum_gradients(benchmark, pieces):
+def test_sum_gradients(benchmark, pieces, data):
     iterate, arguments, loss = pieces
-    benchmark(iterate.sum_gradients, *arguments, loss, np.zeros((2, len(iterate.coef) + 11)))
+    X, y = data
+
+    def gradient():
+        out = np.zeros((2, X.shape[1] + 11))
+        iterate.sum_gradients(*arguments, loss, out)
+        return out[:, : X.shape[1]].sum(axis=0)
+
+    assert_allclose(benchmark(gradient), X.T @ y / -2, atol=1e-9)
 
 
-def test_norms(benchmark, pieces):
+def test_norms(benchmark, pieces, data):
     iterate, arguments, _ = pieces
-    benchmark(iterate.norms, *arguments, np.empty(M))
+    X, out = data[0], np.empty(M)
+    benchmark(iterate.norms, *arguments, out)
+    assert_allclose(np.sort(out), np.sort(X**2 @ (1 / np.linspace(1, 2, X.shape[1]))))
 
 
 def test_shuffle(benchmark, kernels):
-    benchmark(kernels.stochastic.shuffle, np.arange(50_000), 0)
+    order = np.arange(50_000)
+    benchmark(kernels.stochastic.shuffle, order, 0)
+    assert np.mean(np.diff(order) == 1) < 0.01 and np.array_equal(np.sort(order), np.arange(50_000))
 
 
 def test_classifier(benchmark, data, backend):
-    benchmark(SGDClassifier("log_loss", backend=backend, **FIVE_EPOCHS).fit, *data)
+    model = SGDClassifier("log_loss", backend=backend, **FIVE_EPOCHS)
+    assert benchmark(model.fit, *data).score(*data) > 0.85
 
 
 @pytest.mark.parametrize("loss", ["squared_error", SQUARED], ids=["built-in", "user"])
 def test_a_users_loss(benchmark, backend, loss):
     X, y = made(M, 100, 30)
-    benchmark(SGDRegressor(loss, backend=backend, **FIVE_EPOCHS).fit(X, y).fit, X, y)
+    model = SGDRegressor(loss, backend=backend, **FIVE_EPOCHS).fit(X, y)
+    assert benchmark(model.fit, X, y).score(X, y) > 0.85

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks.datasets import made, rings
@@ -14,6 +16,10 @@ from fastsearch.runtime.context import Context
 
 X, y = rings(4000, 50)
 ROWS, COLS, COEF = np.arange(4000), np.arange(512), np.ones(512)
+
+
+def check_product(product, points=X):
+    assert_allclose(product, rbf_kernel(points, points[COLS], gamma=0.02) @ COEF, rtol=1e-4)
 
 
 def dual_of(rows, kernels):
@@ -28,25 +34,27 @@ def one_thread(backend):
 
 
 def test_product_float32(benchmark, one_thread):
-    benchmark(one_thread(X).fast.product, ROWS, COLS, COEF)
+    check_product(benchmark(one_thread(X).fast.product, ROWS, COLS, COEF))
 
 
 def test_product_float64(benchmark, one_thread):
-    benchmark(one_thread(X).product, ROWS, COLS, COEF)
+    check_product(benchmark(one_thread(X).product, ROWS, COLS, COEF))
 
 
 def test_product_sparse(benchmark, one_thread):
-    benchmark(one_thread(sparse.csr_array(X * (X > 1.3))).fast.product, ROWS, COLS, COEF)
+    points = sparse.csr_array(X * (X > 1.3))
+    check_product(benchmark(one_thread(points).fast.product, ROWS, COLS, COEF), points)
 
 
 def test_product_cached(benchmark, one_thread):
     K = CachedMatrix(one_thread(X).fast, ROWS, 2**24)
     K.product(ROWS, COLS, COEF)
-    benchmark(K.product, ROWS, COLS, COEF)
+    check_product(benchmark(K.product, ROWS, COLS, COEF))
 
 
 def test_block(benchmark, one_thread):
-    benchmark(one_thread(X).fast.square, COLS)
+    block = benchmark(one_thread(X).fast.square, COLS)
+    assert_allclose(block, rbf_kernel(X[COLS], gamma=0.02), rtol=1e-4)
 
 
 def test_smo_steps(benchmark, one_thread, kernels):
@@ -62,23 +70,28 @@ def test_smo_steps(benchmark, one_thread, kernels):
 def test_survey(benchmark, kernels):
     dual = dual_of(ROWS, kernels)
     survey = dual.survey()
-    benchmark(lambda: (dual.survey(), dual.slopes(survey), dual.gap(survey)))
+    *_, gap = benchmark(lambda: (dual.survey(), dual.slopes(survey), dual.gap(survey)))
+    assert gap == pytest.approx(10 * len(y))  # At w = 0, every row has a hinge loss of 1.
 
 
 def test_svc_fit(benchmark, backend):
-    benchmark.pedantic(SVC(C=10, backend=backend).fit, (X, y), rounds=3)
+    model = benchmark.pedantic(SVC(C=10, backend=backend).fit, (X, y), rounds=3)
+    assert model.certificate_.converged
 
 
 def test_svr_fit(benchmark, backend):
-    benchmark.pedantic(SVR(backend=backend).fit, made(2000, 20, 5), rounds=3)
+    model = benchmark.pedantic(SVR(backend=backend).fit, made(2000, 20, 5), rounds=3)
+    assert model.certificate_.converged
 
 
 def test_svc_predict(benchmark, backend):
-    benchmark(SVC(C=10).fit(X, y).set_params(backend=backend).predict, X)
+    model = SVC(C=10).fit(X, y).set_params(backend=backend)
+    assert np.mean(benchmark(model.predict, X) == y) > 0.95
 
 
 @pytest.mark.parametrize("search", ["SVCCV", "GridSearchCV"])
 def test_grid_search(benchmark, search):
     Cs, gammas = [0.1, 1, 10, 100, 1000], [0.005, 0.02, 0.08]
     ours, grid = SVCCV(Cs=Cs, gammas=gammas), GridSearchCV(SVC(), {"C": Cs, "gamma": gammas})
-    benchmark.pedantic((ours if search == "SVCCV" else grid).fit, (X[:2000], y[:2000]))
+    model = benchmark.pedantic((ours if search == "SVCCV" else grid).fit, (X[:2000], y[:2000]))
+    assert model.best_score_ > 0.65
