@@ -22,7 +22,7 @@ DIGITS = 1e-3  # Of tol, for the KKT violation.
 
 def is_small(samples: Samples) -> bool:
     (m, n), X = samples.shape, samples.X
-    return not X.is_sparse and n <= tuning.SMALL_COLUMNS and m * n * (n + 32) <= tuning.SMALL_GRAM
+    return not X.is_sparse and n <= tuning.SMALL_COLUMNS and m * n <= tuning.COPIED_ENTRIES
 
 
 @np.errstate(all="ignore")
@@ -31,6 +31,8 @@ def solve_small(
 ) -> tuple[Solution, float] | None:
     """The solution and its intercept, under l1 |w|_1 + l2 |w|^2 / 2."""
     s, n = samples.weights / samples.weights.sum(), samples.shape[1]
+    if len(s) * n * n > tuning.SERIAL_PRODUCT:
+        samples.context.team.limit_blas()
     A = np.empty((len(s), n + 1))  # y is the last column.
     A[:, :n], A[:, n] = samples.X.dense_rows(slice(None)), samples.y
     center = np.zeros(n + 1)
