@@ -10,7 +10,8 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.losses.base import Expansion, Loss
 from fastsearch.runtime.arrays import Array
 
-LARGEST_EXPONENT = 690  # Sums of many such exponentials stay finite.
+LARGEST_EXPONENT = 600  # Sums of many such exponentials stay finite,
+LARGEST_HAZARD = 1e280  # and so do the Hessian's products with hazards up to this.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Cox(Loss):
         observed = s * sets.events
         np.subtract(curvature, observed, out=slope)
         value = total + float(np.einsum("i,i", observed, np.log(self.unit) - exponents))
-        return value if np.isfinite(value) else np.inf
+        return value if np.isfinite(value) and jumps.max() < LARGEST_HAZARD else np.inf
 
     def hessian_product(self, at: Expansion, dz: Array) -> Array:
         """dz may have many columns."""

@@ -47,7 +47,7 @@ class ElasticNetPenalty(Penalty):
     ) -> "ElasticNetPenalty":
         terms = np.empty((4, *np.shape(l1)))
         terms[0], terms[1], terms[2], terms[3] = l1, l2, lower, upper
-        return cls(terms, bool(np.isfinite(lower).any() or np.isfinite(upper).any()))
+        return cls(terms, bool(np.any(lower != -np.inf) or np.any(upper != np.inf)))
 
     @property
     def l1(self) -> Array:

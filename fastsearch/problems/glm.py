@@ -41,7 +41,10 @@ def deviance_fit(samples: Parts, family: Deviance, fit_intercept: bool, names: A
     if isinstance(family, Logit) and not samples.total(_count_fractions):
         return SmoothFit.of(samples.transform(_as_labels), Logistic(), fit_intercept, names=names)
     noise = samples.total(_noise, family, constant)
-    return SmoothFit.of(samples, family, fit_intercept, names=names, noise=noise)
+    fit = SmoothFit.of(samples, family, fit_intercept, names=names, noise=noise)
+    if is_least_squares(family):  # Without an intercept, its `SquaredLoss` standardises so too.
+        fit.spread = fit.objective.norms[:-1]
+    return fit
 
 
 def cox_loss(samples: Samples, sets: RiskSets, ties: str) -> Cox:

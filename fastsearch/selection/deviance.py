@@ -1,11 +1,13 @@
 """Folds for generalised linear models and Cox's, judged by the deviance on the test rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import Parts, Samples
+from fastsearch.data.samples import Parts, Samples, as_matrix
 from fastsearch.losses.base import Loss
 from fastsearch.losses.cox import Cox, RiskSets
 from fastsearch.losses.deviance import Deviance
@@ -26,7 +28,8 @@ class DevianceFolds(Folds):
         self.whole = deviance_fit(samples, *self._terms)
 
     def training(self, k: int) -> SmoothFit:
-        return deviance_fit(self.samples.on_rows(self.folds[k][0]), *self._terms)
+        with _in_fold(k):
+            return deviance_fit(self.samples.on_rows(self.folds[k][0]), *self._terms)
 
     def errors(self, k: int, W: Array, intercepts: Array) -> Array:
         test = self.samples.on_rows(self.folds[k][1])
@@ -47,7 +50,11 @@ class CoxFolds(Folds):
         self.whole = cox_fit(samples, *self._terms)
 
     def training(self, k: int) -> SmoothFit:
-        return cox_fit(self._rows.on_rows(self.folds[k][0]), *self._terms)
+        with _in_fold(k):
+            return cox_fit(self._rows.on_rows(self.folds[k][0]), *self._terms)
+
+    def concordance(self, test: Samples, z: Array) -> float:
+        return self._loss.sets.concordance(test.context.kernels, z, test.weights)
 
     def errors(self, k: int, W: Array, intercepts: Array) -> Array:
         train, test = map(self._rows.on_rows, self.folds[k])
@@ -55,6 +62,24 @@ class CoxFolds(Folds):
         expand = self._loss.expand
         gains = [expand(both, z).value - expand(train, z).value for z in path_scores(both, W, 0.0)]
         return 2 * np.array(gains) / test.weights.sum()
+
+
+@contextmanager
+def _in_fold(k: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"On the training rows of fold {k}: {error} Use other folds.") from None
+
+
+def explained_deviance(family: Deviance, rows: Samples, z: Array) -> float:
+    """The share that the scores z, with any offset, explain of the intercept-only model's."""
+    loss, counted = family.expand(rows, z).value / rows.weights.sum(), rows.y[rows.weights > 0]
+    if np.ptp(counted) == 0 and (rows.offset is None or family.monotone_rows(counted).all()):
+        return float(loss == 0)
+    nothing = as_matrix(np.zeros((len(z), 1)), rows.context)
+    null = least_null_loss(deviance_fit(replace(rows, X=nothing), family, True, None))
+    return 1 - loss / null if null else float(loss == 0)
 
 
 def path_scores(part: Samples, W: Array, intercepts: Array | float) -> Array:

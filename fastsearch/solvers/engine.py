@@ -1,6 +1,7 @@
 """Solve any `LinearProblem` along falling alphas, and certify any model of it."""
 
 from dataclasses import replace
+from itertools import groupby
 from math import isnan
 
 import numpy as np
@@ -162,10 +163,11 @@ def _by_proximal_newton(
     solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)
     if history is not None:  # As under a smooth penalty, it has a row for each step.
         del history.rows[first]
-    # Whether an optimum exists depends on the free columns alone, so one alpha speaks for all.
-    verdict = _with_existence(problem, fit, solutions[0])
-    if verdict is not solutions[0].certificate:
-        for solution in solutions:
+    # Whether an optimum exists depends on the free columns alone, so one alpha speaks for the like.
+    for _, run in groupby(solutions, key=lambda solution: solution.alpha > 0):
+        alike = list(run)
+        verdict = _with_existence(problem, fit, alike[0])
+        for solution in alike if verdict is not alike[0].certificate else ():
             solution.certificate = replace(
                 solution.certificate, converged=False, message=verdict.message
             )
@@ -176,11 +178,9 @@ def _with_existence(problem: LinearProblem, fit: SmoothFit, solution: Solution) 
     """The solution's certificate, or another if the free columns leave the loss no minimum."""
     from fastsearch.solvers.newton.verdicts import receding_direction, without_optimum
 
-    objective, penalty = fit.objective, problem.penalty
+    objective, penalty = fit.objective, problem.penalty.times(float(solution.alpha))
     values = solution.dense(len(fit.norms))
-    z = values * fit.norms
-    free = penalty.free & ~penalty.is_blocked(z, np.zeros(len(z)))
-    rows = np.flatnonzero(free[:: fit.width])
+    rows = np.flatnonzero(penalty.free[:: fit.width])
     if objective.loss.no_optimum is None or not (rows < len(objective.norms) - 1).any():
         return solution.certificate
     point = objective.at(values.reshape(objective.zeros().shape))

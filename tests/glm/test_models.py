@@ -142,6 +142,8 @@ X3, Y3 = [[0.0], [1], [2]], [1.0, 2, 4]
         (GLM("poisson", link="probit"), Y3, {}, "takes the links"),
         (GLM("tweedie", power=0.5), Y3, {}, "between 0 and 1"),
         (GLM(lower_bounds=1, upper_bounds=0), Y3, {}, "lower bound 1.0 and the upper bound 0.0"),
+        (GLM(lower_bounds=np.inf), Y3, {}, "lower bound inf"),
+        (GLMCV("poisson", cv=3), [0, 0, 1], {}, "training rows of fold 2"),
         (GLM(lower_bounds=0, feature_groups=[0]), Y3, {}, "cannot be combined"),
         (CoxRegression(), [[1, 0], [2, 0], [3, 0]], {}, "no events"),
         (CoxRegression(), [[1, 1], [0, 2], [1, 3]], {}, "first column is the time"),
@@ -269,3 +271,50 @@ def test_an_automatic_grid_goes_on_past_a_column_of_large_units():
     search = fs.LogisticRegressionCV(Cs="auto", l1_ratios=[1], scoring="neg_log_loss").fit(X, y)
     assert len(search.Cs_) == search.scores_[1].shape[1] and search.coef_[0, 0] > 0
     assert GLMCV("binomial", alphas=20).fit(X, y).coef_[0] > 0
+
+
+@pytest.mark.parametrize("bounds", [{"lower_bounds": {"x": 0}}, {"upper_bounds": 0}])
+def test_bounds_hide_no_missing_optimum(bounds):
+    X, y = made("poisson")
+    frame = pd.DataFrame({"x": X[:, 0], "g": np.where((y == 0) & (X[:, 1] > 0), "b", "a")})
+    with pytest.warns(ConvergenceWarning, match=r"no optimum exists.*g\[b\]"):
+        GLM("poisson", **bounds).fit(frame, y)
+    assert GLM("poisson", lower_bounds=-5, upper_bounds=5).fit(frame, y).certificate_.converged
+
+
+def test_a_column_that_orders_the_times_is_named():
+    X, y = made("cox", n=3)
+    with pytest.warns(ConvergenceWarning, match=r"monotone.*3\]"):
+        CoxRegression().fit(np.c_[X, -y[:, 0]], y)
+
+
+def test_every_route_standardises_least_squares_alike():
+    X, y = made("gaussian")
+    options = {"alpha": 0.1, "standardize": True, "fit_intercept": False, "tol": 1e-14}
+    expected = fs.ElasticNet(l1_ratio=0, **options).fit(X + 5, y).coef_
+    assert_allclose(GLM(**options).fit(X + 5, y).coef_, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["cox", "binomial"])
+def test_a_scorer_may_ask_for_the_models_own_score(family):
+    (X, y), train, test = made(family), np.arange(80), np.arange(80, 120)
+    options = {
+        "alphas": [0.1, 0.02],
+        "cv": [(train, test)],
+        "scoring": lambda m, X, y: m.score(X, y),
+    }
+    search = CoxRegressionCV(**options) if family == "cox" else GLMCV(family, **options)
+    fit = CoxRegression(0.02, 1.0) if family == "cox" else GLM(family, 0.02, 1.0)
+    expected = fit.fit(X[train], y[train]).score(X[test], y[test])
+    assert search.fit(X, y).scores_[1] == pytest.approx(expected, rel=1e-3)
+    if family == "binomial":
+        right = np.mean((fit.predict(X[test]) > 0.5) == y[test])
+        assert search.set_params(scoring="accuracy").fit(X, y).scores_[1] == right
+
+
+def test_cox_takes_records_of_an_event_and_a_time():
+    X, y = made("cox")
+    records = np.rec.fromarrays([y[:, 1] > 0, y[:, 0]], names="dead,days")
+    assert CoxRegression().fit(X, records).score(X, records) == CoxRegression().fit(X, y).score(
+        X, y
+    )

@@ -72,7 +72,7 @@ class HazardModel(PenaltyOptions, EngineModel):
         require_target(self, y)
         scores = linear_scores(self, X)
         m = len(scores)
-        sets = risk_sets(self, as_targets(y, m), strata, reset=False)[0]
+        sets = risk_sets(self, as_targets(as_columns(y), m), strata, reset=False)[0]
         with self._predicting() as context:
             return sets.concordance(context.kernels, scores, as_weights(sample_weight, m))
 
@@ -88,7 +88,7 @@ class HazardModel(PenaltyOptions, EngineModel):
         """As `GLM.summary`, with the fit's `strata`. "HC0" gives the robust errors of R's coxph,
         and as there, clustered errors get no factor for the number of clusters."""
         with summarising(self, X) as context:
-            rows = regression_samples(self, X, y, sample_weight, context)
+            rows = regression_samples(self, X, as_columns(y), sample_weight, context)
             loss = Cox(risk_sets(self, rows.y, strata, reset=False)[0], self.ties == "efron", 1.0)
             errors = errors_of(cov_type, clusters, rows.shape[0])
             return summarise(loss, rows, fitted_of(self), errors)
@@ -154,7 +154,7 @@ class CoxRegression(HazardModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, strata: Any = None) -> Self:
         """Each stratum, given as a label for each row, has a baseline hazard of its own."""
         with self._fitting() as context:
-            samples = regression_samples(self, X, y, sample_weight, context, reset=True)
+            samples = regression_samples(self, X, as_columns(y), sample_weight, context, reset=True)
             sets, labels = risk_sets(self, samples.y, strata, reset=True)
             problem = regulariser_of(self).problem(
                 cox_fit(samples, sets, self.ties, names_of(self))
@@ -196,7 +196,9 @@ class CoxRegressionCV(AlphaSearch, HazardModel):
         with self._fitting() as context:
             given = {"sample_weight": sample_weight, "groups": groups} | params
             for_split, for_score = self._route("fit", **given)
-            samples = regression_samples(self, X, y, sample_weight, context, True, groups=groups)
+            samples = regression_samples(
+                self, X, as_columns(y), sample_weight, context, True, groups=groups
+            )
             sets, labels = risk_sets(self, samples.y, strata, reset=True)
             splits = self._split(
                 X, samples, for_split, *balanced_splitter(self.cv, sets.events > 0)
@@ -204,13 +206,25 @@ class CoxRegressionCV(AlphaSearch, HazardModel):
             own = CoxFolds(samples, splits, sets, self.ties, names_of(self))
             folds: Folds = own
             if self.scoring is not None:
-                folds = ScoredFolds(own, samples, self.scoring, np.asarray, for_score)
+                folds = ScoredFolds(
+                    own, samples, self.scoring, np.asarray, own.concordance, for_score
+                )
             proof = self._search(folds, own.whole, lambda: regulariser_of(self).problem(own.whole))[
                 0
             ]
             self._keep_baseline(samples, sets, labels)
         self._conclude(proof)
         return self
+
+
+def as_columns(y: Any) -> Any:
+    """scikit-survival's records, of a boolean event and a time, as our two columns."""
+    names = getattr(getattr(y, "dtype", None), "names", None)
+    return (
+        np.column_stack([y[name] for name in sorted(names, key=lambda n: y[n].dtype == bool)])
+        if names
+        else y
+    )
 
 
 def risk_sets(model: Any, y: Array, strata: Any, reset: bool) -> tuple[RiskSets, Array | None]:
@@ -227,7 +241,7 @@ def judge(
     model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None, strata: Any = None
 ) -> Certificate:
     with Context(model.backend, model.n_jobs) as context:
-        samples = regression_samples(model, X, y, sample_weight, context)
+        samples = regression_samples(model, X, as_columns(y), sample_weight, context)
         sets = risk_sets(model, samples.y, strata, reset=False)[0]
         problem = regulariser_of(model).problem(cox_fit(samples, sets, model.ties, names_of(model)))
         return certify(problem, alpha_of(model), model.coef_, 0.0, TOL if tol is None else tol)

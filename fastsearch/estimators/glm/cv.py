@@ -1,6 +1,7 @@
 """`GLMCV`."""
 
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from fastsearch.estimators.options import PenaltyOptions
 from fastsearch.problems.glm import is_least_squares, less_offset
 from fastsearch.runtime.arrays import Array
 from fastsearch.selection.cross_validation import Folds
-from fastsearch.selection.deviance import DevianceFolds
+from fastsearch.selection.deviance import DevianceFolds, explained_deviance
 from fastsearch.selection.least_squares import SquaredErrorFolds
 
 FOLDS = 5
@@ -77,7 +78,8 @@ class GLMCV(FamilyOptions, PenaltyOptions, AlphaSearch, DevianceModel):
                 own = DevianceFolds(samples, splits, family, self.fit_intercept, names_of(self))
             folds: Folds = own
             if self.scoring is not None:
-                folds = ScoredFolds(own, samples, self.scoring, family.mean, for_score)
+                score = partial(explained_deviance, family)
+                folds = ScoredFolds(own, samples, self.scoring, family.mean, score, for_score)
             proof, self.intercept_ = self._search(
                 folds, own.whole, lambda: problem_of(self, samples)
             )

@@ -29,11 +29,11 @@ from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alph
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import deviance
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.glm import deviance_fit
 from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.smooth.objective import with_offset
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
-from fastsearch.selection.deviance import least_null_loss
+from fastsearch.selection.deviance import explained_deviance
 from fastsearch.selection.fitted_path import require_offset
 from fastsearch.solvers.engine import certify
 
@@ -91,23 +91,7 @@ class DevianceModel(Summarised, RegressorMixin, EngineModel):
             nothing = as_matrix(np.zeros((m, 1)), context)
             rows = Samples(nothing, y, as_weights(weights, m), offset=as_offset(offset, m))
             checked_targets(rows, family)
-            loss = family.expand(rows, z if rows.offset is None else z + rows.offset).value
-            counted = y[rows.weights > 0]
-            perfect = np.ptp(counted) == 0 and (
-                offset is None or family.monotone_rows(counted).all()
-            )
-            null = 0.0 if perfect else least_null_loss(deviance_fit(rows, family, True, None))
-        return 1 - loss / rows.weights.sum() / null if null else float(loss == 0)
-
-    def _likelihood(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, context: Context
-    ) -> tuple[str, Deviance, Samples]:
-        loss = family_of(self)
-        # A Tweedie model estimates its dispersion, even at the Poisson's power.
-        family = getattr(self, "family", "tweedie" if hasattr(self, "power") else loss.name)
-        rows = read_rows(self, X, y, sample_weight, offset, context)
-        assert isinstance(rows, Samples)
-        return family, loss, rows
+            return explained_deviance(family, rows, with_offset(rows, z))
 
     @lazy_on_dask
     def _scores(self, X: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,8 +101,15 @@ class ScoredFolds(Folds):
     may_share_threads = False  # A scorer may keep state.
 
     def __init__(
-        self, own: Folds, samples: Parts, scoring: Any, mean: Any, keywords: dict[str, Any]
+        self,
+        own: Folds,
+        samples: Parts,
+        scoring: Any,
+        mean: Any,
+        score: Any,
+        keywords: dict[str, Any],
     ) -> None:
+        """mean(z) is a model's prediction, and score(test rows, z) its own `score`."""
         if not isinstance(samples, Samples):
             raise ValueError(
                 "On Dask input, scoring must be None: the deviance is a sum over rows."
@@ -111,6 +119,7 @@ class ScoredFolds(Folds):
         self._rows = samples
         self._scorer = get_scorer(scoring)
         self._mean = mean
+        self._score = score
         self._keywords = keywords
 
     def training(self, k: int) -> Datafit:
@@ -120,21 +129,30 @@ class ScoredFolds(Folds):
         m = len(self._rows.y)
         rows = np.arange(m)[self.folds[k][1]]
         X, y = self._rows.X.take_rows(rows).array, self._rows.y[rows]
-        wants_means = getattr(self._scorer, "_response_method", "predict") == "predict"
-        kind = _HeldOutRegressor if wants_means else _HeldOutClassifier
-        means = self._mean(path_scores(self._rows, W, intercepts)[:, rows])
-        keywords = on_rows(self._keywords, rows, m)
-        each = zip(W, intercepts, means, strict=True)
-        return -np.array([self._scorer(kind(*model), X, y, **keywords) for model in each], float)
+        metric = getattr(self._scorer, "_score_func", None)
+        of_classes = getattr(metric, "__module__", "").endswith(("_classification", "_ranking"))
+        of_classes |= getattr(self._scorer, "_response_method", "predict") != "predict"
+        kind = _HeldOutClassifier if of_classes else _HeldOutRegressor
+        test, keywords = self._rows.on_rows(rows), on_rows(self._keywords, rows, m)
+        models = (
+            kind(w, b, self._mean(z[rows]), partial(self._score, test, z))
+            for w, b, z in zip(W, intercepts, path_scores(self._rows, W, intercepts), strict=True)
+        )
+        return -np.array([self._scorer(model, X, y, **keywords) for model in models], float)
 
 
 @dataclass(repr=False, eq=False)
-class _HeldOut(BaseEstimator):
+class _HeldOut:
     """A fold's model as a scorer meets it. It knows the test rows' offsets, which X lacks."""
 
     coef_: Array
     intercept_: float
     means: Array
+    own_score: Callable[[], float]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        self.predict(X)
+        return self.own_score()
 
     def predict(self, X: Any) -> Array:
         if X.shape[0] != len(self.means):
@@ -142,12 +160,15 @@ class _HeldOut(BaseEstimator):
         return self.means
 
 
-class _HeldOutRegressor(RegressorMixin, _HeldOut):
+class _HeldOutRegressor(_HeldOut, RegressorMixin, BaseEstimator):
     pass
 
 
-class _HeldOutClassifier(ClassifierMixin, _HeldOut):
+class _HeldOutClassifier(_HeldOut, ClassifierMixin, BaseEstimator):
     classes_ = np.array([0.0, 1.0])
 
     def predict_proba(self, X: Any) -> Array:
-        return np.column_stack([1 - self.predict(X), self.means])
+        return np.column_stack([1 - super().predict(X), self.means])
+
+    def predict(self, X: Any) -> Array:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]

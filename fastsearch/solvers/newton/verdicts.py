@@ -46,6 +46,9 @@ def judge_of(objective: Objective, directions: Directions, tol: float) -> Judge:
         proof = _by_decrement(objective, point, decrement + directions.unexplained, tol)
         if not (objective.is_penalised or point.rows.total(_count_unfitted, objective.loss)):
             return Verdict(without_optimum(objective, proof, point.theta), True)
+        blocked = progress.damped and not progress.decrease  # As at the edge of float64's range.
+        if blocked and not proves_an_optimum(objective, point, step):
+            return Verdict(without_optimum(objective, proof, step), True)
         if decrement > max(tol, FLAT) or proves_an_optimum(objective, point, step):
             directions.polishing = proof.converged
             return Verdict(proof, proof.converged and decrement <= max(tol**3, POLISHED), step)
@@ -73,13 +76,25 @@ def receding_direction(
     """A step in the free rows of theta along which the loss falls for ever, if there is one."""
     if objective.loss.no_optimum is None or not (free < len(objective.norms) - 1).any():
         return None
+    direction = _unbounded_direction(objective, point, free)
+    if direction is None or bounds is None:
+        return direction
+    # A coefficient that is heading for a bound will stop there, but the others may not need it.
+    stopped = (_leading(objective, direction) & ~bounds.is_open(direction.ravel())).reshape(
+        len(direction), -1
+    )
+    kept = free[~stopped[free].any(axis=1)]
+    return (
+        direction if len(kept) == len(free) else receding_direction(objective, point, kept, bounds)
+    )
+
+
+def _unbounded_direction(objective: Objective, point: Point, free: Array) -> Array | None:
     for _ in range(ESCAPE_STEPS):
         step = free_step(objective, point, free)[0]
         if point.value < VANISHED:
             return point.theta * objective.by_row(np.isin(np.arange(len(step)), free))
         if proves_an_optimum(objective, point, step) or objective.samples.context.expired:
-            return None
-        if bounds is not None and (_leading(objective, step) & ~bounds.is_open(step.ravel())).any():
             return None
         point, progress = advance(objective, point, step)
         if progress.decrease < FLAT:
