@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import LinearConstraint, NonlinearConstraint
 
-from fastsearch.optimize.box import EPS, Box, check_room
+from fastsearch.optimize.box import Box, check_room, generic_direction
 from fastsearch.optimize.differences import five_point, forward
 from fastsearch.optimize.inputs import (
     Function,
@@ -28,6 +28,8 @@ from fastsearch.runtime.rules import one_of
 MAX_DIFFERENCES = 25_000_000  # Entries of a Jacobian that is found by differences, so densely.
 SPARSE_ENTRIES = 10_000  # A smaller Jacobian is quicker dense, whatever its zeros.
 FEW_VARIABLES = 10  # Up to this, a Jacobian is too cheap to be worth a test for reuse.
+LONG_STEP = 0.05  # Of the size of x: over this, any curvature that matters shows.
+AFFINE_ERROR = 1e-10  # What rounding leaves of a change over such a step.
 FORWARD_ERROR = 1e-6  # What forward differences of a long sum leave, relative to its terms.
 
 _LIMITS = {
@@ -148,13 +150,7 @@ class Block:
 
     def is_affine(self, x: Array) -> bool:
         """Whether it is so to within rounding, over a tenth of x's size in a generic direction."""
-        if self.linear:
-            return True
-        move = self.box.generic_move(x, 0.05)
-        start, middle, end = (self._entries(x + k * move) for k in range(3))
-        J = self.jacobian(x) if self._last is None else self._last
-        terms = np.abs(middle[self.sides.entry]) + abs(J) @ self.box.size(x)
-        return bool((np.abs(start - 2 * middle + end)[self.sides.entry] <= 50 * EPS * terms).all())
+        return self.linear or self._is_straight(x)
 
     def _entries(self, x: Array) -> Array:
         value = self.fun(x)
@@ -176,20 +172,31 @@ class Block:
         if not len(self.sides.entry):
             return np.zeros((0, len(x)))
         values = self.values(x) if values is None else values
-        if not careful and len(x) > FEW_VARIABLES and self._still_holds(x, values):
+        error = AFFINE_ERROR if careful else FORWARD_ERROR
+        many = len(x) > FEW_VARIABLES
+        if many and self._last is not None and self._predicts(self._last, x, values, error):
             return self._last
         arguments = self.values, x, values, self.box
-        J = (five_point(*arguments).rows if careful else forward(*arguments)).T
+        if many and (self._last is None or careful) and self._is_straight(x):
+            # Long steps lose no digits to rounding, so this one Jacobian may serve to the end.
+            J = forward(*arguments, np.abs(self.box.generic_move(x, LONG_STEP))).T
+            if not self._predicts(J, x, values, error):
+                J = five_point(*arguments).rows.T
+        else:
+            J = (five_point(*arguments).rows if careful else forward(*arguments)).T
         mostly_zero = J.size > SPARSE_ENTRIES and 10 * np.count_nonzero(J) < J.size
         return sparse.csr_array(J) if mostly_zero else J
 
-    def _still_holds(self, x: Array, values: Array) -> bool:
-        """One value shows whether the last Jacobian serves here too, as an affine one's does."""
-        if self._last is None:
-            return False
-        move = self.box.generic_move(x, 0.05)
-        misfit = self.values(x + move) - values - self._last @ move
-        return bool((np.abs(misfit) <= FORWARD_ERROR * (abs(self._last) @ np.abs(move))).all())
+    def _predicts(self, J: Any, x: Array, values: Array, error: float) -> bool:
+        """One value shows whether J serves at x, as an affine constraint's does everywhere."""
+        move = self.box.generic_move(x, LONG_STEP) * np.abs(generic_direction(len(x)))
+        misfit = self.values(x + move) - values - J @ move
+        return bool((np.abs(misfit) <= error * (abs(J) @ np.abs(move))).all())
+
+    def _is_straight(self, x: Array) -> bool:
+        move = self.box.generic_move(x, LONG_STEP)
+        start, middle, end = (self.values(x + k * move) for k in range(3))
+        return bool((np.abs(start - 2 * middle + end) <= AFFINE_ERROR * np.abs(end - start)).all())
 
 
 def _read(constraint: Any, n: int) -> tuple[Function, Function | None, Any, Any]:

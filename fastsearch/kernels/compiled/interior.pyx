@@ -1,4 +1,4 @@
-"""The vector work of a primal-dual interior point method for quadratic programs."""
+"""The vector work of the interior point and active set methods for quadratic programs."""
 
 import numpy as np
 
@@ -271,3 +271,89 @@ cdef class Iterate:
             if i >= self.pairs or self.slack_step[i] * self.dual[i] < self.dual_step[i] * self.slack[i]:
                 side[self.at[i]] = <signed char>self.sign[i]
         return result
+
+
+cdef class Face:
+    cdef readonly object z, shift, rhs, step
+    cdef double[::1] u, _z, _shift, _rhs, _step
+    cdef const double[::1] q
+    cdef const double[:, ::1] limits
+    cdef signed char[::1] sides
+    cdef Py_ssize_t n, size
+
+    def __init__(self, q, limits, sides, u):
+        cdef Py_ssize_t k
+        self.q = q
+        self.limits = limits
+        self.sides = sides
+        self.u = u
+        self.n = len(q)
+        self.size = len(u)
+        self._z = self.z = np.empty(self.n)
+        self._shift, self._rhs, self._step = self.shift, self.rhs, self.step = np.empty((3, self.size))
+        for k in range(self.size):
+            if self.limits[0, k] == self.limits[1, k]:
+                self.sides[k] = 1
+            elif not isfinite(self.limit(k)):
+                self.sides[k] = 0
+
+    cdef inline double limit(self, Py_ssize_t k) noexcept nogil:
+        return self.limits[1 if self.sides[k] > 0 else 0, k]
+
+    cdef inline bint unknown(self, Py_ssize_t k) noexcept nogil:
+        return (self.sides[k] == 0) == (k < self.n)
+
+    def pose(self, double proximal, double removed):
+        cdef Py_ssize_t k
+        for k in range(self.size):
+            self._shift[k] = (proximal if self.unknown(k) else removed) * (1 if k < self.n else -1)
+            if not self.unknown(k):
+                self.u[k] = self.limit(k) if k < self.n else 0
+
+    def misfit(self, const double[:, ::1] products):
+        cdef Py_ssize_t k
+        cdef double size = 0, relative = 0
+        for k in range(self.size):
+            self._rhs[k] = 0
+            if self.unknown(k):
+                self._rhs[k] = (-self.q[k] if k < self.n else self.limit(k)) - products[0, k] - products[1, k]
+                size = max(size, fabs(self._rhs[k]))
+                relative = max(relative, fabs(self._rhs[k]) / (products[2, k] + TINY))
+        return size, relative
+
+    def advance(self):
+        cdef Py_ssize_t k
+        for k in range(self.size):
+            if self.unknown(k):
+                self.u[k] += self._step[k]
+
+    def mend(self, const double[:, ::1] products, double rounding):
+        cdef Py_ssize_t k, changes = 0
+        cdef double value, terms, w, breach, values = TINY, forces = TINY, broken = 0, wrong = 0, total = 0
+        for k in range(self.size):
+            total += self.u[k]
+            if k < self.n:
+                value = self.u[k]
+                terms = fabs(value)
+                w = -(products[0, k] + products[1, k] + self.q[k]) if self.sides[k] else 0
+                values = max(values, terms)
+                forces = max(forces, products[2, k] + fabs(self.q[k]))
+            else:
+                value = products[1, k]
+                terms = products[2, k]
+                w = self.u[k]
+            breach = max(self.limits[0, k] - value, value - self.limits[1, k])
+            if self.sides[k] == 0 and breach > rounding * terms:
+                self.sides[k] = 1 if value > self.limits[1, k] else -1
+                broken = max(broken, breach)
+                changes += 1
+            elif self.sides[k] * w < 0 and self.limits[0, k] != self.limits[1, k]:
+                self.sides[k] = 0
+                wrong = max(wrong, fabs(w))
+                w = 0
+                changes += 1
+            if k < self.n:
+                self._z[k] = w
+            else:
+                self.u[k] = w
+        return changes, max(broken / values, wrong / forces) if isfinite(total) else float("inf")

@@ -1,4 +1,8 @@
-"""The factor L D L' of a sparse quasi-definite matrix: supernodal, left-looking, no pivoting."""
+"""The factor L D L' of a sparse quasi-definite matrix: supernodal, left-looking, no pivoting.
+
+A very sparse factor is mostly thin columns, for which finding an update's place would take longer
+than the update. Those columns look right instead, through a list of places that is made once.
+"""
 
 import numpy as np
 
@@ -32,10 +36,11 @@ cdef class Factor:
     cdef _Pattern pattern
     cdef const double[::1] data
     cdef double[::1] L, shift, pivots, inverses, cancelled, work, residual, trial, update, scaled
-    cdef int64_t[::1] places  # Where each entry of the lower triangle goes in L.
+    # Where in L these go: the lower triangle's entries, the shift, and the thin columns' updates.
+    cdef int64_t[::1] sources, places, diagonal, targets
     cdef int32_t[::1] local, waiting, next_waiting, progress
     cdef int32_t positive, done
-    cdef int64_t spent
+    cdef int64_t spent, entry_count, next_target
     cdef readonly int repairs
     cdef readonly double flops, entries
 
@@ -50,7 +55,9 @@ cdef class Factor:
         self.entries = t.panel_start[t.supernodes]
         self.L = np.empty(t.panel_start[t.supernodes])
         t.rows = np.empty(t.row_start[t.supernodes], np.int32)
-        self.places = np.empty(len(data), np.int64)
+        self.sources, self.places = np.empty((2, len(data) // 2 + t.n), np.int64)
+        self.diagonal = np.empty(t.n, np.int64)
+        self.targets = np.empty(t.thin_pairs + 1, np.int64)
         self.shift, self.pivots, self.inverses, self.cancelled = reals[0], reals[1], reals[2], reals[3]
         self.work, self.residual, self.trial = reals[4], reals[5], reals[6]
         self.local, self.waiting = integers[0], integers[1]
@@ -60,61 +67,124 @@ cdef class Factor:
         with nogil:
             t.list_rows()
             self.find_places(t)
+            self.find_targets(t)
 
     cdef void find_places(self, _Pattern t) noexcept nogil:
         cdef int32_t s, i, j
-        cdef int64_t p, height
+        cdef int64_t p, height, column
         for s in range(t.supernodes):
             height = t.row_start[s + 1] - t.row_start[s]
             for i in range(height):
                 self.local[t.rows[t.row_start[s] + i]] = i
             for j in range(t.first[s], t.first[s + 1]):
+                column = t.panel_start[s] + (j - t.first[s]) * height
+                self.diagonal[t.order[j]] = column + j - t.first[s]
                 for p in range(t.indptr[t.order[j]], t.indptr[t.order[j] + 1]):
                     i = t.position[t.indices[p]]
-                    self.places[p] = NONE if i < j else (j - t.first[s]) * height + self.local[i]
+                    if i >= j:
+                        self.sources[self.entry_count] = p
+                        self.places[self.entry_count] = column + self.local[i]
+                        self.entry_count += 1
+
+    cdef void find_targets(self, _Pattern t) noexcept nogil:
+        cdef const int32_t* rows
+        cdef const int32_t* others
+        cdef int64_t s, a, b, owner, height, count, column, at, span, k = 0
+        for s in range(t.supernodes):
+            count = t.row_start[s + 1] - t.row_start[s]
+            rows = &t.rows[t.row_start[s]]
+            for a in range(1, count if count <= THIN else 0):
+                owner = t.owner[rows[a]]
+                others = &t.rows[t.row_start[owner]]
+                height = t.row_start[owner + 1] - t.row_start[owner]
+                at = rows[a] - t.first[owner]
+                column = t.panel_start[owner] + at * height
+                for b in range(a, count):
+                    span = min(height - at, rows[b] - others[at] + 1)
+                    while span > 1:  # Bisect for the row.
+                        at += span // 2 if others[at + span // 2] <= rows[b] else 0
+                        span -= span // 2
+                    self.targets[k] = column + at
+                    k += 1
 
     def factor(self, const double[::1] shift, expired):
         cdef _Pattern t = self.pattern
-        cdef int32_t j
-        self.done = self.repairs = 0
-        for j in range(t.n):
-            self.shift[j] = shift[j]
-            self.waiting[j] = NONE
-            self.cancelled[j] = 0
+        with nogil:
+            self.load(t, &shift[0])
         while True:
-            self.spent = 0
             with nogil:
-                while self.done < t.supernodes and self.spent < CALL_WORK:
-                    self.eliminate(t, self.done)
-                    self.done += 1
+                self.advance(t)
             if self.done == t.supernodes:
                 return True
             if expired():
                 return False
 
-    cdef inline void eliminate(self, _Pattern t, int32_t s) noexcept nogil:
-        cdef int32_t first = t.first[s], width = t.first[s + 1] - first
-        cdef int32_t height = t.row_start[s + 1] - t.row_start[s]
-        cdef const int32_t* rows = &t.rows[t.row_start[s]]
-        cdef double* panel = &self.L[t.panel_start[s]]
-        cdef int32_t j, source, following
-        cdef int64_t p
-        memset(panel, 0, sizeof(double) * width * height)
-        for j in range(width):
-            source = t.order[first + j]
-            for p in range(t.indptr[source], t.indptr[source + 1]):
-                if self.places[p] != NONE:
-                    panel[self.places[p]] = self.data[p]
-            panel[<int64_t>j * height + j] += self.shift[source]
-        for j in range(height):
-            self.local[rows[j]] = j
-        source = self.waiting[s]
-        while source != NONE:
-            following = self.next_waiting[source]
-            self.subtract(t, source, first, width, height, panel)
-            source = following
-        self.finish(t, first, width, height, panel)
-        self.wait(t, s, width)
+    cdef void load(self, _Pattern t, const double* shift) noexcept nogil:
+        cdef double* L = &self.L[0]
+        cdef int64_t k
+        self.done = self.repairs = self.next_target = 0
+        memset(L, 0, sizeof(double) * self.L.shape[0])
+        for k in range(self.entry_count):
+            L[self.places[k]] = self.data[self.sources[k]]
+        for k in range(t.n):
+            L[self.diagonal[k]] += shift[k]
+            self.shift[k] = shift[k]
+            self.waiting[k] = NONE
+            self.cancelled[k] = 0
+
+    cdef void advance(self, _Pattern t) noexcept nogil:
+        cdef int32_t s = self.done, first, width, height, j, source, following
+        cdef const int32_t* rows
+        cdef double* panel
+        self.spent = 0
+        while s < t.supernodes and self.spent < CALL_WORK:
+            first = t.first[s]
+            width = t.first[s + 1] - first
+            height = t.row_start[s + 1] - t.row_start[s]
+            rows = &t.rows[t.row_start[s]]
+            panel = &self.L[t.panel_start[s]]
+            source = self.waiting[s]
+            for j in range(height if source != NONE else 0):
+                self.local[rows[j]] = j
+            while source != NONE:
+                following = self.next_waiting[source]
+                self.subtract(t, source, first, width, height, panel)
+                source = following
+            if height <= THIN:
+                self.push(t, first, height, rows, panel)
+            else:
+                self.finish(t, first, width, height, panel)
+                self.wait(t, s, width)
+            s += 1
+        self.done = s
+
+    cdef inline double invert(self, _Pattern t, int32_t j, double pivot, double doubt) noexcept nogil:
+        """Store column j's pivot, from which terms of the size `doubt` were subtracted."""
+        cdef double sign = 1 if t.order[j] < self.positive else -1
+        if not sign * pivot > ROUNDING * doubt:  # It is lost in their rounding.
+            self.repairs += 1
+            pivot = sign * max(fabs(pivot), 2 * ROUNDING * doubt, 1e-100)
+        self.pivots[j] = pivot
+        self.inverses[j] = 1 / pivot
+        return self.inverses[j]
+
+    cdef inline void push(
+        self, _Pattern t, int32_t j, int64_t height, const int32_t* rows, double* column
+    ) noexcept nogil:
+        """Finish a thin column, and take its share of L D L' from all the later ones."""
+        cdef double weight, inverse = self.invert(t, j, column[0], self.cancelled[j])
+        cdef double* L = &self.L[0]
+        cdef const int64_t* target = &self.targets[self.next_target]
+        cdef int64_t a, b
+        for a in range(1, height):
+            weight = column[a] * inverse
+            self.cancelled[rows[a]] += fabs(weight * column[a])
+            for b in range(a, height):
+                L[scalar_index(target[b - a])] -= weight * column[b]
+            target += height - a
+            column[a] = weight
+        self.next_target += height * (height - 1) // 2
+        self.spent += THIN * height
 
     cdef inline void wait(self, _Pattern t, int32_t s, int32_t row) noexcept nogil:
         """Queue s for the supernode that its next row updates."""
@@ -162,7 +232,7 @@ cdef class Factor:
                 for k in range(1, depth):
                     axpy(source[k * stride + j] * pivots[k], source + k * stride + j, column + j, below - j)
             self.cancelled[rows[j]] += fabs(weight * column[j])
-            if gapless and below > SHORT:
+            if gapless and below > THIN:
                 axpy(-weight, column + j, target + local[rows[j]], below - j)
             else:
                 for i in range(j, below):
@@ -175,7 +245,7 @@ cdef class Factor:
         """Factor a panel that has had all its updates."""
         cdef double* pivots = &self.pivots[first]
         cdef double* column
-        cdef double weight, pivot, sign, doubt
+        cdef double weight, doubt
         cdef int64_t i, j, k, count, start = 0
         self.spent += width * width * height
         for j in range(width):
@@ -193,63 +263,59 @@ cdef class Factor:
                 doubt += fabs(weight * panel[k * height + j])
                 if k >= start:
                     axpy(-weight, panel + k * height + j, column + j, height - j)
-            sign = 1 if t.order[first + j] < self.positive else -1
-            pivot = sign * column[j]
-            if not pivot > ROUNDING * doubt:  # It is lost in the rounding of what was subtracted.
-                self.repairs += 1
-                pivot = max(fabs(pivot), 2 * ROUNDING * doubt, 1e-100)
-            pivots[j] = sign * pivot
-            weight = self.inverses[first + j] = sign / pivot
+            weight = self.invert(t, first + j, column[j], doubt)
             for i in range(j + 1, height):
                 column[i] *= weight
 
     cdef void substitute(self, _Pattern t, const double* b, double* out) noexcept nogil:
         cdef double* x = &self.work[0]
         cdef double* gathered = &self.update[0]
-        cdef const double* panel
-        cdef const int32_t* rows
+        cdef const double* inverses = &self.inverses[0]
+        cdef const double* panel = &self.L[0]
+        cdef const int32_t* rows = &t.rows[0]
+        cdef const int32_t* order = &t.order[0]
+        cdef const int32_t* firsts = &t.first[0]
+        cdef const int64_t* row_start = &t.row_start[0]
         cdef double total
-        cdef int64_t s, i, j, first, width, height
-        for j in range(t.n):
-            x[j] = b[t.order[j]]
+        cdef int64_t s, i, j, first, width, height, n = t.n
+        for j in range(n):
+            x[j] = b[scalar_index(order[j])]
         for s in range(t.supernodes):
-            first = t.first[s]
-            width = t.first[s + 1] - first
-            height = t.row_start[s + 1] - t.row_start[s]
-            rows = &t.rows[t.row_start[s]]
-            panel = &self.L[t.panel_start[s]]
-            if width == 1 or height <= SHORT:
+            first = firsts[s]
+            width = firsts[s + 1] - first
+            height = row_start[s + 1] - row_start[s]
+            if width == 1:
+                total = x[first]
+                for i in range(1, height):
+                    x[scalar_index(rows[i])] -= total * panel[i]
+            else:
+                for i in range(height):
+                    gathered[i] = x[scalar_index(rows[i])]
                 for j in range(width):
-                    total = x[first + j]
-                    for i in range(j + 1, height):
-                        x[scalar_index(rows[i])] -= total * panel[j * height + i]
-                continue
-            for i in range(height):
-                gathered[i] = x[scalar_index(rows[i])]
-            for j in range(width):
-                axpy(-gathered[j], panel + j * height + j + 1, gathered + j + 1, height - j - 1)
-            for i in range(height):
-                x[rows[i]] = gathered[i]
+                    axpy(-gathered[j], panel + j * height + j + 1, gathered + j + 1, height - j - 1)
+                for i in range(height):
+                    x[rows[i]] = gathered[i]
+            rows += height
+            panel += width * height
         for s in range(t.supernodes - 1, -1, -1):
-            first = t.first[s]
-            width = t.first[s + 1] - first
-            height = t.row_start[s + 1] - t.row_start[s]
-            rows = &t.rows[t.row_start[s]]
-            panel = &self.L[t.panel_start[s]]
-            if width == 1 or height <= SHORT:
-                for j in range(width - 1, -1, -1):
-                    total = x[first + j] * self.inverses[first + j]
-                    for i in range(j + 1, height):
-                        total -= panel[j * height + i] * x[scalar_index(rows[i])]
-                    x[first + j] = total
+            first = firsts[s]
+            width = firsts[s + 1] - first
+            height = row_start[s + 1] - row_start[s]
+            rows -= height
+            panel -= width * height
+            if width == 1:
+                total = x[first] * inverses[first]
+                for i in range(height - 1, 0, -1):  # The newest value comes last.
+                    total -= panel[i] * x[scalar_index(rows[i])]
+                x[first] = total
                 continue
             for i in range(width, height):
                 gathered[i] = x[scalar_index(rows[i])]
             for j in range(width - 1, -1, -1):
                 total = dot(panel + j * height + j + 1, <const double*>gathered + j + 1, height - j - 1)
-                x[first + j] = gathered[j] = x[first + j] * self.inverses[first + j] - total
-        for j in range(t.n):
-            out[t.order[j]] = x[j]
+                x[first + j] = gathered[j] = x[first + j] * inverses[first + j] - total
+        for j in range(n):
+            out[order[j]] = x[j]
 
     cdef (double, double) misfit(
         self, _Pattern t, const double* b, const double* x, const double* allowed

@@ -3,7 +3,7 @@
 cdef enum:
     NONE = -1
     WIDEST = 96  # Bounds the work of one update, and is wide enough for matrix products.
-    SHORT = 8  # Columns with fewer rows gain nothing from stored zeros.
+    THIN = 12  # A column with no more rows stays alone: a panel would cost more than it saves.
 
 
 cdef class _Pattern:
@@ -16,6 +16,7 @@ cdef class _Pattern:
     cdef int64_t[::1] row_start, panel_start
     cdef int32_t[:, ::1] scratch
     cdef int32_t n, supernodes, tallest
+    cdef int64_t thin_pairs  # The updates that all the thin columns make.
     cdef double flops
 
     def __init__(self, indptr, indices, order):
@@ -123,14 +124,16 @@ cdef class _Pattern:
         cdef int64_t width = 0, height = 0, zeros = 0, added
         for j in range(self.n):
             added = width * (width + self.counts[j] - height)
-            if j and self.parent[j - 1] == j and width < WIDEST and (
-                added == 0 or (height >= SHORT and 8 * (zeros + added) <= width * height)
+            if j and self.parent[j - 1] == j and width < WIDEST and height > THIN and (
+                added == 0 or 8 * (zeros + added) <= width * height
             ):
                 zeros += added
             else:
                 s += 1
                 self.first[s] = j
                 width = zeros = 0
+                if self.counts[j] <= THIN:
+                    self.thin_pairs += self.counts[j] * (self.counts[j] - 1) // 2
             height = width + self.counts[j]
             width += 1
             self.owner[j] = s

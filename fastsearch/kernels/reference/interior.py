@@ -1,4 +1,4 @@
-"""The vector work of a primal-dual interior point method for quadratic programs.
+"""The vector work of the interior point and active set methods for quadratic programs.
 
 `limits` holds the lower and the upper limits of v = (x, Ax). The point is u = (x, y), with the
 bounds' multipliers z, and `products` is what `saddle.Matrix.products` makes of u.
@@ -210,6 +210,68 @@ class Iterate:
         self.pull = self._by_entry(self.sign * self.stiffness * pressure)
         self.rhs[:] = self.pull * self.shift
         self.rhs[: self.n] = -self.residual - self.pull[: self.n]
+
+
+class Face:
+    """The limits that an active set method holds as equalities: `sides` is -1, 0 or 1 for each.
+
+    It works on `sides` and on the point `u` in place. Systems are posed as an `Iterate` poses them.
+    """
+
+    def __init__(self, q: Array, limits: Array, sides: Array, u: Array) -> None:
+        self.q = q
+        self.limits = limits
+        self.sides = sides
+        self.u = u
+        self.n = len(q)
+        self.equal = limits[0] == limits[1]
+        self.z = np.empty(self.n)
+        self.shift, self.rhs, self.step = np.empty((3, len(u)))
+        sides[np.isinf(self._limit())] = 0
+        sides[self.equal] = 1
+
+    def pose(self, proximal: float, removed: float) -> None:
+        """The unknowns are the free variables and the held rows' multipliers. Fix the rest of u."""
+        is_variable = np.arange(len(self.u)) < self.n
+        self.unknown = (self.sides == 0) == is_variable
+        self.shift[:] = np.where(self.unknown, proximal, removed) * np.where(is_variable, 1, -1)
+        self.u[~self.unknown] = np.where(is_variable, self._limit(), 0)[~self.unknown]
+
+    def misfit(self, products: Array) -> tuple[float, float]:
+        """Write the residual to `rhs`. Gives its largest entry, alone and over its terms."""
+        target = np.append(-self.q, self._limit()[self.n :])
+        self.rhs[:] = np.where(self.unknown, target - products[0] - products[1], 0)
+        return np.abs(self.rhs).max(), (np.abs(self.rhs) / (products[2] + TINY)).max()
+
+    def advance(self) -> None:
+        self.u[self.unknown] += self.step[self.unknown]
+
+    def mend(self, products: Array, rounding: float) -> tuple[int, float]:
+        """Hold the limits that are broken, and release those whose multipliers have the wrong sign.
+
+        Writes the multipliers, with those zeroed. Gives the number of changes, and the largest
+        relative fault among them, which is inf if u is not finite.
+        """
+        n, sides = self.n, self.sides
+        finite = np.isfinite(self.u).all()
+        values = np.append(self.u[:n], products[1, n:])
+        terms = np.append(np.abs(self.u[:n]), products[2, n:])
+        gradient = products[0, :n] + products[1, :n] + self.q
+        w = np.append(-gradient * (sides[:n] != 0), self.u[n:])
+        breach = np.maximum(self.limits[0] - values, values - self.limits[1])
+        broken = (sides == 0) & (breach > rounding * terms)
+        wrong = (sides * w < 0) & ~self.equal
+        primal = breach[broken].max(initial=0) / terms[:n].max(initial=TINY)
+        dual = np.abs(w[wrong]).max(initial=0) / (products[2, :n] + np.abs(self.q)).max(
+            initial=TINY
+        )
+        sides[broken] = np.where(values > self.limits[1], 1, -1)[broken]
+        sides[wrong] = w[wrong] = 0
+        self.z[:], self.u[n:] = w[:n], w[n:]
+        return int(broken.sum() + wrong.sum()), max(primal, dual) if finite else np.inf
+
+    def _limit(self) -> Array:
+        return np.where(self.sides > 0, self.limits[1], self.limits[0])
 
 
 def _move(step: Array, point: Array) -> Move:

@@ -18,8 +18,11 @@ MAX_ITERATIONS = 300
 # the user's objective may hold a constant that cancels most of ours.
 AIM = 1e-3
 GUESS_ROUNDS = 20
+FEW_LIMITS = 30
+COLD_ROUNDS = 5
 POLISH_ROUNDS = 2
-PATIENCE = 40  # Steps that fail to halve the error before the iteration has stalled.
+PATIENCE = 50  # Steps that fail to halve the error before the iteration has stalled.
+SUSPICION = 30  # As many, before a proof is sought that there is no solution.
 PATIENCE_WITHIN_TOL = 4
 RUNAWAY = 1e7  # Growth in x or the multipliers that suggests that there is no solution.
 PROOF_TOL = 1e-10
@@ -98,16 +101,22 @@ class _Search:
         self.iterations = 0
 
     def guess(self, signs: Array | None) -> bool:
-        """With no guess, try from nothing only where the rounds' systems soon become small."""
+        """With no guess, try from nothing where rounds are few or soon become small."""
         scaled = self.scaled
         size = len(scaled.scale)
+        rounds = GUESS_ROUNDS
         if signs is None:
             if not (scaled.system.dense and 4 * (size - scaled.n) < scaled.n):
-                return False
+                lower, upper = scaled.limits
+                if (
+                    np.count_nonzero((lower < upper) & ((lower > -inf) | (upper < inf)))
+                    > FEW_LIMITS
+                ):
+                    return False
+                rounds = COLD_ROUNDS
             signs = np.zeros(size)
-        limit = np.where(signs > 0, scaled.limits[1], scaled.limits[0])
-        sides = np.sign(signs).astype(int) * np.isfinite(limit)
-        self.best = active_set(scaled, sides, np.zeros(size), GUESS_ROUNDS, AIM * self.tol)
+        sides = np.sign(signs).astype(np.int8)
+        self.best = active_set(scaled, sides, np.zeros(size), rounds, AIM * self.tol)
         return self.best is not None
 
     def follow(self, maxiter: int) -> Outcome:
@@ -132,7 +141,7 @@ class _Search:
             self.context.advance(error=errors.worst)
             first_sizes = first_sizes or sizes
             runs_away = sizes[0] > RUNAWAY * first_sizes[0] or sizes[1] > RUNAWAY * first_sizes[1]
-            if (runs_away or 2 * idle > PATIENCE) and (verdict := self._seek_proof()):
+            if (runs_away or idle > SUSPICION) and (verdict := self._seek_proof()):
                 return verdict
         if self._is_within_tol():
             return Outcome.CONVERGED
@@ -151,7 +160,7 @@ class _Search:
             outcome,
             x,
             np.concatenate([z, u[n:]]) * (unit / cost),
-            Errors(*errors[:3], errors.absolute_gap / cost, errors.objective / cost),
+            Errors(*errors[:3], errors.absolute_gap / cost, errors.objective / cost, errors.worst),
             np.concatenate([x, products[1, n:] / unit[n:]]),
             gradient * unit[:n] / cost,
             (gradient + products[1, :n] + z) * unit[:n] / cost,
@@ -173,7 +182,7 @@ class _Search:
         found = None
         if path.iterate.pairs and not self._is_within_tol():
             sides = path.iterate.active_sides()
-            found = active_set(scaled, sides, path.u, POLISH_ROUNDS, AIM * self.tol)
+            found = active_set(scaled, sides, path.u.copy(), POLISH_ROUNDS, AIM * self.tol)
         found = found or scaled.within_bounds(path.u, path.z)
         scaled.products[:] = products
         passes = found.errors.worst <= self.tol

@@ -35,11 +35,7 @@ class Errors(NamedTuple):
     gap: float
     absolute_gap: float
     objective: float
-
-    @property
-    def worst(self) -> float:
-        """inf where any is NaN."""
-        return max(self.primal, self.dual, self.gap) if sum(self) < inf else inf
+    worst: float  # Of the first three; inf where any is NaN.
 
 
 class Candidate(NamedTuple):
@@ -81,7 +77,9 @@ class Equilibrated:
             u, z, self.products, self.q, self.limits, self.unit, FLOOR, self.least_size, self.reach
         )
         size = abs(objective) + GAP_FLOOR * terms
-        return Errors(primal, dual, gap / size if size else gap and inf, gap, objective)
+        relative = gap / size if size else gap and inf
+        worst = max(primal, dual, relative) if primal + dual + relative + size < inf else inf
+        return Errors(primal, dual, relative, gap, objective, worst)
 
     def within_bounds(self, u: Array, z: Array) -> Candidate:
         """A copy of the point, with x moved onto any bound that it breaks."""

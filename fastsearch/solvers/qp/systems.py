@@ -4,19 +4,22 @@ The shift is positive for variables and negative for rows, which makes the sum q
 An entry of size `REMOVED` takes its variable or row out of the system.
 """
 
+from functools import partial
 from math import inf
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from fastsearch.linalg import cholesky, jittered_cholesky
+from fastsearch.linalg import Cholesky, cholesky, jittered_cholesky
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, OutOfTime
 
 REMOVED = 1e100
 DENSE_ORDER = 60  # Below this, the sparse system's compiled calls are quicker on any matrix.
 DENSE_SHARE = 0.4  # Of the entries. Above it, the sparse factor would fill in entirely.
+SLIGHT_SHIFT = 1e-10  # Relative to the diagonal: refinement makes up for a factor this far off.
+GATHER_COST = 4  # Copying rows of P out to multiply them costs this many passes over them.
 BLAS_FLOPS = 1e6  # Below this, BLAS starts no threads.
 
 
@@ -93,6 +96,7 @@ class DenseSystem:
         self.n = len(self.P)
         self.diagonal = self.P.diagonal().copy()
         self.solves_per_factor = self.n / 50
+        self.whole_factor: Cholesky | None = None  # Of P, from the test of its convexity.
 
     @property
     def asymmetry(self) -> float:
@@ -115,7 +119,10 @@ class DenseSystem:
         if self.P[~curved].any():
             return False
         P = self.P if curved.all() else self.P[np.ix_(curved, curved)]
-        if not len(P) or cholesky(P, self.context, rounding) is not None:
+        if not len(P):
+            return True
+        if (factor := cholesky(P, self.context, SLIGHT_SHIFT)) is not None:
+            self.whole_factor = factor if curved.all() else None
             return True
         scale = P.diagonal() ** -0.5
         factor = cholesky(P, self.context, rounding * (np.abs(P) @ scale * scale).max())
@@ -126,7 +133,10 @@ class DenseSystem:
     def products(self, u: Array, out: Array) -> None:
         n = self.n
         x, y = u[:n], u[n:]
-        out[0, :n] = self.root * (self.P @ (self.root * x))
+        v = self.root * x
+        support = np.flatnonzero(v)
+        few = len(support) * GATHER_COST < n
+        out[0, :n] = self.root * (v[support] @ self.P[support] if few else self.P @ v)
         out[0, n:] = 0
         out[1, :n] = y @ self.A
         out[1, n:] = self.A @ x
@@ -144,12 +154,11 @@ class DenseSystem:
         self.kept, self.folded = rows[: len(free) + 1], rows[len(free) + 1 :]
         self.B = self.A[self.kept][:, free] / self.root[free]
         self.C = self.A[self.folded][:, free] / self.root[free]
-        H = self.P.copy() if len(free) == n else self.P.take(free, axis=0).take(free, axis=1)
-        H.flat[:: len(free) + 1] += shift[free] / self.root[free] ** 2
-        if len(self.folded):
-            weighted = self.C * (-shift[n + self.folded, None]) ** -0.5
-            H += weighted.T @ weighted
-        self.solve_variables = self._solver(H)
+        known, self.whole_factor = self.whole_factor, None
+        if known and not len(self.folded) and (shift[:n] <= SLIGHT_SHIFT).all():
+            self.solve_variables = partial(_solve_with, known)
+        else:
+            self.solve_variables = self._solver(self._hessian())
         self.coupled = self.solve_variables(self.B.T)
         self.solve_rows = self._solver(self.B @ self.coupled - np.diag(shift[n + self.kept]))
 
@@ -168,6 +177,15 @@ class DenseSystem:
                 break
             out[:], misfit = trial, refined
         return misfit[: self.n].max(), misfit[self.n :].max(initial=0)
+
+    def _hessian(self) -> Array:
+        free = self.free
+        H = self.P.copy() if len(free) == self.n else self.P.take(free, axis=0).take(free, axis=1)
+        H.flat[:: len(free) + 1] += self.shift[free] / self.root[free] ** 2
+        if len(self.folded):
+            weighted = self.C * (-self.shift[self.n + self.folded, None]) ** -0.5
+            H += weighted.T @ weighted
+        return H
 
     def _substitute(self, b: Array) -> Array:
         n, root = self.n, self.root[self.free]
@@ -196,7 +214,11 @@ class DenseSystem:
             raise OutOfTime
         if factor is None:  # The iterate has overflowed, and NaN ends the iteration.
             return lambda B: B * np.nan
-        return lambda B: factor.solve(B) if B.size else B
+        return partial(_solve_with, factor)
+
+
+def _solve_with(factor: Cholesky, B: Array) -> Array:
+    return factor.solve(B) if B.size else B
 
 
 def choose_system(P: Any, A: Any, context: Context) -> SparseSystem | DenseSystem:
