@@ -12,7 +12,7 @@ from fastsearch.runtime.arrays import Array
 MAX_WHOLE = 300  # Variables, beyond which a dense B would make every subproblem dense and slow.
 MEMORY = 6
 DAMPING = 0.2  # The least share of its curvature that B keeps along a step.
-SHRINKING = 0.5  # The least share of the whole of B that an update keeps,
+SHRINKING = 0.3  # The least share of the whole of B that an update keeps,
 FIRST_SHRINKING = 1e-4  # and the first, whose B is a mere guess.
 LINEAR = 1e-5  # A change of gradient below this share of the expected one is no curvature.
 SOFTENING = 0.1  # What is left of B after a step that met none.

@@ -32,7 +32,7 @@ class Box:
 
     def __post_init__(self) -> None:
         self.bounded = bool(np.isfinite(self.lower).any() or np.isfinite(self.upper).any())
-        self.kernels = select("auto").search
+        self.kernels = select("auto")
 
     @classmethod
     def around(cls, x0: Array, bounds: Any = None) -> "Box":
@@ -46,13 +46,13 @@ class Box:
 
     def length(self, x: Array, step: Array) -> float:
         """The largest relative change that `step` makes in a variable."""
-        return self.kernels.length(x, step, self.floor)
+        return self.kernels.search.length(x, step, self.floor)
 
     def clip(self, x: Array) -> Array:
         return np.minimum(np.maximum(x, self.lower), self.upper) if self.bounded else x
 
     def advance(self, x: Array, t: float, d: Array) -> Array:
-        return self.kernels.advance(x, t, d, self.lower, self.upper)
+        return self.kernels.search.advance(x, t, d, self.lower, self.upper)
 
     def blocks(self, x: Array, d: Array) -> Array:
         """Which variables lie on a bound that d points through."""
@@ -79,7 +79,7 @@ class Box:
         """The least t at which x + t d meets a bound, rounded up so that clipping lands on it."""
         if not self.bounded:
             return np.inf
-        return self.kernels.wall(x, d, self.lower, self.upper) * (1 + 4 * EPS)
+        return self.kernels.search.wall(x, d, self.lower, self.upper) * (1 + 4 * EPS)
 
     def generic_move(self, x: Array, share: float) -> Array:
         """A move of each free variable by about `share` of its size, with room to make it twice."""

@@ -98,7 +98,7 @@ def products(f: Function, x: Array, fx: Array | None, box: Box, steps: Array) ->
     inward = box.roomy_side(x) * tight
 
     def product(v: Array) -> Array:
-        h = 1 / (box.kernels.length(origin, v, steps) or 1.0)
+        h = 1 / (box.kernels.search.length(origin, v, steps) or 1.0)
         if box.bounded and (outward := v * inward < 0).any():
             # A variable beside a bound moves to the side that has room, so the step splits in two.
             return (f(box.advance(x, h, v * ~outward)) - f(box.advance(x, -h, v * outward))) / h

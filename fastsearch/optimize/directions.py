@@ -69,7 +69,7 @@ class QuasiNewton(Steepest):
     def __init__(self, objective: Objective, memory: int | None = None) -> None:
         super().__init__(objective)
         memory = memory or (SMALL_MEMORY if objective.n <= 1000 else MEMORY)
-        self.memory = self.box.kernels.Memory(self.box.lower, self.box.upper, memory)
+        self.memory = self.box.kernels.search.Memory(self.box.lower, self.box.upper, memory)
 
     def __call__(self, point: Point) -> Array:
         d, informed = self.memory.direction(point.x, self.objective.gradient(point))

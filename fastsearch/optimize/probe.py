@@ -60,7 +60,7 @@ class Probe:
 
     def reach(self, v: Array) -> float:
         """How many times v a walk goes. A bound beyond that says nothing of the point."""
-        return 2 / self.box.kernels.length(self.point.x, v, np.ones_like(v))
+        return 2 / self.box.kernels.search.length(self.point.x, v, np.ones_like(v))
 
     def run_on(self, lower: Point, growth: float = 2) -> Point:
         """Lengthen a step for as long as f falls."""

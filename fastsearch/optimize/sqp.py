@@ -166,7 +166,8 @@ class SQP:
 
     def _advance(self, point: Point) -> Status | None:
         self.point = point
-        self.progress.advance(point.x, self.program.sign * point.f)
+        if self.progress.nit < self.progress.maxiter:  # The check may mend the last iterate.
+            self.progress.advance(point.x, self.program.sign * point.f)
         return Status.STOPPED if self.progress.halt is Status.STOPPED else None
 
     def _move_to(self, point: Point, c: Array | None = None) -> Status | None:
@@ -203,6 +204,12 @@ class SQP:
         return self._confirm() if self._is_feasible(NEAR) else self._restore()
 
     def _restore(self) -> Status | None:
+        if not (self.objective.careful or self.program.rows.has_jacobian):
+            # Forward differences may be what failed, as they do in single precision.
+            self.objective.take_care(self.point)
+            status = self._move_to(self.point)
+            self._start_afresh()
+            return status
         x, infeasible = least_violation(self.program, self.at, self.tol)
         self.setbacks += 1
         status = self._move_to(self.objective.at(x))
@@ -228,9 +235,8 @@ class SQP:
                 # With the end still far off, rough differences will do, unless they led us here.
                 self.objective.careful = was_careful or self.checks > 1
                 return self._move_to(point)
-        if point is not self.point and self.progress.nit < self.progress.maxiter:
-            self._advance(point)
-        self.point = point
+        if point is not self.point and (stopped := self._advance(point)):
+            return stopped
         if status is not Status.STALLED or self.checks > MAX_CHECKS:
             return status
         return self._try_again()

@@ -120,3 +120,10 @@ def test_the_callback_and_the_record_see_the_same_iterates():
     assert_allclose(seen, result.iterates[1:], rtol=0)
     assert len(seen) == result.nit and (seen[-1] == result.x).all()
     assert minimize(**PROBLEMS[71].arguments(), options={"maxiter": 2}).nit == 2
+
+
+def test_a_constraint_in_single_precision():
+    circle = {"type": "eq", "fun": lambda x: np.square(x.astype(np.float32)).sum() - 1}
+    result = minimize(np.sum, [3, -1], constraints=circle, tol=1e-4)
+    assert result.success
+    assert_allclose(result.x, -(0.5**0.5), atol=1e-3)
