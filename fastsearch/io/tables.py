@@ -17,6 +17,7 @@ from fastsearch.io.sources import Source
 from fastsearch.runtime.arrays import Array
 
 IN_MEMORY = 1 << 28  # Bytes. A larger X stays in its temporary file, as a memory map.
+FEWEST_TERMS = 4  # Of a sum that marks a row of totals.
 
 
 def read_table(
@@ -70,7 +71,10 @@ class _Table:
         extras |= {name: text[j] for name, j in roles.texts.items()}
         y = np.column_stack(targets) if len(targets) > 1 else next(iter(targets), None)
         names = [self.source.names[j] for j in roles.features]
-        return Dataset(self._features(file, names), Layout(len(names), names), y, extras)
+        X = _matrix(file, self.rows)
+        if roles.targets and not labels and self.source.separator:
+            _refuse_totals([*targets, *X.T])
+        return Dataset(self._features(X, names), Layout(len(names), names), y, extras)
 
     def _batches(self, columns: list[int]) -> Iterator[tuple[dict[int, Any], int]]:
         """Each batch's cells by column, and its number of rows. The first settles the factors."""
@@ -101,8 +105,7 @@ class _Table:
                 elif not (layout or declared):
                     self.guessed.add(j)
 
-    def _features(self, file: IO[bytes], names: list[str]) -> Any:
-        X = _matrix(file, self.rows)
+    def _features(self, X: Array, names: list[str]) -> Any:
         if not (self.factors or self.request.named):
             return X
         layout, numbers, columns = self.request.layout, iter(X.T), []
@@ -144,6 +147,19 @@ class _Table:
         elif j in self.roles.features and not self.request.layout:
             fix += ", leave the column out with --ignore, or make it a factor with --categorical"
         return self.source.error(f"{where}: {listing([text])} is not a finite number. {fix}.")
+
+
+def _refuse_totals(columns: list[Array]) -> None:
+    """A spreadsheet's last row of sums. Small numbers add up by chance, so it must also stand out,
+    in two columns or in one long one."""
+    outstanding = 0
+    for column in columns:
+        last, above = column[-1], column[:-1]
+        if len(above) < FEWEST_TERMS or not np.isclose(last, above.sum(), rtol=1e-6, atol=0):
+            return
+        outstanding += abs(last) > 2 * np.abs(above).max()
+    if outstanding > (len(above) < FEWEST_TERMS**2):
+        raise ValueError("The last row holds the totals of the rows above it. Remove that footer.")
 
 
 def _coded(cells: Any) -> Any:

@@ -95,6 +95,7 @@ def test_dialects_give_the_same_numbers(table, content, flags):
         (gzip.compress(PLAIN.encode(), 0).replace(b"1.5", b"1.6"), {"name": "a.csv.gz"}, "CRC"),
         (gzip.compress(PLAIN.encode())[:-4], {"name": "a.csv.gz"}, "ended before"),
         (PLAIN.replace(",", ";"), {"decimal": ","}, "'1.5' is not"),
+        ("g,a,y\nu,1,4\nv,2,5\nu,2,3\nv,3,6\nTotal,8,18\n", {}, "last row holds the totals"),
         (PLAIN + "Total 3\n", {}, "Line: 5.*footer"),
         (PLAIN + "  \nTotal 3\n", {}, "Line: 6.*footer"),
         (PLAIN + "  \n1,2,3,4\n", {}, "Line: 6"),
