@@ -1,6 +1,6 @@
 """Write a small saved file of each estimator that has none in tests/io/saved/format-N.
 
-Run `python tests/io/make_saved.py` after adding an estimator or raising the format's number. The
+Run `python -m tests.io.make_saved` after adding an estimator or raising the format's number. The
 files stand for those that users hold, so never replace them once a version is released.
 """
 
@@ -8,37 +8,39 @@ import json
 from pathlib import Path
 
 import pandas as pd
-from sklearn.base import is_classifier
-from sklearn.model_selection import RepeatedKFold
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fastsearch
-from fastsearch.estimators import ESTIMATORS
 from fastsearch.io.models import FORMAT
+from tests.product import catalogue
 
 SAVED = Path(__file__).parent / "saved"
-SETTINGS = {
-    "Lasso": {"alpha": 0.1},
-    "ElasticNet": {"alpha": 0.1},
-    "LassoCV": {"cv": RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)},
-    "LogisticRegressionCV": {"alphas": 10},  # The default, since Cs is set.
-    "SGDRegressor": {"average": True},
-}
-SMALL = {"alphas": 5, "Cs": [0.1, 1.0], "gammas": [0.1, 1.0], "cv": 3, "random_state": 0}
+DATA = pd.read_csv(SAVED / "data.csv")
 
 
-def fit(name, data):
-    model = getattr(fastsearch, name)()
-    small = {key: SMALL[key] for key in model.get_params() if key in SMALL}
-    model.set_params(**small | SETTINGS.get(name, {}))
-    return model.fit(data[["a", "b", "c"]], data["kind" if is_classifier(model) else "y"])
+def problem(name, version):
+    """The sample's X and y. Since format 2, X has a factor."""
+    X = DATA[["a", "b", "c"]]
+    if version > 1:
+        X = X.assign(g=[("u", "v", "w")[i % 3] for i in range(len(X))])
+    if name in catalogue.CLASSIFIERS:
+        return X, DATA["kind"]
+    return X, catalogue.target(name, DATA["y"].to_numpy())
+
+
+def models():
+    yield from ((name, catalogue.make(name)) for name in catalogue.ALL)
+    columns = make_column_transformer((OneHotEncoder(), ["g"]), remainder=StandardScaler())
+    yield "Pipeline", make_pipeline(columns, fastsearch.Ridge())
 
 
 if __name__ == "__main__":
-    data, folder = pd.read_csv(SAVED / "data.csv"), SAVED / f"format-{FORMAT}"
+    folder = SAVED / f"format-{FORMAT}"
     folder.mkdir(exist_ok=True)
-    for name in ESTIMATORS:
+    for name, model in models():
         if not (path := folder / f"{name}.npz").exists():
-            model = fit(name, data)
-            fastsearch.save(model, path)
-            predictions = model.predict(data[["a", "b", "c"]]).tolist()
-            path.with_suffix(".json").write_text(json.dumps(predictions) + "\n")
+            X, y = problem(name, FORMAT)
+            fastsearch.save(model.fit(X, y), path)
+            path.with_suffix(".json").write_text(json.dumps(model.predict(X).tolist()) + "\n")

@@ -21,10 +21,9 @@ import fastsearch
 from fastsearch import load, save
 from fastsearch.io.codec import SPLITTERS, decode, encode, known_class
 from fastsearch.io.models import FORMAT
+from tests.io.make_saved import DATA, SAVED, problem
 from tests.product.catalogue import ALL, data, make
 
-SAVED = Path(__file__).parent / "saved"
-DATA = pd.read_csv(SAVED / "data.csv")
 X = DATA[["a", "b", "c"]]
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -88,8 +87,15 @@ def test_pickle_and_joblib(name, path):
         assert_array_equal(copy.predict(rows), model.predict(rows))
 
 
-@pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.npz")), ids=lambda f: f.stem)
-def test_old_files_predict_as_they_did_and_warm_start(file):
+@pytest.mark.parametrize("file", sorted(SAVED.glob("format-2/*.npz")), ids=lambda f: f.stem)
+def test_files_of_format_2_predict_as_they_did(file):
+    model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
+    same = assert_array_equal if is_classifier(model) else assert_allclose
+    same(model.predict(problem(file.stem, 2)[0]), expected)
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("format-1/*.npz")), ids=lambda f: f.stem)
+def test_files_of_format_1_predict_as_they_did_and_warm_start(file):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
     (assert_array_equal if is_classifier(model) else assert_allclose)(model.predict(X), expected)
     assert list(model.feature_names_in_) == ["a", "b", "c"]
