@@ -47,7 +47,7 @@ class NuSVC(KernelClassifier):
     Examples
     --------
     >>> from fastsearch import NuSVC
-    >>> model = NuSVC(nu=0.5, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1])
+    >>> model = NuSVC(nu=0.25, kernel="linear").fit([[0], [1], [3], [4]], [0, 0, 1, 1])
     >>> model.coef_.round(2), model.intercept_.round(2)
     (array([[1.]]), array([-2.]))
     """

@@ -9,6 +9,7 @@ from fastsearch.estimators.linear_svm.machines import Machines
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import History
+from fastsearch.runtime.docstrings import inherit_sections
 from fastsearch.solvers.dual.methods import Budget
 
 TOL = 1e-4
@@ -37,6 +38,10 @@ class LinearSVM(Estimator):
         The most outer iterations for each machine: Newton steps, or runs of coordinate sweeps.
     warm_start : bool, default=False
         Whether to start from the last fit.
+    categorical : list of names or positions, default=None
+        Columns that are factors, besides a frame's categories and text.
+    unseen : {"error", "ignore"}, default="error"
+        What `predict` does with a level that the fit did not see.
     backend : {"auto", "compiled", "numpy"}, default="auto"
         Which kernels to run.
     max_time : float, default=None
@@ -75,6 +80,10 @@ class LinearSVM(Estimator):
     random_state: Any
     max_iter: int
     warm_start: bool
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        inherit_sections(cls)
 
     def _solve(self, machines: Machines) -> Certificate:
         starts = (

@@ -59,6 +59,10 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         The most steps for each target; by default 10,000.
     warm_start : bool, default=False
         Whether an iterative solver starts from the last fit.
+    categorical : list of names or positions, default=None
+        Columns that are factors, besides a frame's categories and text.
+    unseen : {"error", "ignore"}, default="error"
+        What `predict` does with a level that the fit did not see.
     backend : {"auto", "compiled", "numpy"}, default="auto"
         Which kernels to run.
     max_time : float, default=None
@@ -219,6 +223,10 @@ class Ridge(_LeastSquaresRegressor):
         squared error. By default a safe one.
     warm_start : bool, default=False
         Whether an iterative solver starts from the last fit.
+    categorical : list of names or positions, default=None
+        Columns that are factors, besides a frame's categories and text.
+    unseen : {"error", "ignore"}, default="error"
+        What `predict` does with a level that the fit did not see.
     backend : {"auto", "compiled", "numpy"}, default="auto"
         Which kernels to run.
     max_time : float, default=None

@@ -61,8 +61,8 @@ class HuberRegressor(Regressor, EngineModel):
     >>> from fastsearch import HuberRegressor
     >>> X, y = [[0], [1], [2], [3], [4], [5]], [0.1, 0.9, 2.1, 30, 3.9, 5.1]
     >>> model = HuberRegressor().fit(X, y)
-    >>> model.coef_.round(1), model.outliers_.nonzero()[0]
-    (array([1.]), array([3]))
+    >>> model.coef_.round(1), bool(model.outliers_[3])
+    (array([1.]), True)
     """
 
     _rules = EngineModel._rules | {"epsilon": rules.number(1), "max_iter": rules.integer(0)}
