@@ -26,6 +26,9 @@ PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
 PROXIMAL_PRODUCTS = "working set, proximal Newton on Hessian products"
 CHOLESKY = "Newton, Cholesky"
 CONJUGATE_GRADIENT = "Newton, conjugate gradient"
+ROW_CHOLESKY = "Newton, Cholesky on the Gram matrix of the rows"
+DESCENT = "gradient descent"
+NONNEGATIVE = "working set, coordinate descent within the bounds"
 DUAL_SWEEPS = "coordinate ascent on the dual"
 AUGMENTED_LAGRANGIAN = "Newton, on a hinge rounded by an augmented Lagrangian"
 
@@ -54,6 +57,7 @@ class Plan:
 
 
 AT_ONCE = Plan("none", "the start was already optimal")
+SMALL_RIDGE = Plan(CHOLESKY, "X is small and well conditioned")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
 
 
@@ -167,11 +171,71 @@ def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
     return part.X.product_cost(K), part.X.gram_cost(n, rows)
 
 
+def is_small_ridge(samples: Parts) -> bool:
+    m, n = samples.shape
+    dense = isinstance(samples, Samples) and not samples.X.is_sparse
+    return dense and n < m and m * n <= tuning.COPIED_RIDGE_ENTRIES
+
+
+def ridge_order(samples: Parts, n: int, penalised: int) -> int:
+    """That of the Gram matrix for n columns, of which so many are penalised."""
+    return min(samples.shape[0], n) if penalised in (0, n) and not samples.is_remote else n
+
+
+def for_ridge(
+    samples: Parts, n: int, penalised: int, targets: int, solver: str
+) -> list[tuple[Plan, float]]:
+    """Routes with their most steps. Each gives way to the next if it proves too little."""
+    never = float("inf")
+    given = {"cg": CONJUGATE_GRADIENT, "gradient": DESCENT}
+    if solver in given:
+        return [(asked_for(given[solver]), never)]
+    if solver == "coordinate":
+        return [(Plan(NONNEGATIVE, "the coefficients must not be negative"), never)]
+    m, order = samples.shape[0], ridge_order(samples, n, penalised)
+    too_large = Plan(CONJUGATE_GRADIENT, "a Gram matrix would take too much memory")
+    if order > tuning.LARGEST_RIDGE_SYSTEM:
+        if solver == "newton":
+            raise ValueError(
+                f"solver='newton' would factor a matrix of {order} rows, and the limit is "
+                f"{tuning.LARGEST_RIDGE_SYSTEM}; use solver='cg'."
+            )
+        return [(too_large, never)]
+    X = samples.X if isinstance(samples, Samples) else None
+    entries = m * n if X is None else X.size
+    pairs = entries**2 / (n if order < n else m)
+    factoring = order**3 / 100 + 10 * order**2 + pairs / 2 + 2 * entries
+    steps = factoring / (targets * (entries + 10_000))
+    small = order <= tuning.SMALL_RIDGE_SYSTEM
+    if X is None or X.is_sparse:  # With no penalty, a certificate would factor them in any case.
+        factors = small and (X is None or (order == n and not penalised))
+    else:
+        factors = small or not X.is_mapped or tuning.MAPPED_ASPECT * order <= max(m, n)
+    routes: list[tuple[Plan, float]] = []
+    reason = "`solver` asked for it" if solver == "newton" else f"it has only {order} unknowns"
+    if solver == "auto" and not factors and steps >= tuning.FEWEST_CG_STEPS:
+        cheaper = Plan(CONJUGATE_GRADIENT, f"a factorisation would cost {steps:.0f} steps")
+        routes.append((cheaper, tuning.CG_OVERRUN * steps))
+        reason = "conjugate gradient proved too little"
+    if order < n:
+        routes.append((Plan(ROW_CHOLESKY, reason), never))
+        reason = "the Gram matrix of the rows proved too little"
+    last = Plan(CHOLESKY, reason) if n <= tuning.LARGEST_RIDGE_SYSTEM else too_large
+    return [*routes, (last, never)]
+
+
 def is_small_hinge(X: Matrix, squared: bool) -> bool:
     """Whether Newton's method runs whole in one compiled call."""
     m, n = X.shape
     fits = n <= tuning.SMALL_HINGE_COLUMNS and m * (n + 8) <= tuning.SMALL_HINGE_ENTRIES
     return squared and fits and not X.is_sparse
+
+
+def sample_stride(X: Matrix) -> int:
+    """Newton's method starts on every so many rows. It is odd, lest it meet a period of 2."""
+    m, n = X.shape
+    stride = m // (tuning.SAMPLE_ROWS_PER_COLUMN * n + tuning.SAMPLE_ROWS) | 1
+    return stride if stride >= tuning.LEAST_STRIDE else 1
 
 
 def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple[Plan, float]:
@@ -180,6 +244,8 @@ def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple
     X, (m, n) = lines.X, lines.X.shape
     if is_small_hinge(X, squared):
         return Plan(AUGMENTED_LAGRANGIAN, "X is small enough for one compiled call"), 0
+    if classes == 1 and not X.is_sparse and sample_stride(X) > 1:
+        return Plan(AUGMENTED_LAGRANGIAN, "X is so tall that a sample takes most of the steps"), 0
     order = n * classes
     step = X.product_cost(classes) + 30 * m * classes + tuning.STEP_NANOSECONDS
     if order <= tuning.LARGEST_HINGE_SYSTEM:
@@ -188,7 +254,7 @@ def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple
         step += tuning.PRODUCTS_PER_STEP * X.product_cost(classes)
     passes = tuning.NEWTON_STEPS[squared] * step / lines.sweep_cost(classes)
     stiffness = 2 * cost * lines.mean_square * (m > tuning.SEPARABLE_ROWS * n)
-    expected = tuning.LEAST_PASSES + tuning.PASSES_PER_STIFFNESS * stiffness
+    expected = tuning.LEAST_PASSES + tuning.PASSES_PER_STIFFNESS[squared] * stiffness
     reason = f"Newton's method costs about {passes:.0f} sweeps over X"
     if expected > passes and order <= tuning.LARGEST_HINGE_SYSTEM:
         return Plan(AUGMENTED_LAGRANGIAN, f"{reason}, and coordinate ascent {expected:.0f}"), 0

@@ -51,6 +51,9 @@ MOST_BAND_ROWS = 600  # if they are no more than this,
 MOST_COPIED = 1 << 22  # and (from memory) hold no more entries than this.
 SMALL_HINGE_COLUMNS = 128  # Up to these, one compiled call takes a few hundredths of a second,
 SMALL_HINGE_ENTRIES = 1 << 20  # and its padded copy of X is small.
+SAMPLE_ROWS_PER_COLUMN = 60  # A sample of these rows for each column,
+SAMPLE_ROWS = 1000  # and these more, brings Newton's method within a few steps of the end,
+LEAST_STRIDE = 5  # which pays if X has this many times as many.
 MOST_LANES = 16  # Machines that share a sweep: as float32 they fill one cache line.
 SHARED_MACHINES = 1 << 16  # Entries of X, below which the time is Python's and threads contend.
 # The rest were fitted to the times of both routes on the sweep of defaults' kinds of columns.
@@ -58,5 +61,14 @@ NEWTON_STEPS = {True: 8, False: 30}  # With the squared hinge, and with the hing
 STEP_NANOSECONDS = 2e5  # The interpreter's share of a Newton step.
 PRODUCTS_PER_STEP = 25  # Of conjugate gradient, where the Hessian is too large to factor.
 LEAST_PASSES = 10  # Coordinate ascent takes these many passes over X,
-PASSES_PER_STIFFNESS = 1.0  # and where X is tall, these many more for each unit of 2 C |x|^2.
+PASSES_PER_STIFFNESS = {True: 1, False: 4}  # and on a tall X these more for each unit of 2 C |x|^2.
 SEPARABLE_ROWS = 3  # For each column. Up to this, few rows stay in play, and X is not tall.
+
+# Ridge regression and least squares.
+LARGEST_RIDGE_SYSTEM = 8192  # From memory: a Gram matrix of this order is 512 MiB.
+SMALL_RIDGE_SYSTEM = 1024  # Unknowns whose Gram matrix is cheap to hold or to send, whatever X is.
+FEWEST_CG_STEPS = 6  # A factorisation that costs fewer steps of conjugate gradient is taken.
+CG_OVERRUN = 5  # Otherwise conjugate gradient may cost this many factorisations.
+MAPPED_ASPECT = 80  # From memory: a step's eight Gram matrices stay a tenth of a memory-mapped X.
+COPIED_RIDGE_ENTRIES = 1 << 17  # Up to this, a centred copy of X beats three passes over it.
+COMPILED_CG_ENTRIES = 1 << 20  # Up to this, one thread's fused steps beat two threads' products.

@@ -250,10 +250,11 @@ def test_certify_brackets_the_optimum_of_a_spoilt_model(shape, alpha):
     assert certificate.dual == pytest.approx(by_svd(X, y, alpha)[2], abs=1e-7)
 
 
-def test_large_sparse_goes_by_conjugate_gradient():
+def test_large_sparse_goes_by_conjugate_gradient(backend):
     X = sparse.random_array((3000, 2000), density=0.004, rng=0, format="csr")
     y = np.random.default_rng(0).normal(size=3000)
-    model = Ridge(tol=1e-12).fit(X, y)
+    model = Ridge(tol=1e-12, backend=backend).fit(X, y)
+    assert "conjugate gradient" in model.plan_.route
     assert model.solver_ == "cg" and len(model.history_["gap"]) == model.n_iter_[0]
     assert_allclose(model.coef_, linear_model.Ridge(tol=1e-12).fit(X, y).coef_, atol=1e-5)
     with pytest.raises(ValueError, match="use solver='cg'"):

@@ -1,6 +1,6 @@
 """What the least-squares estimators share: a fit of real targets, or of classes coded as such."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -23,7 +23,7 @@ from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.first_order import LEARNING_RATE
-from fastsearch.solvers.ridge import Fit, Solver
+from fastsearch.solvers.quadratic.ridge.driver import Fit, Solver
 
 MAX_ITER = 10_000
 METHODS = {name: name for name in ("auto", "newton", "cg", "gradient")}
@@ -57,6 +57,13 @@ class LeastSquaresModel(Estimator):
         with self._fitting() as context:
             solver = self._solver(context)
             samples = self._read(X, y, sample_weight, context)
+            alpha = getattr(self, "alpha", 0.0)
+            weighted = getattr(self, "penalty_weights", None) is not None
+            plain = np.isscalar(alpha) and not (weighted or getattr(self, "standardize", False))
+            if plain and (
+                fits := solver.solve_small(samples, cast(float, alpha), self.fit_intercept)
+            ):
+                return self._store(samples, fits, solver)
             return self._solve(RidgeProblem.of(samples, self.fit_intercept), solver)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
@@ -79,24 +86,24 @@ class LeastSquaresModel(Estimator):
         fits: dict[int, Fit] = {}
         for targets, part in by_alpha(self, problem, penalty_of(self, problem)):
             fits.update(zip(targets, solver.solve(part, start[targets]), strict=True))
-        ordered = [fits[k] for k in sorted(fits)]
-        self._store(problem, ordered, solver)
-        return combine([fit.certificate for fit in ordered])
+        return self._store(problem.raw, [fits[k] for k in sorted(fits)], solver)
 
     def _start(self, targets: int, n: int) -> Array:
         warm = self.warm_start and hasattr(self, "coef_")
         start = starting_point(np.atleast_2d(self.coef_), (targets, n)) if warm else None
         return np.zeros((targets, n)) if start is None else start
 
-    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver) -> None:
+    def _store(self, samples: Parts, fits: list[Fit], solver: Solver) -> Certificate:
         """scikit-learn's ridges drop the axis of a lone target from coef_, but not intercept_."""
         w = np.array([fit.w for fit in fits])
         b = np.array([fit.b for fit in fits])
         self.coef_ = w if len(w) > 1 else w[0]
-        self.intercept_ = 0.0 if not self.fit_intercept else b if problem.raw.target_shape else b[0]
+        self.intercept_ = 0.0 if not self.fit_intercept else b if samples.target_shape else b[0]
         self.n_iter_ = np.array([fit.iterations for fit in fits])
         self.solver_ = fits[0].method
+        self.plan_ = fits[0].plan
         self.history_ = solver.history.columns()
+        return combine([fit.certificate for fit in fits])
 
 
 class LeastSquaresRegressor(MultiOutputMixin, Regressor, LeastSquaresModel):

@@ -22,7 +22,7 @@ from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge import Solver
+from fastsearch.solvers.quadratic.ridge.driver import Solver
 
 
 class _RidgeSearch(LeastSquaresModel):

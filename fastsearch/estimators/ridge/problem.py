@@ -24,7 +24,7 @@ from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
-from fastsearch.solvers.ridge import assess
+from fastsearch.solvers.quadratic.ridge.driver import assess
 
 TOL = 1e-6
 

@@ -6,19 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import regression_samples
 from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.ridge.base import METHODS, THEIR_METHODS, LeastSquaresRegressor
 from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.tweedie import TweedieIdentity
-from fastsearch.problems.ridge import RidgeProblem
+from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
-from fastsearch.solvers.ridge import Fit, Solver
+from fastsearch.solvers.quadratic.ridge.driver import Fit, Solver
 
 EAGER_RANK = 16  # Up to this, the singular values take microseconds.
 
@@ -80,6 +80,8 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         Its singular values, computed when first read. Only after a Newton step.
     solver_ : str
         The method that ran.
+    plan_ : Plan
+        The same, with the reason for it.
     n_iter_ : ndarray of shape (n_targets,)
     certificate_ : Certificate
         Primal, dual and gap, summed over the targets.
@@ -142,19 +144,20 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
             )
         return "gaussian", TweedieIdentity(0), rows.on_targets(0) if rows.target_shape else rows
 
-    def _store(self, problem: RidgeProblem, fits: list[Fit], solver: Solver) -> None:
-        super()._store(problem, fits, solver)
-        self.coef_ = self.coef_.reshape(*problem.raw.target_shape, -1)
+    def _store(self, samples: Parts, fits: list[Fit], solver: Solver) -> Certificate:
+        certificate = super()._store(samples, fits, solver)
+        self.coef_ = self.coef_.reshape(*samples.target_shape, -1)
         for stale in ("rank_", "singular_", "_root"):
             self.__dict__.pop(stale, None)
-        if solver.system is not None or not len(problem.columns):
+        no_column_varies = self.solver_ == "newton" and certificate.converged
+        if solver.system is not None or no_column_varies:
             root = solver.system.root() if solver.system else np.empty((0, 0))
             self.rank_ = len(root)
-            spectrum = root * problem.loss.weight**0.5, min(problem.samples.shape)
             if len(root) <= EAGER_RANK:
-                self.singular_ = _singular_values(*spectrum)
+                self.singular_ = _singular_values(root, min(samples.shape))
             else:
-                self._root = spectrum
+                self._root = root, min(samples.shape)
+        return certificate
 
     @cached_property
     def singular_(self) -> Array:
@@ -242,6 +245,8 @@ class Ridge(_LeastSquaresRegressor):
     intercept_ : float or ndarray of shape (n_targets,)
     solver_ : str
         The method that ran.
+    plan_ : Plan
+        The same, with the reason for it.
     n_iter_ : ndarray of shape (n_targets,)
     certificate_ : Certificate
         Primal, dual and gap, summed over the targets.

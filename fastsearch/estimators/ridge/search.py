@@ -13,7 +13,7 @@ from fastsearch.estimators.ridge.problem import penalty_of
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge import Solver
+from fastsearch.solvers.quadratic.ridge.driver import Solver
 
 
 class HeldOut(NamedTuple):
@@ -84,7 +84,7 @@ def fold_scores(
         y = raw_targets(model, samples)[test]
         scores = []
         for fitted.alpha_, fits in zip(alphas, path, strict=True):
-            fitted._store(problem, fits, solver)
+            fitted._store(samples, fits, solver)
             scores.append(scorer(fitted, _safe_indexing(X, test), y, **options))
         return np.array(scores), certificates
     W = np.array([[fit.w for fit in fits] for fits in path]).T

@@ -16,16 +16,14 @@ from fastsearch.data.samples import as_matrix
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.dual.augmented import newton_steps
+from fastsearch.solvers.plan import sample_stride
 
-SAMPLE_ROWS_PER_COLUMN = 60
 NEAR_SHARE = 16  # One row in this many is copied, so the copy stays a small part of X.
 
 
 def sampled_start(problem: Hinge, start: Pair) -> Pair:
     """A rough solution on every so many rows, if there are plenty."""
-    m, n = problem.X.shape
-    stride = m // (SAMPLE_ROWS_PER_COLUMN * n + 1000) | 1
-    if stride < 5:
+    if (stride := sample_stride(problem.X)) == 1:
         return start
     rows = slice(None, None, stride)
     X, signs, costs = problem.X.take_rows(rows), problem.signs[rows], problem.costs[rows]

@@ -10,7 +10,7 @@ import numpy as np
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.ridge import LEAST_L2, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge.newton import ByColumns
+from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 
 WEAK_L2 = 1e-12  # Below this, a gap of 1e-6 would take a gradient of 1e-9.
 OUTLIER = 1e3  # A column this many times larger or smaller than most would stall an iteration.
@@ -29,8 +29,8 @@ class Bound:
         outside = problem.scale > 0
         outside[columns] = self.block is None
         self._is_whole = not outside.any()
-        self._is_bounded = bool((problem.l2[outside] >= LEAST_L2).all())
-        self._inverse_l2 = outside / np.maximum(problem.l2, LEAST_L2)
+        self.is_bounded = bool((problem.l2[outside] >= LEAST_L2).all())
+        self.inverse_l2 = outside / np.maximum(problem.l2, LEAST_L2)
 
     def at(self, problem: RidgeProblem, z: Array) -> Point:
         """The point, with more digits if the block would magnify its rounding error."""
@@ -50,8 +50,8 @@ class Bound:
             dz, gaps = self.block.step(point)
             if exact and not self._is_whole:
                 G = G - np.array([problem.hessian_product(row) for row in dz])
-        if self._is_bounded:
-            return point, gaps + np.einsum("kj,kj,j->k", G, G, self._inverse_l2) / 2
+        if self.is_bounded:
+            return point, gaps + np.einsum("kj,kj,j->k", G, G, self.inverse_l2) / 2
         settled = gaps <= SETTLED * point.value
         return point._replace(G=np.where(settled[:, None], G, point.G)), gaps + np.nan
 

@@ -4,24 +4,28 @@ best point, that point's certificate and the iterations taken.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
-from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.certificate import Certificate, explain, scaled
 from fastsearch.problems.linear import LinearProblem
-from fastsearch.problems.ridge import Point, RidgeProblem
+from fastsearch.problems.ridge import EPS, ROUNDED_GRADIENT, Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.problems.summary import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.runtime.threads import MAX_CALL_WORK
+from fastsearch.solvers import tuning
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.first_order import descend
 from fastsearch.solvers.krylov import solve_cg
-from fastsearch.solvers.ridge.bound import Bound
-from fastsearch.solvers.ridge.factors import flat_part, storage_inverse
-from fastsearch.solvers.ridge.newton import ByColumns
+from fastsearch.solvers.quadratic.ridge.bound import Bound
+from fastsearch.solvers.quadratic.ridge.factors import flat_part, storage_inverse
+from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 from fastsearch.solvers.solution import Effort
 
 JACOBI_SHARE = 0.01  # The share of the loss's diagonal that the preconditioner counts.
@@ -35,7 +39,7 @@ def by_cg(
 ) -> Answer:
     """With no penalty, the matrix's own preconditioner gives a solution that is then shortened."""
     inverse = None if bound.block is not None else storage_inverse(problem)
-    task = tol, max_iter, history, bound, inverse or _preconditioner(problem, bound.block)
+    task = tol, max_iter, history, bound, inverse
     z, proof, steps = _restarted(problem, z, *task)
     if inverse is None or problem.l2.any() or not proof.converged:
         return z, proof, steps
@@ -53,7 +57,7 @@ def _restarted(
     max_iter: int,
     history: History,
     bound: Bound,
-    precondition: Callable[[Array], Array],
+    inverse: Callable[[Array], Array] | None,
 ) -> Answer:
     """The recurrence's gradient drifts, so the true one checks it and restarts the iteration."""
     context = history.context
@@ -61,6 +65,7 @@ def _restarted(
     proof = bound.certificate(problem, point, tol)
     steps = 0
     goal = tol
+    X = None if inverse or bound.block else _compressed(problem)
 
     def stop(dz: Array, G: Array) -> bool:
         value = np.maximum(point.value - np.einsum("j,j", dz, point.G[0] + G) / 2, 0)
@@ -69,9 +74,16 @@ def _restarted(
         return estimate.converged or context.expired
 
     while not (proof.converged or context.expired) and steps < max_iter:
-        run = solve_cg(problem.hessian_product, point.G[0], 0, max_iter - steps, precondition, stop)
-        steps += run.iterations
-        before, point = point, bound.at(problem, point.z + run.x)
+        left = max_iter - steps
+        if X is None:
+            precondition = inverse or _preconditioner(problem, bound.block)
+            dz, _, taken, _ = solve_cg(
+                problem.hessian_product, point.G[0], 0, left, precondition, stop
+            )
+        else:
+            dz, taken = _compiled_steps(problem, X, point, goal, left, history, bound)
+        steps += taken
+        before, point = point, bound.at(problem, point.z + dz)
         proof = bound.certificate(problem, point, tol)
         if not np.abs(point.G).max() < np.abs(before.G).max() / 2:
             break
@@ -79,20 +91,77 @@ def _restarted(
     return point.z[0], explain(proof, context.expired, steps == max_iter), steps
 
 
-def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
-    """The exact inverse on the block, and Jacobi's elsewhere.
+def _compiled_steps(
+    problem: RidgeProblem,
+    X: Matrix,
+    point: Point,
+    goal: float,
+    most: int,
+    history: History,
+    bound: Bound,
+) -> tuple[Array, int]:
+    """The step and its count, as `solve_cg` would find them with Jacobi's preconditioner.
 
-    Jacobi's leans to the penalty, so as to keep together the many eigenvalues that it dominates.
+    Unlike it, this reads X once a step and passes over the columns that are empty.
+    """
+    columns, null = problem.columns, problem.null_loss[0]
+    importance = bound.inverse_l2 if bound.is_bounded else np.ones(X.shape[1])
+    tol, floor = (goal, EPS * null) if bound.is_bounded else (0, ROUNDED_GRADIENT**2 * null)
+    rows = problem.scale, problem.loss.center, problem.l2, _jacobi(problem, None), importance
+    terms = np.array([row[columns] for row in rows])
+    G = point.G[0, columns]
+    state = np.array([0 * G, G, G * terms[3]])
+    fixed = (
+        X.sparse_rows() or (),
+        cast(Samples, problem.samples).weights,
+        X.shape[1],
+        columns,
+        terms,
+    )
+    value, steps, going = point.value[0], 0, True
+    while going and steps < most and not X.context.expired:
+        log = np.empty(
+            (min(most - steps, MAX_CALL_WORK // (X.size + X.shape[0] + len(columns)) + 1), 2)
+        )
+        taken = X.context.kernels.ridge_cg.steps(
+            *fixed[0], *fixed[1:], tol, floor, value, state, log
+        )
+        for value, gap in log[:taken].tolist():
+            history.record(
+                problem.factor * value, problem.factor * gap if bound.is_bounded else np.nan
+            )
+        steps += taken
+        going = taken == len(log) and log[-1, 1] > tol * value + floor
+    dz = np.zeros(X.shape[1])
+    dz[columns] = state[0]
+    return dz, steps
+
+
+def _compressed(problem: RidgeProblem) -> Matrix | None:
+    """X, if it is here as CSR and too small for threads to pay."""
+    rows = problem.samples
+    if not (isinstance(rows, Samples) and 0 < rows.X.size <= tuning.COMPILED_CG_ENTRIES):
+        return None
+    return rows.X if rows.X.by_rows and rows.X.sparse_rows() is not None else None
+
+
+def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
+    """The exact inverse on the block, and Jacobi's elsewhere."""
+    diagonal = _jacobi(problem, block)
+    if block is None:
+        return lambda G: G * diagonal
+    return lambda G: G * diagonal + block.solve(G[None])[0]
+
+
+def _jacobi(problem: RidgeProblem, block: ByColumns | None) -> Array:
+    """It leans to the penalty, so as to keep together the many eigenvalues that that dominates.
+
     With no penalty it undoes the scaling, which makes the answer the shortest w.
     """
     diagonal = 1 / (JACOBI_SHARE + problem.l2) if problem.l2.any() else problem.loss.norms**2
     if block is not None:
         diagonal[block.columns] = 0
-    if not problem.l2.any():
-        diagonal /= diagonal.max() or 1
-    if block is None:
-        return lambda G: G * diagonal
-    return lambda G: G * diagonal + block.solve(G[None])[0]
+    return diagonal if problem.l2.any() else diagonal / (diagonal.max() or 1)
 
 
 def by_gradient(
@@ -126,7 +195,7 @@ def by_coordinates(
     solution = solve(lasso, 1.0, Effort(min(tol, 1e-12), max_iter), start, own)
     history.rows += [(problem.factor * F, problem.factor * gap, t) for F, gap, t in own.rows]
     w = solution.dense(len(z))
-    proof = in_full_units(problem, lasso.certify(1.0, w, tol))
+    proof = scaled(lasso.certify(1.0, w, tol), problem.factor, problem.factor)
     proof = explain(proof, history.context.expired, solution.n_iter >= max_iter)
     return w * problem.loss.norms, proof, solution.n_iter
 
@@ -138,8 +207,3 @@ def nonnegative(problem: RidgeProblem) -> LinearProblem:
     return LinearProblem(
         loss, ElasticNetPenalty.of(held, problem.l2 * problem.loss.norms**2, lower=0.0)
     )
-
-
-def in_full_units(problem: RidgeProblem, proof: Certificate) -> Certificate:
-    figures = ("primal", "dual", "gap", "kkt_violation")
-    return replace(proof, **{name: problem.factor * getattr(proof, name) for name in figures})

@@ -51,7 +51,8 @@ class ByColumns:
 
     def root(self) -> Array:
         """A small matrix with the singular values of the centred, weighted X."""
-        return self.inverse.root() * self.problem.loss.norms[self.columns]
+        loss = self.problem.loss
+        return self.inverse.root() * (loss.norms[self.columns] * loss.weight**0.5)
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem
@@ -95,7 +96,7 @@ class ByRows:
         return dz, (r * r).sum(axis=1) / 2 if self.ridge else np.full(len(r), np.nan)
 
     def root(self) -> Array:
-        return self.inverse.root() / self.D.max()
+        return self.inverse.root() * (self.problem.loss.weight**0.5 / self.D.max())
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem

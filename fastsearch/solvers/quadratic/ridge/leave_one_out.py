@@ -13,7 +13,7 @@ import numpy as np
 from fastsearch.data.samples import Samples
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.ridge.newton import ByColumns
+from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 
 TILE = 1 << 16  # Entries of X times the basis at a time, which stay in cache to be squared.
 FEWEST_ROWS = 256  # A shorter tile would spend its time on reading the basis.
