@@ -177,6 +177,13 @@ def is_small_ridge(samples: Parts) -> bool:
     return dense and n < m and m * n <= tuning.COPIED_RIDGE_ENTRIES
 
 
+def takes_rough_gram(samples: Parts, n: int) -> bool:
+    """Whether a float32 Gram matrix saves more than the further passes cost, and may do."""
+    dense = isinstance(samples, Samples) and not (samples.X.is_sparse or samples.X.is_mapped)
+    tall = samples.shape[0] >= tuning.ROUGH_GRAM_ROWS * n
+    return dense and tall and n >= tuning.ROUGH_GRAM_COLUMNS
+
+
 def ridge_order(samples: Parts, n: int, penalised: int) -> int:
     """That of the Gram matrix for n columns, of which so many are penalised."""
     return min(samples.shape[0], n) if penalised in (0, n) and not samples.is_remote else n

@@ -71,4 +71,6 @@ FEWEST_CG_STEPS = 6  # A factorisation that costs fewer steps of conjugate gradi
 CG_OVERRUN = 5  # Otherwise conjugate gradient may cost this many factorisations.
 MAPPED_ASPECT = 80  # From memory: a step's eight Gram matrices stay a tenth of a memory-mapped X.
 COPIED_RIDGE_ENTRIES = 1 << 17  # Up to this, a centred copy of X beats three passes over it.
+ROUGH_GRAM_COLUMNS = 256  # From the costs: half a Gram matrix then outweighs two more passes.
+ROUGH_GRAM_ROWS = 4  # For each column. A squarer X is seldom conditioned well enough for float32.
 COMPILED_CG_ENTRIES = 1 << 20  # Up to this, one thread's fused steps beat two threads' products.

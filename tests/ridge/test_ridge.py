@@ -53,6 +53,13 @@ def test_any_shape_matches_the_svd(backend, m, n, alpha, intercept, storage, sol
     assert not model.certificate_.dual > optimum * (1 + 1e-12) + 1e-12
 
 
+@pytest.mark.parametrize("closeness", [1, 1e-4])
+def test_hundreds_of_columns_lose_no_digits_to_float32(closeness):
+    X, y = regression(1100, 260)
+    X[:, 1] = X[:, 0] + closeness * X[:, 1]
+    assert_allclose(Ridge(1e-3).fit(X, y).coef_, by_svd(X, y, 1e-3)[0], rtol=1e-8, atol=1e-12)
+
+
 @pytest.mark.parametrize("name", nist.NAMES)
 def test_nist(shared_data, backend, name):
     problem = nist.read(shared_data, name)

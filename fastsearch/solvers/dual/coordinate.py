@@ -113,9 +113,9 @@ class Ascent:
         ascend = lines.X.context.kernels.dual_ascent.ascend
         self.seed += 1
         if packed := lines.single if self._W.dtype == np.float32 else lines.whole:
-            problem = *packed, lines.squares, goals, costs, kind, self._settings, rows
+            whole = *packed, lines.squares, goals, costs, kind, self._settings, rows
             return ascend(
-                *problem, tol, most, self.seed, self.a, self._W, self._state, self._violations
+                *whole, tol, most, self.seed, self.a, self._W, self._state, self._violations
             )
         own = rows % lines.X.shape[0]
         a, violations = self.a[rows], self._violations[rows]

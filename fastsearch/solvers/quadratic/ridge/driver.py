@@ -1,5 +1,6 @@
 """Ridge regression and least squares: choose a method for the data, run it, or judge a model."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -104,7 +105,8 @@ class Solver:
         system: ByColumns | ByRows | None = None
         if len(problem.columns) and not context.expired:
             with context.abandonable():
-                system = ByRows(problem) if by_rows else self._by_columns(problem)
+                system = ByRows(problem) if by_rows else self._rough(problem)
+                system = system or self._by_columns(problem)
         self.system = system
         steps = 0
         if system is None:
@@ -128,6 +130,15 @@ class Solver:
             for w, b, proof in zip(W, B, proofs, strict=True)
         ]
 
+    def _rough(self, problem: RidgeProblem) -> ByColumns | None:
+        """The system from a float32 Gram matrix, if that pays and is accurate enough."""
+        columns = problem.columns
+        first = self.system is None and self._gram is None  # Further alphas share an exact one.
+        if first and problem.l2.any() and plan.takes_rough_gram(problem.samples, len(columns)):
+            with suppress(np.linalg.LinAlgError):
+                return ByColumns(problem, columns, problem.loss.gram(columns, np.float32))
+        return None
+
     def _by_columns(self, problem: RidgeProblem) -> ByColumns:
         if self._gram is None or len(self._gram) != len(problem.columns):
             self._gram = problem.loss.gram(problem.columns)
@@ -138,6 +149,8 @@ class Solver:
         context = self.history.context
         # Gradient descent would never bring a gradient down to its rounding error.
         most = {"gradient": tuning.LARGEST_RIDGE_SYSTEM, "cg": tuning.SMALL_RIDGE_SYSTEM}
+        if self.method == "auto":  # More columns than rows are better factored by the rows.
+            most["cg"] = min(most["cg"], problem.samples.shape[0])
         bound = Bound(problem, most.get(method, 0))
         histories = [History(context) for _ in z]
 

@@ -5,15 +5,19 @@ The step needs the Gram matrix of the columns or, if X is wide, the smaller one 
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from fastsearch.data.samples import Samples
-from fastsearch.linalg.pseudo_inverse import invert_gram
+from fastsearch.linalg import Cholesky, cholesky
+from fastsearch.linalg.pseudo_inverse import PseudoInverse, invert_gram
 from fastsearch.problems.ridge import EPS, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import Context
 
 TILE = 1 << 17  # Entries of a product with X that are worth a pass of their own.
+LEAST_ROUGH_EIGENVALUE = 1e-3  # Above this, float32 moves a step or a gap by under 1%.
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
 SMALL_PIVOT = 1e-5  # A step divides the gradient's rounding error by the pivots. Here it shows.
 
@@ -32,7 +36,10 @@ class ByColumns:
         H.flat[:: len(H) + 1] += l2 / (1 + l2)
         noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
         units = problem.scale[columns] * self.unit
-        self.inverse = invert_gram(H, self._probe, units, noise, loss.context)
+        if gram.dtype == np.float32:
+            self.inverse: Cholesky | PseudoInverse = _firm_factor(H, loss.context)
+        else:
+            self.inverse = invert_gram(H, self._probe, units, noise, loss.context)
 
     def solve(self, G: Array) -> Array:
         """H^-1 G on the columns and 0 elsewhere, for each row of G."""
@@ -66,6 +73,14 @@ class ByColumns:
         return products, inner + dz.T @ shrinkage
 
 
+def _firm_factor(H: Array, context: Context) -> Cholesky:
+    factor = cholesky(H, context)
+    if factor is None or factor.least_eigenvalue() < LEAST_ROUGH_EIGENVALUE:
+        context.checkpoint()
+        raise np.linalg.LinAlgError("float32's rounding error would show in the inverse.")
+    return factor
+
+
 class ByRows:
     """w = D^2 X'a, where (X D^2 X' + ridge) a = y and ridge / D^2 is the penalty on w.
 
@@ -79,6 +94,11 @@ class ByRows:
         self.D[problem.columns] = scale * np.sqrt(self.ridge / l2) if self.ridge else scale.min()
         K = problem.samples.total(_row_gram, self.D, problem.loss.center)
         K.flat[:: len(K) + 1] += self.ridge
+        # Centring leaves K only the ridge along the weights' roots. No residual has a part there,
+        # so curvature may be added, which spares the factorisation its pivoting.
+        lift = bool(self.ridge and problem.has_intercept) * K.diagonal().mean()
+        self._lift = np.sqrt(lift * cast(Samples, problem.samples).weights)
+        K += np.outer(self._lift, self._lift)
         noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(K) ** 0.5
         ones = np.ones(len(K))
         self.inverse = invert_gram(K, self._probe, ones, noise * ones, problem.loss.context)
@@ -101,7 +121,8 @@ class ByRows:
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem
         products, inner = p.samples.total(_row_probe, V, self.D, p.loss.center)
-        return products + self.ridge * V, inner + self.ridge * (V.T @ V)
+        added = self.ridge * V + np.outer(self._lift, self._lift @ V)
+        return products + added, inner + V.T @ added
 
 
 def newton_steps(system: ByColumns | ByRows) -> Iterator[tuple[Point, Array]]:
