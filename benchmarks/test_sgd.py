@@ -39,6 +39,7 @@ def pieces(data, backend):
 def test_descend(benchmark, pieces, data):
     iterate, arguments, loss = pieces
     benchmark(iterate.descend, *arguments, loss, Schedule(1e-3), 1.0, 1.0, 1)
+    iterate.settle()
     X, y = data
     assert np.mean(y * (X @ iterate.coef) > 0) > 0.8
 

@@ -66,6 +66,8 @@ def settle(likelihood: Likelihood, fitted: Fitted) -> Optimum:
     at = likelihood.loss.expand(rows, scores)
     if not np.isfinite(at.value):
         raise ValueError(NOT_ITS_DATA)
+    if not likelihood.loss.count_unfitted(at):
+        raise ValueError(f"No coefficient has a finite estimate: {likelihood.loss.no_optimum}.")
     design, inverse = likelihood.invert(at, fitted)
     rank = inverse.rank
     last = np.inf

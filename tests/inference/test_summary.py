@@ -164,6 +164,12 @@ def test_a_level_with_no_counts_has_no_estimate():
     assert_allclose(summary.std_error[[0, 2]], np.sqrt([1 / 6, 1 / 6 + 1 / 18]))
 
 
+def test_separable_classes_have_no_estimates():
+    X, _ = classification(40, 2)
+    with pytest.warns(ConvergenceWarning), pytest.raises(ValueError, match="separable"):
+        LogisticRegression(C=np.inf).fit(X, X[:, 0] > 0).summary(X, X[:, 0] > 0)
+
+
 def test_a_column_that_is_constant_in_each_stratum_has_no_estimate():
     r = np.random.default_rng(0)
     strata = np.arange(80) % 3
