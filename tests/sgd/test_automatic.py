@@ -14,7 +14,7 @@ from fastsearch.data.rows import Rows
 from fastsearch.data.samples import as_matrix
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
 from fastsearch.runtime.context import Context
-from fastsearch.solvers.sgd import plan
+from fastsearch.solvers.sgd import scaling
 from tests.cases import classification, regression
 
 FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -150,8 +150,8 @@ def test_replicas_give_one_model_on_any_threads_and_backend(form, monkeypatch):
         SGDRegressor(penalty="elasticnet", max_iter=3, tol=None, random_state=0),
     )
     alone = model.fit(X, y).coef_
-    monkeypatch.setattr(plan, "REPLICA_ROWS", 0)
-    monkeypatch.setattr(plan, "REPLICA_WORK", 0)
+    monkeypatch.setattr(scaling, "REPLICA_ROWS", 0)
+    monkeypatch.setattr(scaling, "REPLICA_WORK", 0)
     replicas = model.set_params(n_jobs=2).fit(X, y).coef_
     assert model.score(X, y) > 0.995
     assert (replicas != alone).any()

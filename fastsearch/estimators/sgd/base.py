@@ -29,11 +29,14 @@ from fastsearch.runtime.rules import (
     number,
     one_of,
 )
+from fastsearch.solvers.plan import Plan
 from fastsearch.solvers.sgd import narrow
 from fastsearch.solvers.sgd.methods import descend_as_given, descend_automatically
 from fastsearch.solvers.sgd.rates import Rate, Schedule
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
+AUTOMATIC = Plan("stochastic descent on scaled columns", "the rate is automatic")
+AS_GIVEN = Plan("stochastic descent on the raw columns", "the rate is given")
 RULES = {
     "penalty": NONE | one_of("l2", "l1", "elasticnet"),
     "alpha": NONNEGATIVE,
@@ -119,6 +122,7 @@ class BaseSGD(Estimator):
             method = partial(descend_as_given, rate=rate, variant=variant)
             outcome = narrow.descend(method, risks, state, settings)
         self._store(outcome)
+        self.plan_ = AUTOMATIC if self.learning_rate == "auto" else AS_GIVEN
         finished = outcome.stalled or len(outcome.history["gap"]) == settings.epochs
         short = not finished or (settings.tol is not None and not outcome.stalled)
         return verdict(outcome, settings, finished), short

@@ -89,6 +89,8 @@ certificate_ : Certificate
 history_ : dict of lists
     For each epoch, "objective": the mean of the losses as they were met, plus the penalty at its
     end; "seconds"; and "gap", which is NaN.
+plan_ : Plan
+    The route that the fit took, and why.
 backend_ : str
     "compiled" or "numpy".
 n_features_in_, feature_names_in_

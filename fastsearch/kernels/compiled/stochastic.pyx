@@ -46,7 +46,7 @@ cdef struct Loss:
     size_t function
 
 cdef struct Schedule:
-    double eta0, eta1, power, end, stiffness, group_below
+    double eta0, eta1, power, end, stiffness, convexity, group_below
     bint per_row
 
 cdef struct Rows:  # `indptr` is NULL for a dense matrix.
@@ -122,7 +122,8 @@ cdef inline double rate_at(const Schedule* s, double t) noexcept nogil:
     if s.end < INFINITY:
         left = 1 - t / s.end
         rate *= left * sqrt(left)
-    return rate / (1 + s.stiffness * rate) if s.stiffness != 0 else rate
+    cdef double least = s.stiffness + s.convexity * t  # Of the rate's reciprocal.
+    return rate / (1 + least * rate) if least != 0 else rate
 
 
 cdef inline uint64_t mix(uint64_t x) noexcept nogil:
@@ -585,7 +586,7 @@ cdef class Iterate:
         cdef Loss f = read_loss(loss)
         cdef Schedule s
         cdef double running
-        s.eta0, s.eta1, s.power, s.end, s.stiffness, s.group_below, s.per_row = schedule
+        s.eta0, s.eta1, s.power, s.end, s.stiffness, s.convexity, s.group_below, s.per_row = schedule
         with nogil:
             if X.single and X.narrow:
                 running = descend(self, X, &v, &f, &s, first, tick, hold, F32, I32)

@@ -36,7 +36,8 @@ def rate_at(schedule: Any, t: float) -> float:
     """The learning rate of update t."""
     rate = schedule.eta0 / np.float64(schedule.eta1 + t) ** schedule.power
     rate *= (1 - t / schedule.end) ** 1.5
-    return float(rate / (1 + schedule.stiffness * rate))
+    least = schedule.stiffness + schedule.convexity * t
+    return float(rate / (1 + least * rate))
 
 
 def _loss_and_slope(loss: Any, y: float, p: float) -> tuple[float, float]:

@@ -14,8 +14,8 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers.sgd.learner import Learner
-from fastsearch.solvers.sgd.plan import Plan
 from fastsearch.solvers.sgd.rates import Rate
+from fastsearch.solvers.sgd.scaling import Scaling
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 MIN_AVERAGINGS = 2  # The fewest times in an epoch that replicas move to their mean.
@@ -25,22 +25,22 @@ class Descent:
     """A run of epochs. It raises `Diverged` if a running objective passes its ceiling."""
 
     def __init__(
-        self, risks: Sequence[Risk], plan: Plan, settings: Settings, ceilings: Sequence[float]
+        self, risks: Sequence[Risk], scaling: Scaling, settings: Settings, ceilings: Sequence[float]
     ) -> None:
         self.risks = risks
-        self.plan = plan
+        self.scaling = scaling
         self.settings = settings
         self.ceilings = ceilings
         self.rows = rows = risks[0].rows
-        self._read = rows.reader(risks[0].y, plan.weights, plan.denominators)
-        visits = len(plan.visits)
+        self._read = rows.reader(risks[0].y, scaling.weights, scaling.denominators)
+        visits = len(scaling.visits)
         self._shuffling = settings.seed is not None and settings.batch < visits
         self._run = rows.run_length(risks[0].y) if self._shuffling else 1
         # An epoch's length is in updates. Further visits to heavy rows make the clock tick finer.
         self.epoch_length = ceil(len(settings.training) / settings.batch)
         self._tick = self.epoch_length / ceil(visits / settings.batch)
         self._span = max(rows.span // settings.batch, 1) * settings.batch
-        if plan.replicas > 1:
+        if scaling.replicas > 1:
             self._span = max(ceil(visits / (2 * self._span)), MIN_AVERAGINGS)
             self._span = ceil(visits / self._span)
 
@@ -49,7 +49,7 @@ class Descent:
         context = self.rows.context
         wait = settings.average_from - 1 - state.updates
         learners = [
-            Learner(risk, self.plan, settings, rate, coef, intercept, wait)
+            Learner(risk, self.scaling, settings, rate, coef, intercept, wait)
             for risk, coef, intercept in zip(self.risks, state.coef, state.intercept, strict=True)
         ]
         active = learners
@@ -77,7 +77,7 @@ class Descent:
 
     def _epoch(self, learners: list[Learner], updates: int) -> float:
         """Visit every row, unless the time runs out. Return the fraction visited."""
-        order = self.plan.visits
+        order = self.scaling.visits
         if self._shuffling:
             order = self.rows.shuffled(order, (self.settings.seed or 0) + updates, self._run)
         for start in range(0, len(order), self._span):

@@ -9,8 +9,8 @@ from fastsearch.data.rows import Reader
 from fastsearch.kernels.reference.stochastic import rate_at
 from fastsearch.problems.risk import Diverged, Risk
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.sgd.plan import Plan
 from fastsearch.solvers.sgd.rates import ADAPTIVE_FACTOR, ADAPTIVE_FLOOR, Rate
+from fastsearch.solvers.sgd.scaling import Scaling
 from fastsearch.solvers.sgd.state import Settings
 
 # The share of its unspent L1 penalty that a coefficient at 0 takes into the next epoch. With none,
@@ -30,7 +30,7 @@ class Learner:
     def __init__(
         self,
         risk: Risk,
-        plan: Plan,
+        scaling: Scaling,
         settings: Settings,
         rate: Rate,
         coef: Array,
@@ -38,23 +38,23 @@ class Learner:
         wait: float,
     ) -> None:
         self.risk = risk
-        self.plan = plan
+        self.scaling = scaling
         self.settings = settings
         self.rate = rate
-        if plan.center is not None:
-            intercept += np.einsum("j,j", coef, plan.center)
-        if len(plan.constant):
+        if scaling.center is not None:
+            intercept += np.einsum("j,j", coef, scaling.center)
+        if len(scaling.constant):
             coef = coef.copy()
-            coef[plan.constant] = 0
+            coef[scaling.constant] = 0
         # Heavy rows add visits to an epoch, but no penalty.
-        self._share = len(settings.training) / len(plan.visits)
+        self._share = len(settings.training) / len(scaling.visits)
         self.replicas = [
             risk.rows.context.kernels.stochastic.Iterate(
-                *(coef, float(intercept), plan.h, plan.center, risk.rows.sparse),
+                *(coef, float(intercept), scaling.h, scaling.center, risk.rows.sparse),
                 *(self._share * risk.l1, self._share * risk.l2),
-                *(plan.intercept_rate, risk.intercept_cost, wait, settings.batch, plan.limit),
+                *(scaling.intercept_rate, risk.intercept_cost, wait, settings.batch, scaling.limit),
             )
-            for _ in range(plan.replicas)
+            for _ in range(scaling.replicas)
         ]
         self.iterate = self.replicas[0]
         self.running = 0.0  # The sum of this epoch's losses, as they were met.
@@ -139,8 +139,8 @@ class Learner:
         return total
 
     def _raw(self, coef: Array, intercept: float) -> tuple[Array, float]:
-        if len(self.plan.constant):
-            coef[self.plan.constant] = 0
-        if self.plan.center is not None:
-            intercept -= np.einsum("j,j", coef, self.plan.center)
+        if len(self.scaling.constant):
+            coef[self.scaling.constant] = 0
+        if self.scaling.center is not None:
+            intercept -= np.einsum("j,j", coef, self.scaling.center)
         return coef, intercept

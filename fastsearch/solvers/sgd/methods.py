@@ -11,14 +11,14 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
 from fastsearch.solvers.sgd.descent import Descent
 from fastsearch.solvers.sgd.divergence import automatic_ceiling, check_ceilings, check_given_rate
-from fastsearch.solvers.sgd.plan import (
-    absorb,
-    passive_aggressive,
-    raw_plan,
-    sampled_plan,
-    scaled_plan,
-)
 from fastsearch.solvers.sgd.rates import Rate, automatic_rate
+from fastsearch.solvers.sgd.scaling import (
+    absorb,
+    automatic_scaling,
+    no_scaling,
+    passive_aggressive,
+    sampled_scaling,
+)
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 RESTARTS = 24  # By then the rate has fallen by 1e14, and a smaller one would not move the model.
@@ -29,11 +29,11 @@ def descend_as_given(
     risks: Sequence[Risk], state: State, settings: Settings, rate: Rate, variant: str = ""
 ) -> Outcome:
     """The textbook's steps on the raw columns; or Crammer's, if `variant` is "pa1" or "pa2"."""
-    plan = raw_plan(risks[0], settings.training)
+    scaling = no_scaling(risks[0], settings.training)
     if variant:
-        plan = passive_aggressive(plan, risks[0].rows, rate.schedule.eta0, variant)
+        scaling = passive_aggressive(scaling, risks[0].rows, rate.schedule.eta0, variant)
     try:
-        outcome = Descent(risks, plan, settings, [inf] * len(risks)).run(state, rate)
+        outcome = Descent(risks, scaling, settings, [inf] * len(risks)).run(state, rate)
         if risks[0].loss.cap < inf:  # With a bounded slope the steps cannot feed on each other.
             return outcome
         ceilings = check_given_rate(risks, state, outcome, settings)
@@ -58,20 +58,20 @@ def descend_automatically(risks: Sequence[Risk], state: State, settings: Setting
     m = len(settings.training)
     scale = inverse_curvature(risk, constant)
     age = memory.get("age", 0)
-    if sampled := sampled_plan(risks, settings, weights, scale, age):
-        plan, seen = sampled
+    if sampled := sampled_scaling(risks, settings, weights, scale, age):
+        scaling, seen = sampled
     else:
         seen = absorb(memory.get("seen"), risk.rows.X, weights, m, scale)
-        plan = scaled_plan(risks, settings, weights, seen, age)
+        scaling = automatic_scaling(risks, settings, weights, seen, age)
     ceilings = [inf] * len(risks)
     if risk.loss.cap == inf and (risk.source is not None or settings.batch > 1):
         ceilings = [
             automatic_ceiling(each, coef, intercept, constant, seen["reach"] or 1.0)
             for each, coef, intercept in zip(risks, state.coef, state.intercept, strict=True)
         ]
-    outcome = _run_stably(Descent(risks, plan, settings, ceilings), state, age)
+    outcome = _run_stably(Descent(risks, scaling, settings, ceilings), state, age)
     age += outcome.state.updates - state.updates
-    memory = {"seen": seen | {"load": plan.mean_load}, "constant": constant, "age": age}
+    memory = {"seen": seen | {"load": scaling.mean_load}, "constant": constant, "age": age}
     return outcome._replace(state=replace(outcome.state, memory=memory))
 
 
@@ -87,14 +87,19 @@ def _largest_weights(risks: Sequence[Risk], training: Array) -> Array:
 
 
 def _run_stably(descent: Descent, state: State, age: float) -> Outcome:
-    plan = descent.plan
+    scaling = descent.scaling
     settings = descent.settings
     end = inf if settings.streaming else settings.epochs * descent.epoch_length + 1.0
     single_rows = settings.batch == 1 and settings.average_from == inf
-    max_load = plan.max_load if single_rows and len(plan.visits) >= MIN_GROUPED_ROWS else inf
+    max_load = scaling.max_load if single_rows and len(scaling.visits) >= MIN_GROUPED_ROWS else inf
+    # A stream's optimum may drift, and a batch's steps have too little noise to need it.
+    noisy = settings.batch == 1 and not settings.streaming
+    convexity = scaling.convexity if noisy else 0.0
     age -= state.updates
     for restart in range(RESTARTS):
-        rate = automatic_rate(plan.stiffness, plan.noise, max_load, age, end, 4.0**-restart)
+        rate = automatic_rate(
+            scaling.stiffness, scaling.noise, convexity, max_load, age, end, safety=4.0**-restart
+        )
         try:
             outcome = descent.run(state, rate)
             check_ceilings(outcome, descent.ceilings)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.data.dense import SMALL
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.rows import Rows
 from fastsearch.problems.risk import Risk
@@ -27,7 +26,8 @@ POWER_STEPS = 6  # this often,
 POWER_MARGIN = 1.2  # and its estimate, which is low, is raised by this factor.
 SAMPLED_SHARE = 8  # One row in this many gives a large fit its statistics,
 MIN_SAMPLE = 2000  # if those are at least this many,
-SAMPLE_ERROR = 0.1  # and predict the mean load of all to this share.
+MIN_SAMPLED_ENTRIES = 1 << 20  # the pass that they save is long,
+SAMPLE_ERROR = 0.1  # and they predict the mean load of all to this share.
 LOAD_MEMORY = 50  # The calls over which a narrowed stream averages its rows' loads.
 OLD_STREAM_MARGIN = 4  # A row's step is this much below its stable size, once the rate has fallen.
 # Replicas halve the time of an epoch, but also its number of steps in a row, so they need many
@@ -40,7 +40,7 @@ _NO_COLUMNS = np.empty(0, np.intp)
 _UNIT = np.ones(1)
 
 
-class Plan(NamedTuple):
+class Scaling(NamedTuple):
     """`visits` may name a row several times; `weights` is what each of those visits weighs.
 
     A batch's steps are stable at rates below about 1 / (stiffness + noise).
@@ -58,21 +58,22 @@ class Plan(NamedTuple):
     mean_load: float = 0.0
     max_load: float = inf
     replicas: int = 1
+    convexity: float = 0.0  # The least curvature that the penalty gives a coefficient.
     denominators: Array = np.empty(0)
     limit: float = inf
 
 
-def raw_plan(risk: Risk, training: Array) -> Plan:
+def no_scaling(risk: Risk, training: Array) -> Scaling:
     if len(training) < len(risk.y):  # Elsewhere a NaN shows in its row's first prediction.
         risk.rows.X.check_finite()
-    return Plan(_UNIT, None, float(risk.fit_intercept), training, risk.weights)
+    return Scaling(_UNIT, None, float(risk.fit_intercept), training, risk.weights)
 
 
-def passive_aggressive(plan: Plan, rows: Rows, C: float, variant: str) -> Plan:
-    norms = C * _row_norms(rows, plan.h, None)
+def passive_aggressive(scaling: Scaling, rows: Rows, C: float, variant: str) -> Scaling:
+    norms = C * _row_norms(rows, scaling.h, None)
     if variant == "pa1":
-        return plan._replace(denominators=np.where(norms > 0, norms, inf), limit=1.0)
-    return plan._replace(denominators=norms + 0.5)
+        return scaling._replace(denominators=np.where(norms > 0, norms, inf), limit=1.0)
+    return scaling._replace(denominators=norms + 0.5)
 
 
 def absorb(
@@ -92,22 +93,22 @@ def absorb(
     return (seen or {}) | columns | {"rows": m, "weight": x.weight, "reach": inverse_curvature}
 
 
-def sampled_plan(
+def sampled_scaling(
     risks: Sequence[Risk], settings: Settings, weights: Array, inverse_curvature: float, age: float
-) -> tuple[Plan, dict[str, Any]] | None:
-    """A plan from the first rows' statistics, which saves a pass, if all the rows bear it out.
+) -> tuple[Scaling, dict[str, Any]] | None:
+    """A scaling from the first rows' statistics, which saves a pass, if all the rows bear it out.
 
     Statistics only steer: the loads, on which stability rests, are measured on every row.
     """
     rows = risks[0].rows
     m = rows.shape[0] // SAMPLED_SHARE
     plain = settings.batch == 1 and not (settings.streaming or settings.score or rows.window)
-    if not (plain and m >= MIN_SAMPLE and rows.X.size > SMALL and weights[:m].any()):
+    if not (plain and m >= MIN_SAMPLE and rows.X.size > MIN_SAMPLED_ENTRIES and weights[:m].any()):
         return None
     seen = absorb(None, rows.first(m), weights[:m], m, inverse_curvature)
     try:
         with np.errstate(all="ignore"):  # Nothing has checked the later rows yet.
-            return scaled_plan(risks, settings, weights, seen, age, sampled=True), seen
+            return automatic_scaling(risks, settings, weights, seen, age, sampled=True), seen
     except _PoorSample:
         return None
 
@@ -116,14 +117,14 @@ class _PoorSample(Exception):
     """The first rows' statistics do not describe the others."""
 
 
-def scaled_plan(
+def automatic_scaling(
     risks: Sequence[Risk],
     settings: Settings,
     weights: Array,
     seen: dict[str, Any],
     age: float,
     sampled: bool = False,
-) -> Plan:
+) -> Scaling:
     """`weights` bounds each row's weight in any of the problems, which have made `age` updates."""
     risk = risks[0]
     batch = settings.batch
@@ -135,7 +136,9 @@ def scaled_plan(
     constant = np.flatnonzero(squares == 0)
     # The columns that a narrowed stream leaves out have an h each, so these need theirs too.
     partial = settings.narrowed and settings.streaming
-    h, mean_load = _diagonal(unit * squares, risk, unit, center, constant, not partial)
+    curvatures = unit * squares
+    h, mean_load = _diagonal(curvatures, risk, unit, center, constant, not partial)
+    convexity = risk.l2 and risk.l2 / (h[0] if len(h) == 1 else curvatures.max() + risk.l2)
     mean_load = max(mean_load + risk.fit_intercept, 1.0)
     if sampled and len(constant):
         # Later rows may use these columns. Words that are so rare take their h from the penalty.
@@ -166,9 +169,9 @@ def scaled_plan(
         max_load *= max(sqrt(age / (WARM_STEPS * noise)) / OLD_STREAM_MARGIN, 1.0)
     if loads is not None and (batch < m or batch == 1):
         visits, shares = _split_heavy_rows(loads, max_load / curvature, risk, visits)
-    return Plan(
+    return Scaling(
         *(h, center, intercept_rate, visits, shares, constant),
-        *(stiffness, noise, mean_load, max_load, _replicas(risks, settings)),
+        *(stiffness, noise, mean_load, max_load, _replicas(risks, settings), convexity),
     )
 
 
