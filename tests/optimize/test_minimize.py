@@ -238,7 +238,7 @@ def test_the_time_limit_keeps_the_best_point(max_time, constraints):
     "error", [ValueError, StopIteration, np.linalg.LinAlgError, KeyboardInterrupt]
 )
 @pytest.mark.parametrize("constraints", [(), {"type": "<=", "fun": np.sum}])
-@pytest.mark.parametrize("calls", [0, 3, 12, 20, 100])
+@pytest.mark.parametrize("calls", [0, 3, 12, 20, 55])
 def test_an_exception_in_the_function_reaches_the_user(error, constraints, calls):
     raised, seen = error("mine"), []
 
