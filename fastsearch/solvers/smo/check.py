@@ -35,12 +35,13 @@ class Check:
         self.rows = SAMPLE
         self.error = max(self.error, dual.refresh(K, sample))
         survey = dual.survey()
-        if SAFETY * self.error * abs(dual.beta).sum() > LARGEST_GAP / 10 * abs(survey.value):
-            return self._everywhere(dual, K)
-        if survey.violation + SAFETY * self.error > allowed:
-            up, down = dual.slopes(survey)
-            doubt = WIDE_SAFETY * self.error
-            near = (up >= survey.bottom - doubt) | (down <= survey.top + doubt)
+        up, down = dual.slopes(survey)
+        doubt = WIDE_SAFETY * self.error
+        near = (up >= survey.bottom - doubt) | (down <= survey.top + doubt)
+        # Only those rows have a share in the gap, of at most their range times their error.
+        ranges = float((dual.high - dual.low).sum(where=near))
+        sure_of_gap = SAFETY * self.error * ranges <= LARGEST_GAP / 2 * abs(survey.value)
+        if not sure_of_gap or survey.violation + SAFETY * self.error > allowed:
             self.error = max(self.error, dual.refresh(K, near.nonzero()[0]))
 
     def _everywhere(self, dual: Dual, K: KernelMatrix) -> None:

@@ -17,6 +17,7 @@ SHRINK = 0.85  # Shrink when no more than this share of the variables may still 
 SHRINK_BLOCK = 0.6  # The same within a block, whose kernel values are then computed again.
 STEPS = 30  # Pairwise steps for each variable, after which a block needs Newton's method.
 LEAST_STEPS = 1000  # Fewer take less time than the call.
+CALL_WORK = 1 << 26  # Steps times variables: about a tenth of a second.
 LEAST_SHRUNK = 256  # In a smaller block, a step's time hardly depends on the order.
 
 
@@ -53,45 +54,17 @@ def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
             blocks.grow_if_slow(survey.violation, len(dual))
 
 
+def step_budget(m: int) -> int:
+    return min(STEPS * m + LEAST_STEPS, CALL_WORK // m)
+
+
 def _round(
     K: KernelMatrix, block: Block, dual: Dual, survey: Survey, relaxation: float, progress: Progress
 ) -> None:
     goal = max(REDUCTION * survey.violation, progress.goal(survey, dual) / 2)
-    budget = STEPS * len(dual) + LEAST_STEPS
-    steps = solve_block(K, block, dual, survey, goal, budget, relaxation)
+    budget = step_budget(len(dual))
+    steps = dual.descend(block, survey, goal, budget, relaxation)
     if steps >= budget:
         newton_steps(K, dual)
     progress.steps += steps
     progress.rounds += 1
-
-
-def solve_block(
-    K: KernelMatrix,
-    block: Block,
-    dual: Dual,
-    survey: Survey,
-    goal: float,
-    budget: int,
-    relaxation: float = 1.0,
-) -> int:
-    """Take steps until the violation is `goal`, and return their number.
-
-    A long solve goes on among the variables that still move, if their block is cheap to make.
-    """
-    m = len(dual)
-    if block.points is None or m <= LEAST_SHRUNK:
-        return dual.descend(block, survey, goal, budget, relaxation)
-    stint = max(m, LEAST_STEPS)
-    steps = dual.descend(block, survey, goal, min(stint, budget), relaxation)
-    going = steps == stint
-    while going and steps < budget and not K.context.expired:
-        survey = dual.survey()
-        places = movable(dual.slopes(survey), survey).nonzero()[0]
-        if survey.violation > goal and len(places) < SHRINK_BLOCK * m:
-            part = dual.take(places, survey.value)
-            steps += solve_block(K, K.block(part.ids, True), part, survey, goal, budget - steps)
-            dual.absorb(part, places, K)
-        taken = dual.descend(block, survey, goal, stint)
-        steps += taken
-        going = taken == stint
-    return steps

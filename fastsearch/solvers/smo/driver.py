@@ -15,7 +15,7 @@ from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatri
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.smo.check import Check
-from fastsearch.solvers.smo.descent import STEPS, descend, solve_block
+from fastsearch.solvers.smo.descent import descend, step_budget
 from fastsearch.solvers.smo.interior import InteriorPoint
 from fastsearch.solvers.smo.progress import Progress, Settings, score_unit
 from fastsearch.solvers.smo.selection import BLOCK, Blocks
@@ -170,7 +170,7 @@ class Solver:
             return None  # Rounding error may matter, or the dual be unbounded.
         if K not in self._blocks:
             self._blocks[K] = K.block(self.ids, blocks.lazy)
-        steps = solve_block(K, self._blocks[K], dual, dual.survey(), aim, STEPS * m)
+        steps = dual.descend(self._blocks[K], dual.survey(), aim, step_budget(m))
         if K is not self.K:  # The steps end by computing the residuals from the block.
             self._check.run(dual, self.K, aim / AIM)
         solution = self._conclude(dual, int(steps > 0))

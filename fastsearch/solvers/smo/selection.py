@@ -10,8 +10,8 @@ BLOCK = 512  # Variables whose kernel values fit in a core's own cache.
 LAZY_BLOCK = 2048  # Beyond this, a step's time grows faster than the rounds become fewer.
 LARGEST_BLOCK = 4096
 CHEAP = 40  # Up to this cost of a value, lazy blocks beat kept columns.
-# A larger block needs fewer columns in all, and may take this share of its round's time.
-BLOCK_SHARE = 0.1
+# A larger block needs fewer columns in all. Its values may be this share of the update's.
+BLOCK_SHARE = 0.13
 SLOW = 5  # Passes over the variables, within which the violation should halve.
 OVERSHOOT = 0.45  # Of a block's step, when the other variables will undo it most.
 KEPT = 0.4  # The share of a block that may come from the one before.
@@ -32,8 +32,8 @@ class Blocks:
 
     def __init__(self, K: KernelMatrix, m: int) -> None:
         self.lazy = K.is_lazy(min(m, LAZY_BLOCK)) and (m <= LAZY_BLOCK or K.cost <= CHEAP)
-        affordable = int(min(BLOCK_SHARE * m * K.product_cost(m) / K.cost, LARGEST_BLOCK))
-        self.size = max(affordable, LAZY_BLOCK if self.lazy else BLOCK)
+        self.size = self._least_size = LAZY_BLOCK if self.lazy else BLOCK
+        self._update_cost = m * K.product_cost(m) / K.cost  # For each variable moved, in values.
         self.relaxation = 1.0
         self._kept = np.empty(0, np.intp)
         self._goal = np.inf
@@ -53,6 +53,9 @@ class Blocks:
     def learn(self, part: Dual, places: Array, coupling: float) -> None:
         """Note how the block at those places ended."""
         self.relaxation = 1 + OVERSHOOT * coupling
+        moved = np.count_nonzero(part.beta != part.first_beta) / len(part)
+        affordable = int(min(BLOCK_SHARE * moved * self._update_cost, LARGEST_BLOCK, 2 * self.size))
+        self.size = max(affordable, self._least_size)
         free = part.free
         free[np.searchsorted(places, self._kept)] = False
         fresh = places[free]
@@ -66,5 +69,5 @@ class Blocks:
             self._goal = violation / 2
             self._spent = 0
         elif self._spent > SLOW * m:
-            self.size = max(self.size, min(2 * self.size, LAZY_BLOCK))
+            self._least_size = min(2 * self._least_size, LAZY_BLOCK)
             self._spent = 0
