@@ -11,6 +11,7 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 
 from fastsearch import SVC, SVR, certify
+from fastsearch.problems.kernel import cache
 from fastsearch.solvers.smo import selection
 
 KERNELS = [
@@ -185,3 +186,11 @@ def test_predictions_on_the_boundary_follow_the_float64_scores(clf):
         above = model.decision_function(middle)[:, None] > 0
         low, high = np.where(above, low, middle), np.where(above, middle, high)
     assert not model.predict(low).any() and model.predict(high).all()
+
+
+def test_columns_kept_in_16_bits_change_nothing(clf, monkeypatch):
+    X, y = clf(2101, 33)
+    expected = SVC(C=10).fit(X, y).certificate_
+    monkeypatch.setattr(cache, "QUANTISED_ROWS", 0)
+    found = certify(SVC(C=10).fit(X, y), X, y)
+    assert found.converged and found.dual == pytest.approx(expected.dual, rel=1e-6)

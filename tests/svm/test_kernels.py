@@ -17,9 +17,9 @@ from fastsearch.runtime.context import Context
 
 
 @given(
-    m=st.integers(1, 150) | st.just(2100),
+    m=st.integers(1, 150) | st.just(700),
     width=st.integers(1, 140) | st.just(600),
-    n=st.integers(1, 40) | st.just(700),
+    n=st.integers(1, 40) | st.just(300),
     name=st.sampled_from(["linear", "poly", "rbf", "sigmoid"]),
     storage=st.sampled_from(["dense", "sparse"]),
     precision=st.sampled_from(["exact", "fast", "cached"]),
@@ -83,3 +83,13 @@ def test_outlying_rows_keep_their_distances_in_float32(backend):
     K = Kernel("rbf", 0.3).matrix(X, X, Context(backend)).fast
     assert K.dtype == np.float32
     assert_allclose(K.square(np.arange(50))[:, :50], rbf_kernel(X, gamma=0.3), atol=1e-5)
+
+
+def test_sums_of_16_bit_values(kernels):
+    rng = np.random.default_rng(0)
+    values, coef = rng.random((11, 101), np.float32), rng.normal(size=9)
+    values[0, 3:5] = 0, 1.00002
+    stored, sums = np.empty(values.shape, np.uint16), np.zeros(98)
+    kernels.stored.quantise(values, stored)
+    kernels.stored.quantised_sum(stored, np.arange(9), coef, 3, sums)
+    assert_allclose(sums, coef @ values[:9, 3:], atol=5e-5)

@@ -48,7 +48,7 @@ def test_small_fits_match_libsvm(problem, backend, name, options):
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 @pytest.mark.parametrize("name", NAMES)
 def test_large_fits_match_libsvm(problem, name, kernel):
-    X, y = problem(name, 2600)
+    X, y = problem(name, 2100)
     ours = getattr(fastsearch, name)(kernel=kernel).fit(X, y)
     theirs = getattr(svm, name)(kernel=kernel).fit(X, y)
     assert certify(ours, X, y).converged

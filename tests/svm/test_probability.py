@@ -25,7 +25,8 @@ def test_the_sigmoid_is_that_of_folds_solved_from_nothing(clf, options, m):
     folds, scores = _folds(Training(X, y, np.ones(m), np.arange(2)), 3), np.empty(m)
     for held_out in folds == np.arange(FOLDS)[:, None]:
         scores[held_out] = model.fit(X[~held_out], y[~held_out]).decision_function(X[held_out])
-    A, B = _sigmoid_calibration(scores, y)
+    scored = folds < (FOLDS if m < 1000 else 2)
+    A, B = _sigmoid_calibration(scores[scored], y[scored])
     model.set_params(probability=True, random_state=3).fit(X, y)
     expected = expit(-(A * model.decision_function(X) + B))
     assert_allclose([model.probA_[0], model.probB_[0]], [A, -B], atol=0.02)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,8 +25,14 @@ from fastsearch.runtime.context import Context
 from fastsearch.solvers.smo import Solver
 
 FOLDS = 5
+# Two numbers need no more scores of a class than these, so a large problem skips some folds.
+ENOUGH_ROWS = 400
+FEWEST_FOLDS = 2
 # A fold's scores serve only to fit two numbers, whose sampling error is far above this.
-FOLD_TOLERANCE = 0.02
+# The gap is mostly C times the free rows' violations, so it is allowed to grow with them.
+FOLD_TOLERANCE = 0.03
+FOLD_GAP = 0.3
+LIKELY = 0.4  # A row that is further from its margin seldom crosses it in a fold.
 
 
 class Sigmoid(NamedTuple):
@@ -162,17 +169,27 @@ def _calibrate(folds: Array, C: float, solver: Solver, machine: Machine, solved:
     """
     if not len(machine.ids):
         return Sigmoid(0.0, 0.0, None)
-    solver = solver.with_tolerance(max(solver.settings.tol, FOLD_TOLERANCE))
+    solver = solver.with_settings(
+        tol=max(solver.settings.tol, FOLD_TOLERANCE), largest_gap=FOLD_GAP
+    )
+    survey = solved.survey()
+    up, down = solved.slopes(survey) - survey.intercept
+    likely = np.minimum(-up, down) < LIKELY * (abs(solved.rho(survey)) if solved.homogeneous else 1)
     scores = np.zeros(len(machine.ids))
     shortfall = None
-    for fold in range(FOLDS):
-        held_out = folds[machine.ids] == fold
+    folds = folds[machine.ids]
+    rarer = int(np.bincount(machine.y > 0, minlength=2).min())
+    count = min(max(ceil(FOLDS * ENOUGH_ROWS / max(rarer, 1)), FEWEST_FOLDS), FOLDS)
+    for fold in range(count):
+        held_out = folds == fold
         if held_out.any():
             rest = machine._replace(weights=np.where(held_out, 0, machine.weights))
             dual = rest.dual(C, solver.K.context)
-            solution = solver.solve_from(dual, solved)
+            solution = solver.solve_from(dual, solved, likely)
             values = dual.y - dual.residual + solution.intercept
             scores[held_out] = values[held_out] / solution.scale
             if not solution.certificate.converged:
                 shortfall = solution.certificate
-    return Sigmoid(*fit_sigmoid(scores, machine.y > 0, machine.weights), shortfall)
+    scored = folds < count
+    sample = scores[scored], machine.y[scored] > 0, machine.weights[scored]
+    return Sigmoid(*fit_sigmoid(*sample), shortfall)

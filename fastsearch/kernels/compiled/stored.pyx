@@ -1,10 +1,29 @@
 """Kernel values that are kept in memory, a line for each column of K."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 
 from .simd cimport *
 
+import numpy as np
+
+
+cdef extern from *:
+    """
+    typedef uint32_t pairs __attribute__((vector_size(VECTOR_BYTES), aligned(2), may_alias));
+    /* Of a vector of 16-bit numbers, those at even places and those at odd ones. */
+    #define evens(p) __builtin_convertvector((i32v)(*(const pairs *)(p) & 0xffff), f32v)
+    #define odds(p) __builtin_convertvector((i32v)(*(const pairs *)(p) >> 16), f32v)
+    """
+    f32v evens(const uint16_t* p) nogil
+    f32v odds(const uint16_t* p) nogil
+
+ctypedef fused entry:
+    uint16_t
+    float
+    double
+
 cdef enum:
+    LEVELS = 65535  # A 16-bit entry counts these parts of 1.
     STREAMS = 8  # Lines that are read side by side, to keep the memory busy.
 
 
@@ -16,9 +35,9 @@ def block(const real[:, ::1] M, const int64_t[::1] rows, const int64_t[::1] cols
                 out[i, j] = M[rows[i], cols[j]]
 
 
-def swap(real[:, ::1] M, const int64_t[::1] first, const int64_t[::1] second):
+def swap(entry[:, ::1] M, const int64_t[::1] first, const int64_t[::1] second):
     cdef Py_ssize_t i, k
-    cdef real* line
+    cdef entry* line
     with nogil:
         for i in range(M.shape[0]):
             line = &M[i, 0]
@@ -65,3 +84,48 @@ cdef inline void add_lines(
     for j in range(whole, count):
         for i in range(STREAMS):
             sums[j] += weights[i] * lines[i][j]
+
+
+def quantise(const float[:, ::1] values, uint16_t[:, :] out):
+    cdef Py_ssize_t i, j
+    cdef const float* source
+    cdef uint16_t* target
+    with nogil:
+        for i in range(values.shape[0]):
+            source = &values[i, 0]
+            target = &out[i, 0]
+            for j in range(values.shape[1]):
+                target[j] = <uint16_t>min(<int>(source[j] * <float>LEVELS + <float>0.5), LEVELS)
+
+
+def quantised_sum(
+    const uint16_t[:, ::1] M, const int64_t[::1] rows, const double[::1] coef,
+    Py_ssize_t first, double[::1] out,
+):
+    cdef Py_ssize_t m = rows.shape[0], groups = out.shape[0] // (2 * F32_LANES), top = 0, i, j, g
+    cdef float[::1] space = np.zeros(out.shape[0] + 1, np.float32)
+    cdef f32v* sums = <f32v*>&space[0]  # For each group, its even places and then its odd ones.
+    cdef const uint16_t* lines[STREAMS]
+    cdef float weights[STREAMS]
+    cdef f32v even, odd
+    with nogil:
+        while top < m:
+            for i in range(STREAMS):
+                lines[i] = &M[rows[min(top + i, m - 1)], first]
+                weights[i] = <float>(coef[top + i] / LEVELS) if top + i < m else 0
+            for g in range(groups):
+                even = splat32(0)
+                odd = splat32(0)
+                for i in range(STREAMS):
+                    even += splat32(weights[i]) * evens(lines[i] + 2 * g * F32_LANES)
+                    odd += splat32(weights[i]) * odds(lines[i] + 2 * g * F32_LANES)
+                sums[2 * g] += even
+                sums[2 * g + 1] += odd
+            for j in range(2 * groups * F32_LANES, out.shape[0]):
+                for i in range(STREAMS):
+                    out[j] += weights[i] * lines[i][j]
+            top += STREAMS
+        for g in range(groups):
+            for j in range(F32_LANES):
+                out[2 * (g * F32_LANES + j)] += space[2 * g * F32_LANES + j]
+                out[2 * (g * F32_LANES + j) + 1] += space[(2 * g + 1) * F32_LANES + j]

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastsearch.problems.kernel.matrices import (
     PADDING,
+    DotMatrix,
     KernelMatrix,
     LinearMatrix,
     StoredMatrix,
@@ -22,6 +23,9 @@ GATHER_COST = 150
 WRITE_COST = 80
 USES = 4  # How often a free multiplier's column is needed again, at the least.
 FEWEST_ROWS = 512
+# From this many rows, the memory's speed and size limit the fit, and dense rbf values are kept in
+# 16 bits. The solver then corrects the residuals that matter, at the price of their columns once.
+QUANTISED_ROWS = 8000
 SUPPORT_SHARE = 0.5  # A guess at how many variables' columns will be needed.
 # A block that leaves this share of its variables free shows that most rows will be support vectors,
 # unless the rows are far more than it has seen. Then symmetry halves the cost of their columns.
@@ -32,12 +36,17 @@ WORTH_STORING = 0.25  # The same share, below which a new column is computed for
 
 
 def cached(K: KernelMatrix, ids: Array, memory: float, fits: int = 1) -> KernelMatrix:
-    """K, with `memory` bytes for its rows and columns `ids` if that pays within so many fits."""
+    """K, with `memory` bytes for its rows and columns `ids` if that pays. They serve `fits`."""
     if len(ids) <= FEWEST_ROWS or isinstance(K, LinearMatrix | StoredMatrix):
         return K
     # Shrinking leaves about half of a line unread.
-    pays = (K.cost - 2 * READ_COST) * USES * min(fits, 2) > WRITE_COST
+    pays = (K.cost - 2 * READ_COST) * USES > WRITE_COST
     return CachedMatrix(K, ids, memory, fits) if pays else K
+
+
+def _suits_16_bits(K: KernelMatrix, m: int) -> bool:
+    rbf = isinstance(K, DotMatrix) and K.form[0] == "exp" and isinstance(K.left[0], np.ndarray)
+    return rbf and K.dtype == np.float32 and m >= QUANTISED_ROWS and K.cost < GATHER_COST
 
 
 class CachedMatrix(KernelMatrix):
@@ -53,7 +62,10 @@ class CachedMatrix(KernelMatrix):
         self._keeps_all = K.cost * fits > 2 * WRITE_COST
         self._size = ids.max() + 1
         whole = (len(ids) + 1) * (len(ids) + PADDING)
-        self._memory = aligned_empty((int(min(memory // K.dtype.itemsize, whole)),), K.dtype)
+        dtype = np.dtype(np.uint16 if _suits_16_bits(K, len(ids)) else K.dtype)
+        # The step to which the kept values are rounded.
+        self.quantum = 1 / np.iinfo(dtype).max if dtype == np.uint16 else 0.0
+        self._memory = aligned_empty((int(min(memory // dtype.itemsize, whole)),), dtype)
         self._begin(ids)
 
     def _begin(self, ids: Array) -> None:

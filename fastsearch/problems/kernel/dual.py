@@ -18,6 +18,8 @@ import numpy as np
 from fastsearch.problems.kernel.matrices import Block, KernelMatrix
 from fastsearch.runtime.arrays import Array
 
+GOLDEN = (5**0.5 - 1) / 2
+ROOM = 4  # The free multipliers that take up a sum's error could take this many times as much.
 FEASIBLE = 1e-11  # A sum that misses its constraint by this share has only been rounded.
 
 
@@ -241,10 +243,15 @@ def _with_sum(a: Array, bound: Array, total: float) -> Array:
         return a
     room = a if excess > 0 else bound - a
     inside = (a > 0) & (a < bound)
-    if room[inside].sum() >= abs(excess):
-        return np.where(inside, a - excess / room[inside].sum() * room, a).clip(0, bound)
     # Successive multiples of the golden ratio spread the entries that change over all the rows.
-    order = np.lexsort([np.arange(len(a)) * 0.6180339887 % 1, ~inside])
+    if room[inside].sum() >= abs(excess):
+        order = inside.nonzero()[0]
+        order = order[np.argsort(order * GOLDEN % 1)]
+        chosen = order[: np.searchsorted(np.cumsum(room[order]), ROOM * abs(excess)) + 1]
+        a = a.copy()
+        a[chosen] -= excess / room[chosen].sum() * room[chosen]
+        return a.clip(0, bound)
+    order = np.lexsort([np.arange(len(a)) * GOLDEN % 1, ~inside])
     before = np.cumsum(room[order]) - room[order]
     step = np.empty(len(a))
     step[order] = abs(excess) - before

@@ -16,6 +16,7 @@ Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
 
 TILE = 1024  # A task takes at most this many columns, and stores about its square in values.
 SQUARE_TILE = 512
+QUANTISED_TILE = 1 << 17  # Values that stay in cache until they are rounded.
 TRANSPOSED_ROWS = 128  # At a time, so that they stay in cache.
 PADDING = 64  # Rows of a block hold whole groups of vectors.
 # Up to this many features, a lone row of K costs no more than twice its share of a tile, provided
@@ -119,7 +120,16 @@ class KernelMatrix(ABC):
             self.fill(rows[at], cols, values)
             _transpose(values, out[:, at])
 
+        def quantised(at: slice) -> None:
+            width = max(QUANTISED_TILE // len(cols), SQUARE_TILE)
+            for first in range(at.start, at.stop, width):
+                piece = slice(first, min(first + width, at.stop))
+                values = np.empty((len(cols), piece.stop - first), self.dtype)
+                self.fill(cols, rows[piece], values)
+                self.context.kernels.stored.quantise(values, out[:, piece])
+
         task = directly if len(cols) > self.column_setup else transposed
+        task = quantised if out.dtype == np.uint16 else task
         self._share(task, len(rows), len(cols), True)
 
     def _padded(self, m: int) -> Array:
@@ -292,8 +302,11 @@ def sum_of_lines(M: Array, lines: Array, coef: Array, span: slice, context: Cont
     """coef @ M[lines, span]"""
     sums = np.zeros(span.stop - span.start)
 
+    stored = context.kernels.stored
+    weighted_sum = stored.quantised_sum if M.dtype == np.uint16 else stored.weighted_sum
+
     def add(at: slice) -> None:
-        context.kernels.stored.weighted_sum(M, lines, coef, span.start + at.start, sums[at])
+        weighted_sum(M, lines, coef, span.start + at.start, sums[at])
 
     context.team.map(add, context.team.split(len(sums), len(sums) * len(lines), PADDING))
     return sums

@@ -47,6 +47,7 @@ def certificate(
     tol: float,
     definite: bool,
     weights: tuple[Array, Array] | None = None,
+    largest_gap: float = LARGEST_GAP,
 ) -> Certificate:
     """Judge this point of a whole problem, with the survey's intercept.
 
@@ -57,11 +58,11 @@ def certificate(
     relative = _relative(primal, bound, survey)
     kkt = f"the KKT violation {violation:.2g} is"
     gap = "the relative gap" if definite else "the relative first-order gain"
-    converged = bool(violation <= tol and relative <= LARGEST_GAP)
+    converged = bool(violation <= tol and relative <= largest_gap)
     if converged:
         message = f"Converged: {kkt} within tol={tol:g}, and {gap} is {relative:.2g}."
     elif violation <= tol:
-        message = f"Not converged: {gap} {relative:.2g} is above {LARGEST_GAP:g}."
+        message = f"Not converged: {gap} {relative:.2g} is above {largest_gap:g}."
     else:
         message = f"Not converged: {kkt} above tol={tol:g}."
     if not definite:

@@ -6,6 +6,7 @@ is solved by recursion, so the others are always brought up to date and checked 
 
 import numpy as np
 
+from fastsearch.problems.kernel.cache import CachedMatrix
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import Block, KernelMatrix
 from fastsearch.solvers.smo.newton import newton_steps
@@ -52,6 +53,8 @@ def descend(K: KernelMatrix, dual: Dual, progress: Progress) -> None:
             K.keep(part.ids[moved], part.free[moved])
             blocks.learn(part, places, dual.absorb(part, places, K))
             blocks.grow_if_slow(survey.violation, len(dual))
+        if isinstance(K, CachedMatrix) and K.quantum:
+            progress.drift.correct(dual, K, survey.violation, progress.goal(survey, dual))
 
 
 def step_budget(m: int) -> int:

@@ -25,6 +25,8 @@ ROUGH_ERROR = 0.01  # float32 is tried while its likely error is under this shar
 EPS = float(np.finfo(np.float64).eps)
 EPS32 = float(np.finfo(np.float32).eps)
 LARGEST_VALUE = 1e290
+ROUGHLY = 3  # Times tol. The rows that were left out will disturb a closer solution anyway.
+TRIES_AT_ONCE = 3
 MOST_TIGHTENING = 100  # The gap falls with the violation, but at first often much faster.
 # The interior point method takes a linear kernel when SMO's steps would be this many times shorter
 # than the multipliers' range, or when the rows are many, if the features' Gram matrix is small.
@@ -78,30 +80,37 @@ class Solver:
         if not self._diagonal < LARGEST_VALUE:
             raise ValueError("The kernel's values overflow float64; rescale X, or lower gamma.")
 
-    def with_tolerance(self, tol: float) -> "Solver":
+    def with_settings(self, **changes: float) -> "Solver":
         """A solver that shares this one's kernel values, but not its history."""
         other = copy(self)
-        other.settings = replace(self.settings, tol=tol)
+        other.settings = replace(self.settings, **changes)  # type: ignore[arg-type]
         other.history = History(self.K.context)
         return other
 
-    def solve(self, dual: Dual, start: Array | None = None) -> Solution:
-        """Move `dual` to its optimum, from near the multipliers `start` or from where it is."""
+    def solve(
+        self, dual: Dual, start: Array | None = None, likely: Array | None = None
+    ) -> Solution:
+        """Move `dual` to its optimum, from near the multipliers `start` or from where it is.
+
+        `likely` marks the variables to try first.
+        """
         if not dual.reach:  # No row has any weight.
             return self._conclude(dual, 0)
         if self._suits_interior(dual) and (solution := self._by_interior(dual)):
             return solution
         K = self.K.fast if self._suits_float32(dual) else self.K
-        if start is not None or (dual.homogeneous and not dual.beta.any()):
-            self._begin(dual, dual.beta if start is None else start, self._with_cache(K))
         aim = AIM * self.settings.tol * verdict.tolerance_unit(dual)
+        if start is not None and likely is not None and len(dual) > Blocks(K, len(dual)).size:
+            self._solve_among(dual, dual.feasible(start), likely, self._with_cache(K), aim)
+        elif start is not None or (dual.homogeneous and not dual.beta.any()):
+            self._begin(dual, dual.beta if start is None else start, self._with_cache(K))
         return self._at_once(dual, K, aim) or self._by_rounds(dual, K, aim)
 
-    def solve_from(self, dual: Dual, solved: Dual) -> Solution:
+    def solve_from(self, dual: Dual, solved: Dual, likely: Array | None = None) -> Solution:
         """Start from another problem in the same variables, with its residuals."""
         dual.beta[:] = solved.beta
         dual.residual[:] = solved.residual + (dual.y - solved.y)
-        return self.solve(dual, solved.beta)
+        return self.solve(dual, solved.beta, likely)
 
     def path(self, duals: list[Dual]) -> list[Solution]:
         """Solve problems that differ only in C and epsilon, each from the last one's solution.
@@ -120,6 +129,21 @@ class Solver:
         dual.move_to(dual.feasible(start), K)
         if cold and not dual.homogeneous and not dual.survey().value > 0:
             dual.move_to(np.zeros(len(dual)), K)
+
+    def _solve_among(
+        self, dual: Dual, start: Array, likely: Array, K: KernelMatrix, aim: float
+    ) -> None:
+        """Go to `start`, and descend roughly, with one update of the unlikely rows for both."""
+        places = (likely | (start != dual.beta)).nonzero()[0]
+        part = dual.take(places, dual.survey().value)
+        change = start[places] - part.beta
+        part.residual -= K.product(part.ids, part.ids[change != 0], change[change != 0])
+        part.beta[:] = start[places]
+        if not dual.hard:
+            progress = Progress(dual, self._diagonal, self.settings, self.history)
+            progress.aim(ROUGHLY * aim)
+            descend(K, part, progress)
+        dual.absorb(part, places, K)
 
     def _suits_float32(self, dual: Dual) -> bool:
         error = EPS32 * self._diagonal * dual.reach
@@ -170,32 +194,44 @@ class Solver:
             return None  # Rounding error may matter, or the dual be unbounded.
         if K not in self._blocks:
             self._blocks[K] = K.block(self.ids, blocks.lazy)
-        steps = dual.descend(self._blocks[K], dual.survey(), aim, step_budget(m))
-        if K is not self.K:  # The steps end by computing the residuals from the block.
-            self._check.run(dual, self.K, aim / AIM)
-        solution = self._conclude(dual, int(steps > 0))
+        steps = 0
+        goal = aim
+        for _ in range(TRIES_AT_ONCE):
+            steps += dual.descend(self._blocks[K], dual.survey(), goal, step_budget(m) - steps)
+            survey = self._final_survey(dual)
+            allowed = aim / AIM * score_unit(dual, survey)
+            excess = verdict.relative_gap(dual, survey) / settings.largest_gap
+            if excess <= 1 and survey.violation <= allowed:
+                break
+            goal = min(AIM * allowed, survey.violation / min(max(2 * excess, 1), MOST_TIGHTENING))
+        else:
+            return None
+        if K is not self.K:  # In float64, the steps end by computing the residuals afresh.
+            self._check.run(dual, self.K, allowed, settings.largest_gap)
+        solution = self._conclude(dual, int(steps > 0), survey=survey if K is self.K else None)
         found = solution.certificate
-        if not found.converged or found.kkt_violation > aim / AIM * min(abs(solution.rho), 1):
+        if not (found.converged and found.kkt_violation <= allowed):
             return None
         self.history.record(found.primal, found.gap)
         return solution
 
     def _by_rounds(self, dual: Dual, K: KernelMatrix, aim: float) -> Solution:
         progress = Progress(dual, self._diagonal, self.settings, self.history)
+        largest_gap = self.settings.largest_gap
         # Each stage starts from corrected residuals, and so has smaller changes to get wrong.
         stages = [K, K, self.K, self.K] if K is not self.K else [K, K, K]
         while stages:
             progress.aim(aim)
             descend(self._with_cache(stages[0]), dual, progress)
             allowed = progress.goal(dual.survey(), dual) / AIM
-            self._check.run(dual, self._kept.get(self.K, self.K), allowed)
+            self._check.run(dual, self._kept.get(self.K, self.K), allowed, largest_gap)
             survey = self._final_survey(dual)
             if progress.interrupted:
                 break
             if survey.violation > allowed:
                 del stages[0]
                 continue
-            excess = verdict.relative_gap(dual, survey) / verdict.LARGEST_GAP
+            excess = verdict.relative_gap(dual, survey) / largest_gap
             if excess <= 1 or not survey.violation:
                 break
             aim *= survey.violation / allowed / min(2 * excess, MOST_TIGHTENING)
@@ -217,11 +253,17 @@ class Solver:
         return self._kept[K]
 
     def _conclude(
-        self, dual: Dual, rounds: int, weights: tuple[Array, Array] | None = None
+        self,
+        dual: Dual,
+        rounds: int,
+        weights: tuple[Array, Array] | None = None,
+        survey: Survey | None = None,
     ) -> Solution:
         settings = self.settings
-        survey = self._final_survey(dual)
-        found = verdict.certificate(dual, survey, settings.tol, settings.definite, weights)
+        survey = survey or self._final_survey(dual)
+        found = verdict.certificate(
+            dual, survey, settings.tol, settings.definite, weights, settings.largest_gap
+        )
         spent = self.K.context.expired, rounds >= settings.max_iter
         if not (found.converged or any(spent)) and verdict.is_thin(
             dual, found.dual, self._diagonal

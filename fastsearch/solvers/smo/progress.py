@@ -7,8 +7,9 @@ import numpy as np
 
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import KernelMatrix
-from fastsearch.problems.kernel.verdict import THINNEST_MARGIN, is_thin
+from fastsearch.problems.kernel.verdict import LARGEST_GAP, THINNEST_MARGIN, is_thin
 from fastsearch.runtime.context import History
+from fastsearch.solvers.smo.check import Drift
 
 MOST_IDLE_ROUNDS = 20
 # Once LIBSVM's rule is met, a nu machine with a thin margin gets this many times its steps so far,
@@ -25,6 +26,7 @@ class Settings:
     shrinking: bool = True
     memory: float = 0  # Bytes for kernel values.
     definite: bool = True
+    largest_gap: float = LARGEST_GAP
 
 
 def score_unit(dual: Dual, survey: Survey) -> float:
@@ -42,6 +44,7 @@ class Progress:
         self.steps = 0
         self._most_steps = inf
         self._gave_up = False
+        self.drift = Drift(dual)
         self._recorded = 0
         self._hard = dual.hard
         self._target = float(abs(dual.y).max(initial=0))
