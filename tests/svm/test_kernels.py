@@ -85,7 +85,8 @@ def test_outlying_rows_keep_their_distances_in_float32(backend):
     assert_allclose(K.square(np.arange(50))[:, :50], rbf_kernel(X, gamma=0.3), atol=1e-5)
 
 
-def test_sums_of_16_bit_values(kernels):
+def test_sums_of_16_bit_values(backend):
+    kernels = Context(backend).kernels
     rng = np.random.default_rng(0)
     values, coef = rng.random((11, 101), np.float32), rng.normal(size=9)
     values[0, 3:5] = 0, 1.00002
