@@ -16,10 +16,11 @@ from fastsearch.problems.certificate import Certificate, scaled
 from fastsearch.problems.hinge import Hinge, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers import plan
 from fastsearch.solvers.dual.driver import assess_hinge, solve_hinge
 from fastsearch.solvers.dual.methods import Budget
+
+SERIAL_ENTRIES = 1 << 12  # Up to this, no product of the solvers' wakes BLAS's threads.
 
 
 class Machine(NamedTuple):
@@ -47,7 +48,7 @@ class Machines(ABC):
         self.context = samples.context
         self.count = count
         self.multipliers = multipliers
-        if samples.X.size > MIN_SHARED_WORK:
+        if samples.X.size + samples.shape[1] > SERIAL_ENTRIES:
             self.context.team.limit_blas()
 
     @abstractmethod

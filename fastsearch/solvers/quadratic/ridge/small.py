@@ -24,7 +24,7 @@ class Small(NamedTuple):
 def solve_small(samples: Samples, alpha: float, intercept: bool, tol: float) -> Small | None:
     """None if anything about X or y calls for the general solver's care, bad values included."""
     m, n = samples.shape
-    if n > SERIAL_ORDER:
+    if m * n > SERIAL_ORDER**2:  # NumPy's and SciPy's pools of threads would fight.
         samples.context.team.limit_blas()
     s = samples.weights
     A = np.concatenate([samples.X.dense_rows(slice(None)), samples.y.reshape(m, -1)], axis=1)
