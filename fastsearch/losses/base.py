@@ -39,6 +39,10 @@ class Loss(ABC):
     )
     ignores_constants = False  # Whether adding one number to all the scores changes nothing.
     no_optimum: str | None = None  # What it means for the loss to fall for ever, if it can.
+    remedy = (
+        "The coefficients would grow without limit along the unpenalised columns [{}]. Penalise "
+        "them, with a finite C or a positive alpha, or merge or drop them."
+    )
 
     @abstractmethod
     def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:

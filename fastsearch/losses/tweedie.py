@@ -33,6 +33,14 @@ class TweedieIdentity(_Tweedie):
     def __init__(self, power: float) -> None:
         super().__init__(power)
         self.is_convex = power in (0, 1)
+        if 0 < power < 2:
+            self.no_optimum = "the best means reach 0 where y is 0, and the family has no such mean"
+            self.remedy = "The columns [{}] lead there; use the log link."
+
+    def count_receding(self, at: Expansion, dz: Array) -> int:
+        """Near a mean of 0, Fisher's curvature is huge and hides what is left to gain."""
+        near_edge = (np.abs(dz) > at.scores / 10) & (at.weights > 0)
+        return int(np.count_nonzero(near_edge)) if self.power else 0
 
     def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:
         kernel = rows.context.kernels.glm.tweedie_mean

@@ -318,3 +318,13 @@ def test_cox_takes_records_of_an_event_and_a_time():
     assert CoxRegression().fit(X, records).score(X, records) == CoxRegression().fit(X, y).score(
         X, y
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_identity_link_converges_only_where_every_mean_is_positive(seed):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(200, 4))
+    model = GLM("poisson", link="identity").fit(X, y := r.poisson(10 + X[:, 0]))
+    assert abs((1 - y / model.predict(X)) @ X).max() < 1e-6
+    with pytest.warns(ConvergenceWarning, match="means reach 0"):
+        model.fit(X, r.poisson(np.exp(X[:, 0])))

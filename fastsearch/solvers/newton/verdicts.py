@@ -107,11 +107,8 @@ def without_optimum(objective: Objective, proof: Certificate, direction: Array) 
     columns = np.flatnonzero(leading.any(axis=1)).tolist()
     names = [repr(j if objective.names is None else str(objective.names[j])) for j in columns]
     listed = ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" * (len(names) > NAMED))
-    message = (
-        f"Not converged: no optimum exists, since {_reason(objective)}. The coefficients would "
-        f"grow without limit along the unpenalised columns [{listed}]. Penalise them, with a "
-        "finite C or a positive alpha, or merge or drop them."
-    )
+    remedy = objective.loss.remedy.format(listed)
+    message = f"Not converged: no optimum exists, since {_reason(objective)}. {remedy}"
     return replace(proof, converged=False, message=message)
 
 
