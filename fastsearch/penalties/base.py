@@ -6,6 +6,7 @@ separate problems, such as the alphas of a path.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -81,6 +82,10 @@ class Penalty(ABC):
     def violation(self, w: Array, corr: Array) -> Array:
         """The KKT conditions' residual: the distance of corr from the subdifferential at w."""
         return np.abs(self.prox(w + corr, 1.0) - w)
+
+    def compiled(self, kernels: Kernels) -> tuple[Callable[..., float], Callable[..., Array]]:
+        """`value` and `violation` at their quickest, for one problem and contiguous arrays."""
+        return self.value, self.violation
 
     def feasible_scale(self, corr: Array, radius: float | Array = 0.0) -> Any:
         """The largest t <= 1 for which t corr lies within every nonzero threshold.

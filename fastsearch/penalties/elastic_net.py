@@ -1,11 +1,14 @@
 """h(w) = sum_j l1_j |w_j| + l2_j w_j^2 / 2, with each w_j confined to an interval."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastsearch.kernels import Kernels
+from fastsearch.kernels.reference import coordinate
 from fastsearch.penalties.base import Penalty, checked_weights, scale_within, scaled_threshold
 from fastsearch.runtime.arrays import Array
 
@@ -100,7 +103,7 @@ class ElasticNetPenalty(Penalty):
         return ElasticNetPenalty(np.hstack([self.terms, FREE]), self.bounded)
 
     def value(self, w: Array) -> Any:
-        return self._values(w).sum(axis=-1)
+        return coordinate.penalty_value(self.terms, w)
 
     def slope(self, w: Array) -> Array:
         """The subgradient of h that takes sign(0) = 0."""
@@ -126,14 +129,11 @@ class ElasticNetPenalty(Penalty):
         return kernels.coordinate.excess(np.ascontiguousarray(C), alphas, self.terms)
 
     def violation(self, w: Array, corr: Array) -> Array:
-        rest = corr - self.l2 * w
-        if not (self.bounded or self.l1.any()):
-            return np.abs(rest)
-        beyond = np.copysign(np.maximum(np.abs(rest) - self.l1, 0), rest)
-        downhill = np.where(w == 0, beyond, rest - np.copysign(self.l1, w))
-        return (
-            np.abs(downhill) * ~self.is_blocked(w, downhill) if self.bounded else np.abs(downhill)
-        )
+        return coordinate.violations(self.terms, w, corr)
+
+    def compiled(self, kernels: Kernels) -> tuple[Callable[..., float], Callable[..., Array]]:
+        own = kernels.coordinate
+        return partial(own.penalty_value, self.terms), partial(own.violations, self.terms)
 
     def is_blocked(self, w: Array, direction: Array) -> Array:
         return ((w <= self.lower) & (direction <= 0)) | ((w >= self.upper) & (direction >= 0))

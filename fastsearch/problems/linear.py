@@ -16,7 +16,10 @@ from fastsearch.problems.smooth.objective import Objective
 from fastsearch.runtime.arrays import Array
 
 # A penalty that is weaker than these drowns in the gradient's rounding error, so it counts as none.
-LEAST_L1 = 1e-12  # Relative to the largest correlation.
+LEAST_L1 = 1e-11  # Relative to the largest correlation,
+LEAST_LINEAR_L1 = (
+    1e-7  # and where the loss has no conjugate, so that its gap is linear in the error.
+)
 LEAST_L2 = 1e-20  # Relative to the curvature.
 # A bound holds nothing back against less than this share of the slope, whose sign may be rounding
 # error. So it is for a level at its bound, if the factor's other levels and the intercept are free.
@@ -58,7 +61,8 @@ class LinearProblem:
     @cached_property
     def _free_below(self) -> Array:
         """The alpha below which each coordinate counts as unpenalised."""
-        l1, least_l1 = self.penalty.l1, LEAST_L1 * self.datafit.slope_norm or 1
+        least = LEAST_L1 if self.datafit.has_conjugate else LEAST_LINEAR_L1
+        l1, least_l1 = self.penalty.l1, least * self.datafit.slope_norm or 1
         with np.errstate(divide="ignore", over="ignore"):
             limits = 1 / np.maximum(l1 / least_l1, self.penalty.l2 / LEAST_L2)
         return np.where(np.isinf(l1), -1, limits)
@@ -167,7 +171,7 @@ class LinearProblem:
         if not len(candidates):
             return [NONE] * len(Z)
         z = np.zeros((len(Z), len(candidates)))
-        present = np.isin(coordinates, candidates)
+        present = alphas.min() <= self._free_below[coordinates]
         z[:, np.searchsorted(candidates, coordinates[present])] = Z[:, present]
         corr = C[candidates].T
         blocked = self.penalty.take(candidates).is_blocked(z, corr)

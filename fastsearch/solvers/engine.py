@@ -21,6 +21,8 @@ from fastsearch.solvers.working_set import WorkingSet
 
 HUGE_ALPHA = 1e100  # It holds every penalised coefficient at 0.
 STATIONARY = 1e-12  # Relative to the slope.
+NOTABLE = 0.25  # Of the largest correlation.
+LEEWAY = 10  # A grid goes at least a hundred times further, which leaves such a column ten.
 REFIT_STEPS = 100
 NOT_REACHED = replace(UNJUDGED, message="Not converged: this alpha was not reached.")
 
@@ -101,7 +103,8 @@ def largest_alpha(problem: LinearProblem) -> float:
 
 def entry_alphas(problem: LinearProblem) -> tuple[float, float]:
     """Where a first coordinate would leave the null model, and where the one that is most
-    correlated with the slope would. They differ if the columns' units or weights do."""
+    correlated with the slope would, or less if another of note comes much later. They differ if
+    the columns' units or weights do."""
     fit, penalty = problem.datafit, problem.penalty
     z = penalty.project(fit.null_point)
     corr = _correlations(problem, z)
@@ -111,7 +114,9 @@ def entry_alphas(problem: LinearProblem) -> tuple[float, float]:
         corr = _correlations(problem, only_free.dense(len(z)) * fit.norms)
     limited = (penalty.l1 > 0) & (penalty.l1 < np.inf)
     pull, l1 = np.append(penalty.pull(corr)[limited], 0), np.append(penalty.l1[limited], 1)
-    return float((pull / l1).max()), float((pull / l1)[pull.argmax()])
+    entries = pull / l1
+    notable = entries[pull >= NOTABLE * pull.max()].min() * LEEWAY
+    return float(entries.max()), float(min(entries[pull.argmax()], notable))
 
 
 def _correlations(problem: LinearProblem, z: Array) -> Array:

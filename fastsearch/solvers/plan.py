@@ -137,7 +137,9 @@ def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
     return (block.gram_cost(k) + k**3 / 60) / step
 
 
-def for_newton(samples: Parts, n: int, K: int, solver: str) -> tuple[Plan, float, float]:
+def for_newton(
+    samples: Parts, n: int, K: int, solver: str, separable: bool
+) -> tuple[Plan, float, float]:
     """For n columns and K scores. With conjugate gradient come the numbers of its products that
     would pay for a preconditioner shared by the scores, and for factoring after all."""
     never = float("inf")
@@ -147,12 +149,11 @@ def for_newton(samples: Parts, n: int, K: int, solver: str) -> tuple[Plan, float
     if solver == "newton" and fits:
         return asked_for(CHOLESKY), never, never
     if samples.is_remote and n * K <= tuning.LARGEST_SENT:
-        return (
-            Plan(CHOLESKY, "a Hessian takes one round of messages, and a solve many"),
-            never,
-            never,
-        )
+        reason = "a Hessian takes one round of messages, and a solve many"
+        return Plan(CHOLESKY, reason), never, never
     product, gram = samples.total(_nanoseconds, n, K)
+    if not separable:  # The Hessian is then made of its products with the columns.
+        gram = product * n / tuning.COLUMNS_PER_PRODUCT
 
     def products(grams: int, order: int) -> float:
         return (grams * gram + order**3 / 100 + 5 * order**2) / product

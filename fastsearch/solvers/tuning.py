@@ -1,7 +1,8 @@
 """The thresholds by which `plan` chooses a route. None of them changes an answer.
 
-Unless it says otherwise, each lies where the two routes took equally long on two AVX2 cores, for
-Gaussian columns with neighbours correlated at 0.5, or for word counts where X is sparse.
+Those that say "from memory" or name Ctrl-C are limits. The others are rough: they come from
+counting the routes' operations and from profiles of the races' workloads on two AVX2 cores.
+`python -m benchmarks.sweep` shows where one is far off.
 """
 
 # Least squares on a working set.
@@ -18,7 +19,7 @@ COLUMNS_PER_TARGET = 100  # With more, a shared Gram matrix costs more than the 
 PRODUCTS_PER_FACTOR_GRAM = 400  # What the sweeps of a fit took on tables of 7 to 9 real factors.
 
 # Paths.
-WINDOW = 16  # Alphas for each pass over X. With 8 a pass is bound by memory; 32 miss more columns.
+WINDOW = 16  # Alphas for each pass over X. With 8, a pass is still bound by memory.
 COLUMNS_PER_VECTOR = 40  # From memory: a window's vectors of rows stay under a tenth of a tall X.
 WINDOW_ENTRIES = 1 << 20  # From memory: these vectors are always allowed so many entries.
 THREADED_COLUMNS = (
@@ -40,6 +41,7 @@ LARGEST_SYSTEM = 4096  # Unknowns, beyond which factoring would hold up Ctrl-C.
 LARGEST_SENT = 1024  # Unknowns, up to which sending a Hessian beats a round for each product.
 PRODUCTS_PER_SOLVE = 8  # What conjugate gradient needs at the least, for one score a row,
 PRODUCTS_PER_ROUGH_SOLVE = 3  # and with several, whose products come from a sample.
+COLUMNS_PER_PRODUCT = 4  # Of Cox's Hessian, which take as long as one product with it.
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.

@@ -209,6 +209,9 @@ class WorkingSet:
                 enough = np.maximum(enough, ROUGH * found.violation)
             else:
                 share = min(share, accuracy)
+        if self.open[0].stopping.idle:
+            # A very weak penalty on one column makes the gap far more sensitive than foreseen.
+            enough = np.fmin(enough, found.violation * gaps / (found.gap + 1e-300))
         return np.maximum(np.minimum(enough, share * found.violation), floor), for_new
 
     def _improve(self, pending: list[int], found: Assessment) -> None:

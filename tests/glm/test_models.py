@@ -328,3 +328,12 @@ def test_an_identity_link_converges_only_where_every_mean_is_positive(seed):
     assert abs((1 - y / model.predict(X)) @ X).max() < 1e-6
     with pytest.warns(ConvergenceWarning, match="means reach 0"):
         model.fit(X, r.poisson(np.exp(X[:, 0])))
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "tweedie", "cox"])
+def test_a_search_takes_raw_units_and_a_timestamp(family):
+    X, y = made(family, 400, 4)
+    search = CoxRegressionCV() if family == "cox" else GLMCV(family)
+    search.set_params(alphas=20, cv=3)
+    assert search.fit(X * [1e6, 1, 1, 1], y).coef_[1] < 0
+    assert search.fit(np.c_[X, 1.7e12 + 3e10 * X[::-1, 0]], y).coef_[1] < 0

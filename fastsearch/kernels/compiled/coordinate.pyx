@@ -291,6 +291,29 @@ def sweep_columns(
     return worst
 
 
+def penalty_value(const double[:, ::1] terms, const double[::1] w):
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(w.shape[0]):
+        total += fabs(w[j]) * ((terms[0, j] if w[j] != 0 else 0) + terms[1, j] * fabs(w[j]) / 2)
+    return total
+
+
+def violations(const double[:, ::1] terms, const double[::1] w, const double[::1] corr):
+    cdef Py_ssize_t j
+    cdef double rest, downhill
+    cdef bint blocked
+    result = np.empty(w.shape[0])
+    cdef double[::1] out = result
+    for j in range(w.shape[0]):
+        rest = corr[j] - terms[1, j] * w[j]
+        downhill = copysign(0.0 if fabs(rest) <= terms[0, j] else fabs(rest) - terms[0, j], rest)
+        downhill = downhill if w[j] == 0 else rest - copysign(terms[0, j], w[j])
+        blocked = ((w[j] <= terms[2, j]) & (downhill <= 0)) | ((w[j] >= terms[3, j]) & (downhill >= 0))
+        out[j] = 0 if blocked else fabs(downhill)
+    return result
+
+
 def excess(const double[:, ::1] C, const double[::1] alphas, const double[:, ::1] terms):
     cdef Py_ssize_t whole = C.shape[1] - C.shape[1] % F64_LANES, j, b
     cdef Terms h = terms_of(terms)

@@ -6,6 +6,7 @@ coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
 """
 
 from math import copysign
+from typing import Any
 
 import numpy as np
 
@@ -101,6 +102,22 @@ def sweep_columns(
             u[-1] += (new - w[j]) * center[j]
             w[j] = new
     return worst
+
+
+def penalty_value(terms: Array, w: Array) -> Any:
+    """Here and below, an axis before the last runs over separate problems; not so when compiled."""
+    size = np.abs(w)
+    return (size * (np.where(w == 0, 0, terms[0]) + terms[1] / 2 * size)).sum(axis=-1)
+
+
+def violations(terms: Array, w: Array, corr: Array) -> Array:
+    """Each correlation's distance from the penalty's subdifferential at w."""
+    l1, l2, lower, upper = terms
+    rest = corr - l2 * w
+    beyond = np.copysign(np.maximum(np.abs(rest) - l1, 0), rest)
+    downhill = np.where(w == 0, beyond, rest - np.copysign(l1, w))
+    blocked = ((w <= lower) & (downhill <= 0)) | ((w >= upper) & (downhill >= 0))
+    return np.where(blocked, 0, np.abs(downhill))
 
 
 def excess(C: Array, alphas: Array, terms: Array) -> Array:

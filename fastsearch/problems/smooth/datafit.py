@@ -35,7 +35,7 @@ class SmoothFit(Datafit):
         self.samples = objective.samples
         self.context = objective.samples.context
         self.width = prod(objective.loss.outputs)
-        self.vectors = 5 * self.width
+        self.vectors = 8 * self.width
         self.is_convex = objective.loss.is_convex
         self.has_conjugate = objective.loss.has_conjugate
         last = len(spread) * self.width

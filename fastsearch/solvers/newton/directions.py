@@ -233,7 +233,9 @@ def _curvature_and_weight(part: Expansion, loss: Loss) -> tuple[float, float]:
 def choose(objective: Objective, solver: str) -> Directions:
     """The rule that `solver` names or, for "auto", the one that the shape makes cheaper."""
     n, K = int(np.count_nonzero(objective.norms)), prod(objective.loss.outputs)
-    chosen, sharing, factoring = plan.for_newton(objective.samples, n, K, solver)
+    chosen, sharing, factoring = plan.for_newton(
+        objective.samples, n, K, solver, objective.loss.is_separable
+    )
     if chosen.route == plan.CHOLESKY:
         return Factored(objective, chosen)
     return Iterative(objective, chosen, sharing, factoring)
