@@ -24,9 +24,9 @@ class Evaluation(ABC):
     corr: Array  # (n, B): minus the gradients.
 
     @abstractmethod
-    def dual_points(self, free: Sequence[Array]) -> DualPoint:
-        """For each point, one that is orthogonal to its list of free coordinates. Its `radius`
-        is a column with one number for each point."""
+    def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
+        """For each point, one whose correlations on its list of free coordinates are its aims,
+        which are 0 if the loss has a conjugate. Its `radius` is a column of one number for each."""
 
 
 class Datafit(ABC):

@@ -58,7 +58,7 @@ class Residuals(Evaluation):
     losses: Array
     corr: Array
 
-    def dual_points(self, free: Sequence[Array]) -> DualPoint:
+    def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
         C, losses, gains = self.corr.T, self.losses, np.zeros(len(free))
         if any(map(len, free)):
             C, losses = C.copy(), losses.copy()

@@ -17,9 +17,7 @@ from fastsearch.runtime.arrays import Array
 
 # A penalty that is weaker than these drowns in the gradient's rounding error, so it counts as none.
 LEAST_L1 = 1e-11  # Relative to the largest correlation,
-LEAST_LINEAR_L1 = (
-    1e-7  # and where the loss has no conjugate, so that its gap is linear in the error.
-)
+LEAST_LINEAR_L1 = 1e-6  # or this, if the loss has no conjugate and its gap is linear in the error.
 LEAST_L2 = 1e-20  # Relative to the curvature.
 # A bound holds nothing back against less than this share of the slope, whose sign may be rounding
 # error. So it is for a level at its bound, if the factor's other levels and the intercept are free.
@@ -115,7 +113,11 @@ class LinearProblem:
         kernels = self.datafit.context.kernels
         excess = self.penalty.excess(kernels, at.corr, alphas)
         free = self._refitted(alphas, coordinates, Z, at.corr)
-        dual = at.dual_points(free) if self.datafit.is_convex else None
+        aims = [
+            self._aim(alpha, own, c[own])
+            for alpha, own, c in zip(alphas, free, at.corr.T, strict=True)
+        ]
+        dual = at.dual_points(free, aims) if self.datafit.is_convex else None
         # Only coordinates that are in use, or may be past their threshold, add to the gap.
         outside = excess > 0
         if dual is not None and any(map(len, free)):
@@ -134,7 +136,7 @@ class LinearProblem:
         gap = np.full(len(Z), np.nan)
         if dual is not None:  # u = 0 is always feasible.
             gap = np.fmin(
-                duality_gap(penalty, z, _restricted(dual, free, relevant, places)), primal
+                duality_gap(penalty, z, _restricted(dual, free, aims, relevant, places)), primal
             )
         kkt = (violation * self.datafit.norms[relevant]).max(axis=1, initial=0)
         worst = violation.max(axis=1, initial=0)
@@ -165,6 +167,14 @@ class LinearProblem:
         found = replace(found, primal=found.primal + extra, gap=found.gap + extra)
         return self.certificate(found, 0, tol)
 
+    def _aim(self, alpha: float, free: Array, corr: Array) -> Any:
+        """The correlations that a dual point should have on those coordinates. Forcing a weakly
+        penalised one to 0 would disturb the others by more than a linear gap can bear."""
+        if self.datafit.has_conjugate or not len(free):
+            return 0.0
+        limit = alpha * self.penalty.l1[free] / self.penalty.largest_group**0.5
+        return corr.clip(-limit, limit)
+
     def _refitted(self, alphas: Array, coordinates: Array, Z: Array, C: Array) -> list[Array]:
         """For each point, the free coordinates that no bound is holding back."""
         candidates = np.flatnonzero(alphas.min() <= self._free_below)
@@ -182,11 +192,15 @@ class LinearProblem:
         ]
 
 
-def _restricted(dual: DualPoint, free: list[Array], relevant: Array, places: Array) -> DualPoint:
+def _restricted(
+    dual: DualPoint, free: list[Array], aims: list[Any], relevant: Array, places: Array
+) -> DualPoint:
     corr = dual.corr[:, relevant]
     if not any(map(len, free)):
         return dual._replace(corr=corr)
     kept = np.ones((len(corr), len(relevant) + 1))
-    for row, own in zip(kept, free, strict=True):
-        row[places[own]] = 0
-    return DualPoint(corr * kept[:, :-1], dual.radius * kept[:, :-1], dual.loss_gap)
+    aimed = np.zeros(kept.shape)
+    for b, (own, aim) in enumerate(zip(free, aims, strict=True)):
+        kept[b, places[own]] = 0
+        aimed[b, places[own]] = aim
+    return DualPoint(corr * kept[:, :-1] + aimed[:, :-1], dual.radius * kept[:, :-1], dual.loss_gap)

@@ -161,11 +161,23 @@ class _Points(Evaluation):
     losses: Array
     corr: Array
 
-    def dual_points(self, free: Sequence[Array]) -> DualPoint:
+    def _tilt(self, free: Array, aim: Any) -> Array | float:
+        if self.fit.has_conjugate:
+            return 0.0
+        tilt = self.fit.objective.zeros()
+        tilt.ravel()[free] = aim * self.fit.norms[free]
+        return tilt
+
+    def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
         K = self.fit.width
         duals = [
-            SlopeDual(self.fit.objective, point, own if K == 1 else np.unique(own // K))
-            for point, own in zip(self.points, free, strict=True)
+            SlopeDual(
+                self.fit.objective,
+                point,
+                own if K == 1 else np.unique(own // K),
+                tilt=self._tilt(own, aim),
+            )
+            for point, own, aim in zip(self.points, free, aims, strict=True)
         ]
 
         def loss_gap(t: Array) -> Array:

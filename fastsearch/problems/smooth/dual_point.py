@@ -32,16 +32,22 @@ class SlopeDual:
     """`size` and `radius` are the norms of the slope and its correction, for each score."""
 
     def __init__(
-        self, objective: Objective, point: Point, free: Array, whole: bool = False
+        self,
+        objective: Objective,
+        point: Point,
+        free: Array,
+        whole: bool = False,
+        tilt: Array | float = 0.0,
     ) -> None:
-        """If it will be wanted `whole`, with t = 1, one total over the rows serves."""
+        """If it will be wanted `whole`, with t = 1, one total over the rows serves. Without a
+        conjugate, the free variables' gradient may be brought to minus `tilt` instead of 0."""
         loss = self._loss = objective.loss
         self._value = point.loss
         if loss.has_conjugate:
             step, left = free_step(objective, point, free)
             self._rows = point.rows.transform(_corrected, loss, step, objective.center)
         else:
-            self._rows, left = _at_least_loss(objective, point, free)
+            self._rows, left = _at_least_loss(objective, point, free, tilt)
         squares, gap = self._rows.total(
             _norms_and_gap, loss if whole and loss.has_conjugate else None
         )
@@ -90,10 +96,12 @@ def _intercept_step(objective: Objective, point: Point) -> tuple[Array, float]:
     return step, np.abs(H @ step[-1] + g).max() / objective.norms[-1]
 
 
-def _at_least_loss(objective: Objective, point: Point, free: Array) -> tuple[Parts, float]:
+def _at_least_loss(
+    objective: Objective, point: Point, free: Array, tilt: Array | float
+) -> tuple[Parts, float]:
     """The slope where the free variables are at their best, and what is left of their gradient."""
     loss, center = objective.loss, objective.center
-    total, moved = objective.zeros(), point
+    total, moved = objective.zeros(), point._replace(gradient=point.gradient + tilt)
     if not len(free):
         return point.rows.transform(_moved, loss, total, center), 0.0
     norms = objective.by_row(objective.norms[free])
@@ -102,6 +110,7 @@ def _at_least_loss(objective: Objective, point: Point, free: Array) -> tuple[Par
         total = total + free_step(objective, moved, free)[0]
         rows = point.rows.transform(_moved, loss, total, center)
         gradient, squares = rows.total(_free_gradient, free, center)
+        gradient += tilt
         moved = point._replace(rows=rows, gradient=gradient)
         before, left = left, np.abs(gradient[free] / norms).max()
         if not ROUNDING * squares**0.5 < left < before:

@@ -163,7 +163,9 @@ def require_finite_start(value: float) -> None:
     if not np.isfinite(value):
         raise ValueError(
             "The loss is infinite at the model with no columns. Check the offset, which is on the "
-            "scale of the link; with an identity link, fit an intercept."
+            "scale of the link; with an identity link, the mean of y plus the offset's "
+            "deviation from its own mean must be positive on every row, and "
+            "there must be an intercept."
         )
 
 
