@@ -113,6 +113,8 @@ class Layout:
             return self.owners
         alone = [(Layout, j) for j in self.owners.tolist()]  # These equal no label of the user's.
         labels = self._spread(feature_groups, "feature_groups", None).tolist()
+        if any(label != label for label in labels):
+            raise ParameterError("feature_groups holds NaN; give every column a label, or None.")
         numbers: dict[Any, int] = {}
         keys = (own if label is None else label for label, own in zip(labels, alone, strict=True))
         return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.intp)

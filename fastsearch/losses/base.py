@@ -40,8 +40,8 @@ class Loss(ABC):
     ignores_constants = False  # Whether adding one number to all the scores changes nothing.
     no_optimum: str | None = None  # What it means for the loss to fall for ever, if it can.
     remedy = (
-        "The coefficients would grow without limit along the unpenalised columns [{}]. Penalise "
-        "them, with a finite C or a positive alpha, or merge or drop them."
+        "The coefficients would grow without limit along the unpenalised columns [{}]. Penalise, "
+        "merge or drop them."
     )
 
     @abstractmethod

@@ -96,10 +96,10 @@ def least_null_loss(fit: SmoothFit) -> float:
     objective = fit.objective
     if not (objective.samples.has_offset and len(fit.intercepts)):
         return fit.null_loss
-    from fastsearch.solvers.newton.driver import minimise
+    from fastsearch.solvers.newton.driver import minimize
 
     only = replace(objective, norms=np.append(0 * fit.spread, objective.norms[-1]))
-    return minimise(only, None, Effort(tol=1e-6, max_iter=100)).loss
+    return minimize(only, None, Effort(tol=1e-6, max_iter=100)).loss
 
 
 def _losses(part: Samples, loss: Loss, W: Array, intercepts: Array) -> tuple[Array, float]:

@@ -81,16 +81,14 @@ def certify(
         objective = problem.smooth_objective(alpha)
         proof = assess(objective, values.reshape(objective.zeros().shape), tol)
     else:
-        proof = _with_existence(
-            problem, fit, Solution(alpha, slice(None), values, problem.certify(alpha, values, tol))
-        )
+        proof = problem.certify(alpha, values, tol)
+    if not isnan(proof.gap) and (message := _why_no_optimum(problem, fit, alpha, values)):
+        return replace(proof, converged=False, message=message)
     if proof.converged or isnan(proof.gap) or not np.isfinite(proof.primal):
         return proof
     # This point's own dual point proves too little, so the optimum's serves.
     effort = Effort(min(tol, proof.gap / proof.primal) / 100, REFIT_STEPS)
     best = solve(problem, alpha, effort, values).certificate
-    if "no optimum" in best.message:
-        return replace(proof, message=best.message)
     gap = np.fmin(proof.gap, proof.primal - best.dual)
     rounding = problem.factor(alpha) * float(fit.rounding(proof.primal / problem.factor(alpha)))
     return from_gap(proof.primal, gap, proof.kkt_violation, tol, rounding)
@@ -146,7 +144,7 @@ def _by_newton(
     if effort.solver == "gradient":
         history = history or History(objective.samples.context)
         return gradient.gradient_descent(objective, start, effort, history)
-    return driver.minimise(objective, start, effort, history)
+    return driver.minimize(objective, start, effort, history)
 
 
 def _by_proximal_newton(
@@ -164,35 +162,27 @@ def _by_proximal_newton(
         fit.context.team.limit_blas()
     fit.compress()
     subproblem = ProximalNewton(fit, on_path=len(alphas) > 1)
-    first = 0 if history is None else len(history.rows)
     solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)
-    if history is not None:  # As under a smooth penalty, it has a row for each step.
-        del history.rows[first]
     # Whether an optimum exists depends on the free columns alone, so one alpha speaks for the like.
     for _, run in groupby(solutions, key=lambda solution: solution.alpha > 0):
         alike = list(run)
-        verdict = _with_existence(problem, fit, alike[0])
-        for solution in alike if verdict is not alike[0].certificate else ():
-            solution.certificate = replace(
-                solution.certificate, converged=False, message=verdict.message
-            )
+        message = _why_no_optimum(problem, fit, alike[0].alpha, alike[0].dense(fit.size))
+        for solution in alike if message else ():
+            solution.certificate = replace(solution.certificate, converged=False, message=message)
     return solutions
 
 
-def _with_existence(problem: LinearProblem, fit: SmoothFit, solution: Solution) -> Certificate:
-    """The solution's certificate, or another if the free columns leave the loss no minimum."""
-    from fastsearch.solvers.newton.verdicts import receding_direction, without_optimum
+def _why_no_optimum(problem: LinearProblem, fit: SmoothFit, alpha: float, values: Array) -> str:
+    """A certificate's message, if from that point the free columns can lower the loss for ever."""
+    from fastsearch.solvers.newton.verdicts import no_optimum, receding_direction
 
-    objective, penalty = fit.objective, problem.penalty.times(float(solution.alpha))
-    values = solution.dense(len(fit.norms))
+    objective, penalty = fit.objective, problem.penalty.times(float(alpha))
     rows = np.flatnonzero(penalty.free[:: fit.width])
     if objective.loss.no_optimum is None or not (rows < len(objective.norms) - 1).any():
-        return solution.certificate
+        return ""
     point = objective.at(values.reshape(objective.zeros().shape))
     direction = receding_direction(objective, point, rows, penalty)
-    if direction is None:
-        return solution.certificate
-    return without_optimum(objective, solution.certificate, direction)
+    return "" if direction is None else no_optimum(objective, direction)
 
 
 def _next_start(objective: Objective, earlier: list[Solution], start: Array | None) -> Array | None:

@@ -56,9 +56,15 @@ class Plan:
         return f"{self.route}: {self.reason}"
 
 
+SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
 AT_ONCE = Plan("none", "the start was already optimal")
 SMALL_RIDGE = Plan(CHOLESKY, "X is small and well conditioned")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
+
+
+def cholesky_cost(k: int) -> float:
+    """Rough nanoseconds."""
+    return k**3 / 60
 
 
 def asked_for(route: str) -> Plan:
@@ -117,7 +123,7 @@ def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path
     """For k unknowns. `sweeps` says whether the `block`, if there is one, can be swept."""
     fits = k <= tuning.LARGEST_PROXIMAL_GRAM
     if block is not None and sweeps:
-        gram = block.gram_cost(k) + k**3 / 60
+        gram = block.gram_cost(k) + cholesky_cost(k)
         allowed = tuning.SWEEPS_PER_KEPT_GRAM if on_path else tuning.SWEEPS_PER_GRAM
         dear = gram > max(allowed * block.sweep_cost(k), tuning.CHEAP_NANOSECONDS)
         if not fits or (dear and not (block.X.has_factors and _gram_suits_factors(block.X, k))):
@@ -134,7 +140,7 @@ def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
     if block is None or not len(block):
         return tuning.STEPS_PER_HESSIAN
     step = tuning.STEP_NANOSECONDS + block.sweep_cost(len(block)) + k * k
-    return (block.gram_cost(k) + k**3 / 60) / step
+    return (block.gram_cost(k) + cholesky_cost(k)) / step
 
 
 def for_newton(
@@ -257,7 +263,7 @@ def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple
     order = n * classes
     step = X.product_cost(classes) + 30 * m * classes + tuning.STEP_NANOSECONDS
     if order <= tuning.LARGEST_HINGE_SYSTEM:
-        step += X.gram_cost(n, m // 3) * classes + min(order, 2 * m) ** 3 / 60
+        step += X.gram_cost(n, m // 3) * classes + cholesky_cost(min(order, 2 * m))
     else:
         step += tuning.PRODUCTS_PER_STEP * X.product_cost(classes)
     passes = tuning.NEWTON_STEPS[squared] * step / lines.sweep_cost(classes)

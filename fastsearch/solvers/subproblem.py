@@ -16,6 +16,8 @@ class Subproblem(ABC):
     the rounds, as in iterative refinement. When that shows, `refine` goes to float64.
     """
 
+    records_start = True  # Whether a history has a row for the start, beside one for each round.
+
     def __init__(self, precise: bool) -> None:
         self.coordinates = np.zeros(0, np.int64)
         self.precise = precise

@@ -84,10 +84,12 @@ class WorkingSet:
             if self._retreat(found):
                 found = self._assess()
             pending = self._review(found)
-            if history is not None:
+            if history is not None and (
+                self.subproblem.records_start or self.open[0].stopping.steps
+            ):
                 factor = self.problem.factor(self.open[0].solution.alpha)
                 history.record(factor * found.primal[0], factor * found.gap[0])
-            else:
+            elif history is None:
                 self.context.advance(len(self.open) - len(pending))
             if not (pending or self.waiting):
                 return [task.solution for task in self.tasks]

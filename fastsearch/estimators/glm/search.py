@@ -89,7 +89,8 @@ class AlphaSearch(CrossValidated, EngineModel):
             self.scores_ = -np.squeeze(choice.errors)
         problem, near = final(), results[0][choice.regulariser].path[choice.by(self.rule)]
         start = self._earlier(problem)
-        if start is None and type(problem.datafit).split is type(whole).split:
+        # Least squares has no intercept among its coordinates, unless it is refitted as a `Loss`.
+        if start is None and problem.datafit.size == whole.size:
             start = near.dense(whole.size)
         solution, intercept = self._solve(problem, self.alpha_, start)
         return after_search(solution.certificate, certificates(results)), intercept

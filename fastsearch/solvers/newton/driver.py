@@ -21,7 +21,7 @@ SKETCH_ROWS = 20  # For each unknown. With fewer, a fit would mostly fit their n
 SKETCH_DECREASE = 0.02  # Smaller steps are within a sketch's statistical error.
 
 
-def minimise(
+def minimize(
     objective: Objective, start: Array | None, effort: Effort, history: History | None = None
 ) -> Solution:
     """The solution's alpha is left at 0."""

@@ -38,6 +38,8 @@ SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram
 
 
 class ProximalNewton(Subproblem):
+    records_start = False  # As under a smooth penalty.
+
     def __init__(self, fit: SmoothFit, on_path: bool) -> None:
         samples = fit.objective.samples
         self._local = samples if isinstance(samples, Samples) and fit.width == 1 else None
@@ -104,9 +106,9 @@ class ProximalNewton(Subproblem):
                 fresh = not self._grow(loss, z, corr, penalty)
             if fresh:
                 self._renew(loss, at, z, corr, penalty)
-            step = self._step(z, corr, penalty, tol, worst)
+            end = self._model_minimiser(z, corr, penalty, tol, worst)
             before = at.value + penalty_at(z)
-            t, at, after = self._advance(loss, at, z, step, corr, penalty_at, before, defect)
+            t, at, after = self._advance(loss, at, z, end, corr, penalty_at, before, defect)
             stalls = stalls + 1 if slow and not after < before * (1 - ROUNDING) else 0
             if stalls > 1 or (fresh and t == 0):
                 return False
@@ -177,8 +179,9 @@ class ProximalNewton(Subproblem):
         count = min(count, np.count_nonzero(nearness > -np.inf))
         return penalty.with_companions(np.argsort(nearness)[len(z) - count :])
 
-    def _step(self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float) -> Array:
-        """The model's minimiser."""
+    def _model_minimiser(
+        self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float
+    ) -> Array:
         assert self._model is not None
         chosen, on_gram = self._chosen, self.plan.route == plan.PROXIMAL_GRAM
         own = z[chosen]

@@ -103,13 +103,16 @@ def _unbounded_direction(objective: Objective, point: Point, free: Array) -> Arr
 
 
 def without_optimum(objective: Objective, proof: Certificate, direction: Array) -> Certificate:
+    return replace(proof, converged=False, message=no_optimum(objective, direction))
+
+
+def no_optimum(objective: Objective, direction: Array) -> str:
     leading = _leading(objective, direction).reshape(len(direction), -1)[:-1]
     columns = np.flatnonzero(leading.any(axis=1)).tolist()
     names = [repr(j if objective.names is None else str(objective.names[j])) for j in columns]
     listed = ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" * (len(names) > NAMED))
     remedy = objective.loss.remedy.format(listed)
-    message = f"Not converged: no optimum exists, since {_reason(objective)}. {remedy}"
-    return replace(proof, converged=False, message=message)
+    return f"Not converged: no optimum exists, since {_reason(objective)}. {remedy}"
 
 
 def _leading(objective: Objective, direction: Array) -> Array:

@@ -15,7 +15,6 @@ from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.solution import Solution
 
-SMALL = plan.Plan("coordinate descent on the whole Gram matrix", "X is small")
 ORDINARY = 1e100  # Squares beyond this, or below its inverse, need the engine's checks.
 DIGITS = 1e-3  # Of tol, for the KKT violation.
 
@@ -59,4 +58,6 @@ def solve_small(
     history.record(null, null)
     history.record(primal, gap)
     proof = from_gap(primal, gap, penalty.violation(w, corr).max(), tol)
-    return Solution(l1 + l2, slice(None), w, proof, 1, loss, SMALL), center[n] - center[:n] @ w
+    return Solution(l1 + l2, slice(None), w, proof, 1, loss, plan.SMALL_LASSO), center[n] - center[
+        :n
+    ] @ w
