@@ -97,7 +97,7 @@ class CategoricalMatrix(Matrix):
 
     def gram_cost(self, k: int, rows: int) -> float:
         lines = len(self.bundles.codes)
-        return 2e5 + lines * (self.shape[0] + rows * (lines + 5) / 4) + 2 * k * k
+        return 2e5 + lines * (self.shape[0] + rows * (lines + 5) / 4) + 12 * k * k
 
     def gather(self, columns: Array, center: Array, scale: Array, out: Array) -> None:
         starts = self.array.starts

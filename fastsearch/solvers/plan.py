@@ -114,6 +114,11 @@ def for_least_squares(
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
 
 
+def gram_covers_all(X: Matrix) -> bool:
+    """Whether a Gram matrix of all the columns costs little more than one of a few."""
+    return X.has_factors and X.shape[1] ** 2 <= tuning.GRAM_ENTRIES_PER_CODE * X.size
+
+
 def _gram_suits_factors(X: Matrix, k: int) -> bool:
     gram = X.gram_cost(k, X.shape[0]) + k**3 / 60
     return k <= tuning.GRAM_COLUMNS and gram < tuning.PRODUCTS_PER_FACTOR_GRAM * X.product_cost()

@@ -16,6 +16,7 @@ SERIAL_PRODUCT = 1 << 18  # Multiply-adds, up to which BLAS starts no threads.
 SMALL_COLUMNS = 200  # Up to these, a Gram matrix of all of them costs less than choosing some.
 SMALL_ENTRIES = 1 << 17  # Of X, below which float32 and sparse sweeps save nothing.
 COLUMNS_PER_TARGET = 100  # With more, a shared Gram matrix costs more than the passes it saves.
+GRAM_ENTRIES_PER_CODE = 0.5  # Up to here, counting the pairs of codes takes most of a Gram's time.
 PRODUCTS_PER_FACTOR_GRAM = 400  # What the sweeps of a fit took on tables of 7 to 9 real factors.
 
 # Paths.

@@ -29,6 +29,8 @@ from fastsearch.solvers.subproblem import Subproblem
 
 MAX_STEPS = 30  # In one round.
 SLOW = 0.5  # A step that leaves more of the KKT violation than this calls for a new Hessian.
+SLOW_WHOLE = 0.25  # On factors, where rare levels' curvature drifts and a Hessian costs few steps.
+WHOLE_ACCURACY = 3e-4  # For a first round with every column in play, which may then be the last.
 GRAM_FORCING = 0.01  # What the inner solve leaves of that violation,
 SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
@@ -43,10 +45,13 @@ class ProximalNewton(Subproblem):
     def __init__(self, fit: SmoothFit, on_path: bool) -> None:
         samples = fit.objective.samples
         self._local = samples if isinstance(samples, Samples) and fit.width == 1 else None
-        super().__init__(self._local is not None and self._local.X.size < tuning.SMALL_ENTRIES)
+        X = None if self._local is None else self._local.X
+        # Codes are not rounded, so with factors float32 saves nothing.
+        super().__init__(X is not None and (X.has_factors or X.size < tuning.SMALL_ENTRIES))
         self._fit = fit
         self._on_path = on_path
         self._few = min(tuning.FEW_COLUMNS, samples.shape[0] // 8)
+        self._takes_all = X is not None and plan.gram_covers_all(X)
         self._sweeps_work = True
         self._damping = DAMPING[0]
         self.forget()
@@ -64,7 +69,7 @@ class ProximalNewton(Subproblem):
         light = (
             self._on_path and X is not None and X.is_sparse and X.size + n < tuning.LIGHT_ENTRIES
         )
-        if light or n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
+        if light or self._takes_all or n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
             return 4 * self._fit.size  # A quarter of the quota is always admitted.
         return max(int(used.sum()), tuning.FEW_COLUMNS, int(min(8 * n**0.5, m / 2)))
 
@@ -75,7 +80,9 @@ class ProximalNewton(Subproblem):
         return True
 
     def accuracy(self, support: int, violators: int) -> float | None:
-        return 1.0 if 8 * violators < support else None
+        if self._takes_all and support <= len(self._fit.intercepts):
+            return WHOLE_ACCURACY
+        return 1.0 if self._takes_all or 8 * violators < support else None
 
     @np.errstate(over="ignore", invalid="ignore")  # A step that is too long is then shortened.
     def minimize(
@@ -99,7 +106,7 @@ class ProximalNewton(Subproblem):
             worst = violation.max()
             if worst <= tol or self._fit.context.expired:
                 break
-            slow = worst > SLOW * previous
+            slow = worst > (SLOW_WHOLE if self._takes_all else SLOW) * previous
             self._steps_left -= count > 0
             fresh = slow or self._steps_left < 0
             if not fresh and not self._covers(violation, max(tol, worst * SLOW / 4)):
@@ -176,7 +183,8 @@ class ProximalNewton(Subproblem):
         nearness[known] = -np.inf
         support, violators = np.count_nonzero(z), np.count_nonzero(nearness > 0)
         count = min(violators, 2 * support + self._few) + int(SPARE * support) + 4
-        count = min(count, np.count_nonzero(nearness > -np.inf))
+        unknown = np.count_nonzero(nearness > -np.inf)
+        count = unknown if self._takes_all else min(count, unknown)
         return penalty.with_companions(np.argsort(nearness)[len(z) - count :])
 
     def _model_minimiser(
