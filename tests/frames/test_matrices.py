@@ -16,7 +16,7 @@ from fastsearch.data.samples import as_matrix
 from fastsearch.kernels import select
 from fastsearch.runtime import threads
 from fastsearch.runtime.context import Context
-from fastsearch.solvers import ridge as ridge_solver
+from fastsearch.solvers import tuning
 
 
 def made(m, sizes, numbers, store=np.asarray, seed=0):
@@ -137,7 +137,7 @@ def test_the_preconditioner_undoes_nesting(monkeypatch):
 
 def test_nested_factors_get_the_shortest_solution_in_few_steps(monkeypatch):
     monkeypatch.setattr(one_hot, "FEWEST_ENTRIES", 0)
-    monkeypatch.setattr(ridge_solver, "SMALL_SYSTEM", 0)
+    monkeypatch.setattr(tuning, "SMALL_RIDGE_SYSTEM", 0)
     monkeypatch.setattr(schur, "FLOPS_PER_CODE", 0)
     r = np.random.default_rng(0)
     a = r.integers(0, 120, 2000)
