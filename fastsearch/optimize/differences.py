@@ -38,6 +38,8 @@ def measure_noise(f: Function, x: Array, fx: Any, box: Box) -> Any:
         if (values[1:] != values[:-1]).sum(axis=0).max() >= 6:
             break
     scatter = np.abs(_MISFIT @ (values - values[0])).max(axis=0)
+    if isinstance(fx, float):  # A quick search spends a twentieth of its time in this function.
+        return max(float(scatter) if scatter < np.inf else 0.0, EPS * abs(fx))
     return np.maximum(np.where(np.isfinite(scatter), scatter, 0.0), EPS * np.abs(fx))
 
 

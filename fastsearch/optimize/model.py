@@ -30,7 +30,6 @@ class Model(NamedTuple):
 def quadratic_model(objective: Objective, point: Point, free: Array, tol: float) -> Model:
     """The model in the `free` variables, from the cheapest derivatives that settle it."""
     g, n = objective.gradient(point), objective.n
-    size = objective.box.size(point.x)
     if not free.any():
         return Model(np.zeros(n), [], True)
     functions = objective.functions
@@ -40,14 +39,16 @@ def quadratic_model(objective: Objective, point: Point, free: Array, tol: float)
         b = generic_direction(n) * free
         for rough in (True, False) if may_be_rough and n > MAX_DENSE else (may_be_rough,):
             product = _restricted(objective.hessian_product(point, rough), free)
-            model = krylov_model(product, g * free, b, budget, tol * size.min())
+            model = krylov_model(
+                product, g * free, b, budget, tol * objective.box.size(point.x).min()
+            )
             if model.convex:
                 return model
         if n > MAX_DENSE:
             return model
     elif may_be_rough and (quick := _rough_model(objective, point, free)):
         return quick
-    return _dense_model(objective.hessian(point), g, free, size)
+    return _dense_model(objective.hessian(point), g, free, objective.box.size(point.x))
 
 
 def krylov_model(
@@ -98,7 +99,7 @@ def _rough_model(objective: Objective, point: Point, free: Array) -> Model | Non
         return None
     directions = np.zeros((len(H), len(free)))
     directions[:, free] = vectors.T * scale
-    return Model(-(directions @ point.g / curvatures) @ directions, list(directions), True)
+    return Model(-(directions @ point.g / curvatures) @ directions, [directions[0]], True)
 
 
 def _dense_model(H: Array, g: Array, free: Array, size: Array) -> Model:

@@ -86,6 +86,8 @@ class Verifier:
 
     def _free(self, point: Point, noise: float) -> Array:
         """A bound holds a variable only if the gradient pushes on it by more than its own error."""
+        if not self.box.bounded:
+            return np.ones(len(point.x), bool)
         firm = np.abs(point.g) * self.box.size(point.x) > 1e3 * noise
         held = self.box.blocks(point.x, -point.g) & firm
         return ~held & (self.box.lower < self.box.upper)
