@@ -42,7 +42,7 @@ OPTIONS = {
     "SVCCV": {"Cs": [0.5, 2], "gammas": [0.1], "cv": 3},
     "SGDClassifier": {"random_state": 0, "loss": "log_loss"},
     "SGDRegressor": {"random_state": 0},
-    "SGDOneClassSVM": {"random_state": 0, "nu": 0.2},
+    "SGDOneClassSVM": {"random_state": 0, "tol": 1e-5},
     "Perceptron": {"penalty": "l2"},
 }
 ALL = list(OPTIONS)

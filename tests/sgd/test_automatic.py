@@ -101,8 +101,7 @@ def test_constant_columns_get_zero(backend, form):
     assert_allclose(model.fit(form(X), np.full(100, 3.0)).predict(X), 3)
 
 
-@FORMS
-@pytest.mark.parametrize("rows", [1, 50])
+@pytest.mark.parametrize(("form", "rows"), [(np.array, 1), (np.array, 50), (sparse.csr_array, 4)])
 def test_a_stream_of_raw_rows(form, rows):
     X, y = regression(1000, 4)
     X, y, model = form(raw(X)), y + 1e4, SGDRegressor(random_state=0)

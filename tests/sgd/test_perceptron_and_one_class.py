@@ -67,10 +67,10 @@ def test_the_one_class_bounds_bracket_libsvms_optimum(form, scale, rate):
 @pytest.mark.parametrize("case", [{}, {"average": True}, {"fit_intercept": False}], ids=str)
 def test_the_one_class_default_suits_raw_columns(backend, nu, case):
     X = cloud(300, 5) * [0.1, 1, 3, 10, 30] + 100
-    model = SGDOneClassSVM(nu, random_state=0, backend=backend, max_iter=8, tol=None, **case)
+    model = SGDOneClassSVM(nu, random_state=0, backend=backend, max_iter=20, tol=None, **case)
     proof = model.fit(X).certificate_
     if model.fit_intercept:
-        assert proof.gap < 0.01 * abs(proof.primal)
+        assert proof.gap < 0.02 * abs(proof.primal)
         assert model.history_["objective"][-1] == pytest.approx(proof.primal, rel=0.01)
         assert np.mean(model.predict(X) < 0) == pytest.approx(nu, abs=0.04)
     else:

@@ -90,7 +90,7 @@ def _proof(primal: float, dual: float) -> str:
         return "No dual bound exists without a penalty or for a user's loss, so nothing is proved."
     gap = primal - dual
     relative = gap / abs(primal) if primal else gap
-    if relative >= 1:
+    if round(relative, 2) >= 1:
         return f"The relative gap is {relative:.2g}, which proves nothing about the optimum."
     return (
         f"The relative gap is {relative:.2g}, which proves that no model lowers the objective by "

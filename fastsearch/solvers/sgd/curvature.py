@@ -14,6 +14,7 @@ from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
 
 PROBES = 1024
+RAREST_TAIL = 0.01  # Beyond this quantile, longer steps add only noise.
 # Most rows of a fitted classifier lie where its loss is much flatter than at its worst, and with
 # a bounded slope an overshoot does no lasting harm.
 MARGIN_INVERSE_CURVATURE = {MARGIN: 4.0, LOGISTIC: 16.0}
@@ -57,7 +58,9 @@ def inverse_curvature(risk: Risk, constant: float) -> float:
     if loss.kind in MARGIN_INVERSE_CURVATURE:
         return MARGIN_INVERSE_CURVATURE[loss.kind]
     y = _probes(risk) if isnan(loss.positive) else np.ones(1)
-    return max(1 / loss.curvature, float(np.abs(y - constant).mean()) / loss.cap)
+    # A quantile's loss bends only at the rows near it, and those thin out towards the tails.
+    odds = (0.5 + abs(loss.tilt)) / max(0.5 - abs(loss.tilt), RAREST_TAIL)
+    return max(1 / loss.curvature, odds * float(np.abs(y - constant).mean()) / loss.cap)
 
 
 def _measured_inverse_curvature(risk: Risk, b: float) -> float:

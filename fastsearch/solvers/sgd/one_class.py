@@ -41,6 +41,14 @@ def descend_as_quantile(risks: Sequence[Risk], state: State, settings: Settings)
     outcome = narrow.descend(descend_automatically, [quantile], start, settings)
     end = _mirrored(outcome.state, center)
     end = replace(end, memory=end.memory | {"center": center})
+    if risk.fit_intercept and not settings.streaming:
+        # The best offset for these coefficients puts exactly the share nu outside.
+        scores = X.matvec(end.models()[0][0])
+        offset = np.quantile(scores, [nu], weights=risk.weights, method="inverted_cdf")
+        if end.averaged:
+            end.total[:, -1] = end.count * (1 - offset)
+        else:
+            end = replace(end, intercept=1 - offset)
     coef, intercept = end.models()
     constant = risk.intercept_cost - risk.penalty(center)
     objectives = [objective + constant for objective in outcome.history["objective"]]
