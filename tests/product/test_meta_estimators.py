@@ -21,6 +21,7 @@ import fastsearch
 from tests.product.catalogue import (
     CLASSIFIERS,
     DEFAULTS,
+    KERNEL,
     LINEAR,
     MULTI_TASK,
     REGRESSORS,
@@ -89,7 +90,7 @@ def test_self_training():
 
 
 @pytest.mark.parametrize(
-    "name", ["LogisticRegression", "RidgeClassifier", "SGDClassifier", "Perceptron"]
+    "name", [name for name in CLASSIFIERS if name not in KERNEL and not name.endswith("CV")]
 )
 def test_bagging_may_draw_no_row_of_a_rare_class(name):
     X, _ = data(name, 90)
@@ -107,9 +108,7 @@ def test_ransac_knows_how_many_rows_least_squares_needs():
     assert np.allclose(ransac.estimator_.coef_, [2, -1, 0.5, 0], atol=0.1)
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in DEFAULTS if name.endswith("CV") and "SV" not in name]
-)
+@pytest.mark.parametrize("name", [name for name in DEFAULTS if name.endswith("CV")])
 def test_groups_are_routed_to_the_inner_splitter(name):
     X, y = data(name, 90)
     groups = np.arange(90) // 6

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.samples import Samples
-from fastsearch.estimators.labels import class_factors, require_two_classes
+from fastsearch.estimators.labels import class_factors, require_some_class
 from fastsearch.estimators.linear_svm.machines import DualMachines, Fit, Machine, Machines, in_units
 from fastsearch.losses.squared_hinge import SquaredHinge
 from fastsearch.penalties.elastic_net import elastic_net
@@ -50,7 +50,7 @@ class _Classes(Machines):
         totals = np.bincount(samples.y, samples.weights, len(classes))
         self.factors = class_factors(model.class_weight, classes, totals)
         self.totals = totals * self.factors
-        require_two_classes(self.totals)
+        require_some_class(self.totals)
         self.positives = range(len(classes) == 2, len(classes))
         super().__init__(model, samples, len(self.positives), samples.shape[0])
 
