@@ -192,5 +192,6 @@ def test_columns_kept_in_16_bits_change_nothing(clf, monkeypatch):
     X, y = clf(2101, 33)
     expected = SVC(C=10).fit(X, y).certificate_
     monkeypatch.setattr(cache, "QUANTISED_ROWS", 0)
-    found = certify(SVC(C=10).fit(X, y), X, y)
-    assert found.converged and found.dual == pytest.approx(expected.dual, rel=1e-6)
+    model = SVC(C=10).fit(X, y)
+    for found in (model.certificate_, certify(model, X, y)):
+        assert found.converged and found.dual == pytest.approx(expected.dual, rel=1e-6)

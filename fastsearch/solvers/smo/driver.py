@@ -9,7 +9,7 @@ import numpy as np
 
 from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.kernel import verdict
-from fastsearch.problems.kernel.cache import cached
+from fastsearch.problems.kernel.cache import CachedMatrix, cached
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
@@ -222,7 +222,11 @@ class Solver:
         stages = [K, K, self.K, self.K] if K is not self.K else [K, K, K]
         while stages:
             progress.aim(aim)
-            descend(self._with_cache(stages[0]), dual, progress)
+            kept = self._with_cache(stages[0])
+            descend(kept, dual, progress)
+            if isinstance(kept, CachedMatrix) and kept.quantum and kept.used:
+                # Shrinking hid these from the drift's correction, and the objective needs them.
+                dual.refresh(kept.K, np.flatnonzero((dual.beta != 0) & ~dual.free))
             allowed = progress.goal(dual.survey(), dual) / AIM
             self._check.run(dual, self._kept.get(self.K, self.K), allowed, largest_gap)
             survey = self._final_survey(dual)
