@@ -22,6 +22,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 EPS = float(np.finfo(float).eps)
+FLAT = 1e-12  # A smaller share of the slope, along dependent columns, is rounding error.
 MAX_FREE = 4096  # Unpenalised columns that are projected out of a residual.
 
 
@@ -73,18 +74,18 @@ class Residuals(Evaluation):
         if len(free) > MAX_FREE * fit.width:
             return 0.0 if np.abs(corr[free]).max() <= noise else np.inf, self.losses[b], corr
         own = corr[free].reshape(-1, fit.width)
-        step = fit.columns.newton_step(free[:: fit.width] // fit.width, own).ravel()
+        step, gain = fit.columns.newton_step(free[:: fit.width] // fit.width, own, fit.slope_norm)
         z = np.zeros(len(corr))
         z[self.coordinates] = self.Z[b]
-        z[free] += step
+        z[free] += step.ravel()
         losses, C = fit.correlate(np.arange(len(z)), z[None])
-        return step @ corr[free] / 2, losses[0], np.where(np.abs(C[:, 0]) > noise, C[:, 0], 0)
+        return gain, losses[0], np.where(np.abs(C[:, 0]) > noise, C[:, 0], 0)
 
 
 class SquaredLoss(SquaredFit):
     """For one target. The correlations are Z' (s r), for the residual r."""
 
-    _inverse: tuple[Array, Array, Array] | None
+    _spectrum: tuple[Array, Array, Array] | None
 
     def __init__(
         self, moments: Moments, y_mean: float, y_variance: float, intercept: bool, context: Context
@@ -127,20 +128,24 @@ class SquaredLoss(SquaredFit):
             return self._correlate(coordinates[used], Z[:, used])
         return np.full(len(Z), self.null_loss), np.tile(self.null_corr[:, None], len(Z))
 
-    def newton_step(self, columns: Array, C: Array) -> Array:
-        """The Hessian's inverse on those columns, times C."""
-        if self._inverse is None or not np.array_equal(self._inverse[0], columns):
-            values, vectors = np.linalg.eigh(self.gram(columns))
-            # Dropping the smallest eigenvalues would hide what is left to gain along them.
-            self._inverse = columns, np.maximum(values, EPS * values.max(initial=1)), vectors
-        _, values, vectors = self._inverse
-        return vectors @ (C.T @ vectors / values).T
+    def newton_step(self, columns: Array, C: Array, slope_norm: float) -> tuple[Array, float]:
+        """The Hessian's inverse on those columns times C, and the most that this step may gain."""
+        if self._spectrum is None or not np.array_equal(self._spectrum[0], columns):
+            self._spectrum = columns, *np.linalg.eigh(self.gram(columns))
+        _, values, vectors = self._spectrum
+        error = 4 * len(values) ** 0.5 * EPS * values.max(initial=1)
+        along, known = vectors.T @ C, values > 2 * error
+        step = vectors[:, known] @ (along[known] / values[known, None])
+        # Where the curvature is lost in rounding, a slope may hide any gain at all.
+        if np.abs(along[~known]).max(initial=0) > FLAT * slope_norm:
+            return step, np.inf
+        return step, float((along[known] ** 2).sum(axis=1) @ (0.5 / (values[known] - error)))
 
     def _set_norms(self, norms: Array) -> None:
         self.norms = norms
         self.scale = np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
         self.null_corr = self._cross * self.scale
-        self._inverse = None
+        self._spectrum = None
 
     @abstractmethod
     def _correlate(self, columns: Array, Z: Array) -> tuple[Array, Array]: ...

@@ -108,8 +108,6 @@ def optimum(objective, *key):
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("name", MODELS)
 def test_converged_is_true(name, design, seed):
-    if name in ("faint-lasso", "no-lasso", "logistic-free"):
-        pytest.skip("its dual point still drops weak directions")
     template, objective_on = MODELS[name]
     key = design, seed, is_classifier(template)
     X, y = problem(*key)
