@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator
-from fastsearch.estimators.dask_input import split_input
+from fastsearch.estimators.parts import split_input
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import CALLABLE, FRACTION, NONE, Rule
 from fastsearch.selection.cross_validation import Choice, Fold

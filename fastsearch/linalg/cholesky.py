@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import Context
 
-EPS = float(np.finfo(float).eps)
 LEAST_DIAGONAL = 1e-290  # Below this, the scaling would overflow.
 SERIAL_ORDER = 64  # Up to this, LAPACK starts no threads that could fight ours.
 ONE_CALL_ORDER = 1024  # Up to this, a factorisation takes a few hundredths of a second at most.

@@ -9,9 +9,7 @@ from scipy.optimize import Bounds
 
 from fastsearch.kernels import select
 from fastsearch.optimize.inputs import real_array
-from fastsearch.runtime.arrays import Array
-
-EPS = float(np.finfo(float).eps)
+from fastsearch.runtime.arrays import EPS, Array
 
 
 @lru_cache(maxsize=4)

@@ -15,9 +15,8 @@ from fastsearch.losses.tweedie import TweedieIdentity
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.smooth.hessian import hessian_product
 from fastsearch.problems.smooth.objective import with_offset
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 
-EPS = float(np.finfo(float).eps)
 UNSEEN = 1e-13  # A curvature below this share of the largest is rounding error.
 
 

@@ -18,10 +18,9 @@ from fastsearch.data.samples import Parts, Samples, as_matrix
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.datafit import Datafit, Evaluation
 from fastsearch.problems.gap import DualPoint
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import Context
 
-EPS = float(np.finfo(float).eps)
 FLAT = 1e-12  # A smaller share of the slope, along dependent columns, is rounding error.
 MAX_FREE = 4096  # Unpenalised columns that are projected out of a residual.
 

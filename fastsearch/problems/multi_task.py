@@ -8,7 +8,7 @@ import numpy as np
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.least_squares import SquaredFit, normalised, target_moments
-from fastsearch.problems.summary import is_tall, path_loss, row_loss
+from fastsearch.problems.sufficient import is_tall, path_loss, row_loss
 from fastsearch.runtime.arrays import Array
 
 

@@ -19,10 +19,9 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
-from fastsearch.problems.summary import row_loss
-from fastsearch.runtime.arrays import Array
+from fastsearch.problems.sufficient import row_loss
+from fastsearch.runtime.arrays import EPS, Array
 
-EPS = float(np.finfo(float).eps)
 LEAST_L2 = 1e-20  # A weaker penalty drowns in the gradient's rounding error, and bounds nothing.
 ROUNDED_GRADIENT = 1e-13  # Of |y|. Behind it, a singular value of 1e-10 hides 1e-6 of |y|^2.
 MOST_CANCELLATION = 100

@@ -7,7 +7,9 @@ from numpy.typing import DTypeLike
 
 from fastsearch.kernels import Array
 
-__all__ = ["Array", "aligned_empty", "aligned_zeros"]
+__all__ = ["EPS", "Array", "aligned_empty", "aligned_zeros"]
+
+EPS = float(np.finfo(float).eps)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

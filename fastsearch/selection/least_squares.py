@@ -10,7 +10,7 @@ from fastsearch.data.samples import Parts, row_counts
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss, squared_errors
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.multi_task import MultiTaskSquares
-from fastsearch.problems.summary import SummarisedLoss, Summary, is_tall, path_loss, summarise
+from fastsearch.problems.sufficient import Statistics, SummarisedLoss, is_tall, path_loss, summarise
 from fastsearch.runtime.arrays import Array
 from fastsearch.selection.cross_validation import Fold, Folds
 from fastsearch.selection.path import models
@@ -27,7 +27,7 @@ class SquaredErrorFolds(Folds):
     def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:
         super().__init__(samples, folds)
         self._intercept = intercept
-        self._parts: list[Summary] = []
+        self._parts: list[Statistics] = []
         few = len(folds) <= MAX_SHARED_FOLDS
         if is_tall(samples) and few and _partition(folds, samples.shape[0]):
             self._parts = samples.totals(summarise, [test for _, test in folds])
@@ -48,7 +48,7 @@ class SquaredErrorFolds(Folds):
             return np.divide(*self._parts[k].squared_errors(W.T, intercepts))
         return _mean_squared_errors(self.samples.on_rows(self.folds[k][1]), W, intercepts)
 
-    def _merged(self, parts: list[Summary]) -> SquaredLoss:
+    def _merged(self, parts: list[Statistics]) -> SquaredLoss:
         return SummarisedLoss(reduce(add, parts), self._intercept, self.samples.context)
 
 

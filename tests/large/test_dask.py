@@ -231,7 +231,7 @@ def test_bad_input_names_its_cause(arguments, message):
     assert not hasattr(model, "n_features_in_")
 
 
-def test_dask_loads_only_for_dask_input():
+def test_dask_loads_only_for_parts():
     code = (
         "import sys, fastsearch as fs; X, y = [[0.], [1.], [3.]], [0, 1, 1];"
         "fs.lasso_path(X, y); fs.Ridge().fit(X, y).predict(X);"

@@ -13,12 +13,12 @@ from fastsearch.estimators.base import (
     require_fitted,
     require_target,
 )
-from fastsearch.estimators.dask_input import lazy_on_dask
 from fastsearch.estimators.glm.cv import balanced_splitter
 from fastsearch.estimators.glm.problem import labels_of
 from fastsearch.estimators.glm.search import AlphaSearch, ScoredFolds
 from fastsearch.estimators.inference import errors_of, fitted_of, summarising
 from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
+from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.inference.cox import summarise
 from fastsearch.inference.summary import Summary
 from fastsearch.losses.cox import Cox, RiskSets

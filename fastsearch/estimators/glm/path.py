@@ -23,7 +23,7 @@ from fastsearch.problems.glm import (
     normalised,
 )
 from fastsearch.problems.smooth.datafit import SmoothFit
-from fastsearch.problems.summary import path_loss
+from fastsearch.problems.sufficient import path_loss
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context

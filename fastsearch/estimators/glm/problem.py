@@ -10,7 +10,7 @@ from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import LINKS
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.glm import deviance_fit, is_least_squares, less_offset
-from fastsearch.problems.summary import row_loss
+from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.selection.path import Regulariser

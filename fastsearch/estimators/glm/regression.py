@@ -17,15 +17,15 @@ from fastsearch.data.samples import (
     is_dask,
 )
 from fastsearch.estimators.base import linear_scores, names_of, require_fitted, require_target
-from fastsearch.estimators.dask_input import (
+from fastsearch.estimators.glm.problem import checked_targets, single_datafit
+from fastsearch.estimators.inference import Summarised
+from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
+from fastsearch.estimators.parts import (
     lazy_on_dask,
     lazy_with_offset,
     predicted_with,
     regression_parts,
 )
-from fastsearch.estimators.glm.problem import checked_targets, single_datafit
-from fastsearch.estimators.inference import Summarised
-from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import deviance
 from fastsearch.problems.certificate import Certificate

@@ -11,7 +11,6 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from fastsearch.estimators.base import Estimator, as_sparse
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.kernel_svm.data import (
     Machine,
     Training,
@@ -21,6 +20,7 @@ from fastsearch.estimators.kernel_svm.data import (
 )
 from fastsearch.estimators.kernel_svm.expansion import linear_coef, origin_scores, scores_of
 from fastsearch.estimators.kernel_svm.judge import judge as judge
+from fastsearch.estimators.parts import Regressor, lazy_on_dask
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.kernel.dual import Dual
 from fastsearch.problems.kernel.functions import NAMES, Kernel, take

@@ -10,11 +10,11 @@ from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastsearch.estimators.dask_input import Classifier, lazy_on_dask
 from fastsearch.estimators.kernel_svm.base import KernelMachine
 from fastsearch.estimators.kernel_svm.data import Machine, Training
 from fastsearch.estimators.kernel_svm.expansion import ballot
 from fastsearch.estimators.labels import CLASS_WEIGHT
+from fastsearch.estimators.parts import Classifier, lazy_on_dask
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.kernel.dual import Dual
 from fastsearch.problems.kernel.functions import Kernel

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from fastsearch.estimators.dask_input import lazy_on_dask
 from fastsearch.estimators.kernel_svm.base import KernelMachine, KernelRegressor
 from fastsearch.estimators.kernel_svm.classifier import KernelClassifier
 from fastsearch.estimators.kernel_svm.data import Machine, Training
+from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.problems.kernel.dual import FEASIBLE
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array

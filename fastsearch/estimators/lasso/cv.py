@@ -6,16 +6,16 @@ import numpy as np
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, store
 from fastsearch.estimators.lasso.elastic_net import judge as judge
 from fastsearch.estimators.lasso.path import RULES, enet_path, lasso_path
 from fastsearch.estimators.lasso.targets import Fit
 from fastsearch.estimators.options import regulariser_of
+from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.search import CrossValidated, l1_ratios
 from fastsearch.problems.certificate import after_search
 from fastsearch.problems.datafit import Datafit
-from fastsearch.problems.summary import row_loss
+from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ARRAY, FRACTION, one_of

@@ -8,14 +8,14 @@ from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, as_sparse, linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.path import RULES, enet_path
 from fastsearch.estimators.lasso.targets import Fit, fit_together, worth_sharing
 from fastsearch.estimators.options import alpha_of, regulariser_of
+from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime
-from fastsearch.problems.summary import row_loss
+from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.runtime.rules import one_of

@@ -8,11 +8,11 @@ from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.lasso.cv import SquaredErrorSearch
 from fastsearch.estimators.lasso.path import RULES, by_columns, enet_path, lasso_path
 from fastsearch.estimators.lasso.targets import Fit
 from fastsearch.estimators.options import TOL, EngineModel, alpha_of, regulariser_of
+from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.multi_task import MultiTaskSquares

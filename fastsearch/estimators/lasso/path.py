@@ -9,7 +9,7 @@ from fastsearch.data.features import Reading, read_parts
 from fastsearch.problems.certificate import combine, warn_unless_converged
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.multi_task import MultiTaskSquares
-from fastsearch.problems.summary import path_loss
+from fastsearch.problems.sufficient import path_loss
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import Context
 from fastsearch.runtime.rules import ARRAY, BOOLEAN, integer, one_of

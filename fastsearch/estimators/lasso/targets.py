@@ -9,7 +9,7 @@ from fastsearch.data.samples import Parts
 from fastsearch.problems.least_squares import Residuals
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.ridge import RidgeProblem
-from fastsearch.problems.summary import is_tall
+from fastsearch.problems.sufficient import is_tall
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.selection.path import Regulariser

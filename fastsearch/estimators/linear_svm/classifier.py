@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.estimators.base import classification_samples
-from fastsearch.estimators.dask_input import LinearClassifier
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
 from fastsearch.estimators.linear_svm.classes import machines_of
+from fastsearch.estimators.parts import LinearClassifier
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import Context

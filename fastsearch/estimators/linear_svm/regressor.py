@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 from fastsearch.estimators.base import linear_scores, regression_samples
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
 from fastsearch.estimators.linear_svm.machines import Tube
+from fastsearch.estimators.parts import Regressor, lazy_on_dask
 from fastsearch.problems.certificate import Certificate
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array

@@ -12,7 +12,6 @@ from sklearn.model_selection import StratifiedKFold
 from fastsearch.data.layout import Layout
 from fastsearch.data.samples import Parts, Samples, is_dask
 from fastsearch.estimators.base import record_layout
-from fastsearch.estimators.dask_input import classification_parts, predicted_with
 from fastsearch.estimators.logistic.problem import (
     LogisticProblem,
     alpha_for,
@@ -23,6 +22,7 @@ from fastsearch.estimators.logistic.problem import (
 )
 from fastsearch.estimators.logistic.regression import DEPRECATED, STRENGTH, TOL, LogisticClassifier
 from fastsearch.estimators.logistic.search import SUMMED_SCORES, LogisticFolds, choose
+from fastsearch.estimators.parts import classification_parts, predicted_with
 from fastsearch.estimators.search import SCORING, CrossValidated
 from fastsearch.problems.certificate import after_search
 from fastsearch.problems.schedule import InverseTime

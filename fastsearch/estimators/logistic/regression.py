@@ -11,7 +11,6 @@ from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.data.samples import Samples
 from fastsearch.estimators.base import Estimator, classification_samples
-from fastsearch.estimators.dask_input import LinearClassifier, classification_parts, lazy_on_dask
 from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.logistic.problem import (
@@ -23,6 +22,7 @@ from fastsearch.estimators.logistic.problem import (
     strength,
     weighted,
 )
+from fastsearch.estimators.parts import LinearClassifier, classification_parts, lazy_on_dask
 from fastsearch.losses.binomial import Logit
 from fastsearch.losses.deviance import Deviance
 from fastsearch.problems.certificate import Certificate

@@ -7,13 +7,13 @@ from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import (
+from fastsearch.estimators.lasso.path import starting_point
+from fastsearch.estimators.parts import (
     LinearClassifier,
     Regressor,
     lazy_on_dask,
     regression_parts,
 )
-from fastsearch.estimators.lasso.path import starting_point
 from fastsearch.estimators.ridge.problem import by_alpha, penalty_of, signed_parts
 from fastsearch.estimators.ridge.problem import judge as judge
 from fastsearch.problems.certificate import Certificate, combine

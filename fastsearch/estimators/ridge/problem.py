@@ -15,8 +15,8 @@ from sklearn.utils.multiclass import is_multilabel
 
 from fastsearch.data.samples import Parts, Samples, as_targets, is_dask
 from fastsearch.estimators.base import per_column, read_samples
-from fastsearch.estimators.dask_input import classification_parts, regression_parts
 from fastsearch.estimators.labels import class_factors, require_some_class
+from fastsearch.estimators.parts import classification_parts, regression_parts
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, combine

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastsearch.data.samples import Samples
 from fastsearch.estimators.base import linear_scores, regression_samples
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask
 from fastsearch.estimators.options import TOL, EngineModel, regulariser_of
+from fastsearch.estimators.parts import Regressor, lazy_on_dask
 from fastsearch.linalg.cholesky import EPS
 from fastsearch.losses.huber import Huber
 from fastsearch.problems.certificate import Certificate, explain, from_gap

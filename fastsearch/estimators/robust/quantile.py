@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.problems.certificate import Certificate, explain, from_gap
 from fastsearch.problems.quantile import QuantileProblem
 from fastsearch.runtime import rules

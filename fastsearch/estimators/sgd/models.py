@@ -14,8 +14,8 @@ from fastsearch.estimators.base import (
     read_samples,
     regression_samples,
 )
-from fastsearch.estimators.dask_input import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
+from fastsearch.estimators.parts import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
 from fastsearch.estimators.sgd.judge import DEFAULT_TOL, certificate, risks_of

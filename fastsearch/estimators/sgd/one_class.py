@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 from fastsearch.data.rows import Rows
 from fastsearch.data.samples import Samples
 from fastsearch.estimators.base import linear_scores, read_samples
-from fastsearch.estimators.dask_input import lazy_on_dask
+from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
 from fastsearch.estimators.sgd.judge import DEFAULT_TOL

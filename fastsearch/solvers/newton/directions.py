@@ -19,7 +19,7 @@ from fastsearch.problems.smooth.hessian import (
 )
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.problems.smooth.rough import rough_product
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.krylov import Product, solve_cg
 from fastsearch.solvers.newton.factors import FactorPreconditioner
@@ -31,7 +31,6 @@ TINY_STEP = 1e-9  # and one below this leaves it right to four digits.
 LEAST_SHARE = 1 / 14  # Of the rows. Sampling fewer saves little beside a pass over X.
 EXACT_SHARE = 128  # Seven doublings past all the rows, float32 is given up too.
 EXACT_RTOL = 1e-7  # It reaches the weak directions, which hide from a looser solve.
-EPS = float(np.finfo(float).eps)
 
 
 class Directions(ABC):

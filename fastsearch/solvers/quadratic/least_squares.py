@@ -11,7 +11,7 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
-from fastsearch.problems.summary import is_tall
+from fastsearch.problems.sufficient import is_tall
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic import Quadratic

@@ -12,7 +12,7 @@ from fastsearch.problems.kernel import verdict
 from fastsearch.problems.kernel.cache import CachedMatrix, cached
 from fastsearch.problems.kernel.dual import Dual, Survey
 from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatrix
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.smo.check import Check
 from fastsearch.solvers.smo.descent import descend, step_budget
@@ -22,7 +22,6 @@ from fastsearch.solvers.smo.selection import BLOCK, Blocks
 
 AIM = 0.7  # The share of tol that the solver takes. The rest is for rounding error.
 ROUGH_ERROR = 0.01  # float32 is tried while its likely error is under this share of the targets.
-EPS = float(np.finfo(np.float64).eps)
 EPS32 = float(np.finfo(np.float32).eps)
 LARGEST_VALUE = 1e290
 ROUGHLY = 3  # Times tol. The rows that were left out will disturb a closer solution anyway.

@@ -15,7 +15,7 @@ from fastsearch.problems.certificate import Certificate, explain, scaled
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.ridge import EPS, ROUNDED_GRADIENT, Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
-from fastsearch.problems.summary import row_loss
+from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.threads import MAX_CALL_WORK

@@ -15,17 +15,17 @@ MAX_COLUMNS = 1024  # From memory: each fold of a search holds a summary, of 8 M
 
 
 @dataclass(frozen=True)
-class Summary:
+class Statistics:
     """Weighted moments of X and y, each about its own mean. `a + b` describes both sets of rows."""
 
     x: Moments
     y: Moments
     scatter: Array  # sum s (x - mean) (x - mean)'
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, other: "Statistics") -> "Statistics":
         x, step = self.x + other.x, other.x.mean - self.x.mean
         between = self.x.weight / (x.weight or 1) * other.x.weight * np.outer(step, step)
-        return Summary(x, self.y + other.y, self.scatter + other.scatter + between)
+        return Statistics(x, self.y + other.y, self.scatter + other.scatter + between)
 
     def statistics(self) -> tuple[Moments, float, float]:
         """What a `SquaredLoss` starts from."""
@@ -45,17 +45,17 @@ class Summary:
         return np.maximum(spread, 0) + self.x.weight * bias**2, self.x.weight
 
 
-def summarise(part: Samples) -> Summary:
+def summarise(part: Samples) -> Statistics:
     y, n = target_moments(part), part.shape[1]
     x = part.X.moments(part.weights, part.y - y.mean)
     scatter = part.X.gram(part.weights, np.arange(n), x.mean, (x.squares > 0) * 1.0)
-    return Summary(replace(x, target=y.weight * y.mean[0]), y, scatter)
+    return Statistics(replace(x, target=y.weight * y.mean[0]), y, scatter)
 
 
 class SummarisedLoss(SquaredLoss):
     """The loss in float64 without the rows: corr = corr(0) - H z."""
 
-    def __init__(self, summary: Summary, intercept: bool, context: Context) -> None:
+    def __init__(self, summary: Statistics, intercept: bool, context: Context) -> None:
         self._summary = summary
         super().__init__(*summary.statistics(), intercept, context)
 

@@ -1,5 +1,8 @@
-"""Where Dask input parts ways with the rest: fits that can leave the rows on the workers, and
-predictions that are computed only when they are asked for. Dask loads only once it is passed."""
+"""An estimator's rows as `Parts`, in memory or on Dask, and predictions and scores from either.
+
+A fit leaves Dask's rows on the workers, and a prediction is computed only when it is asked for.
+Dask loads only once it is passed.
+"""
 
 from collections.abc import Callable
 from copy import copy
