@@ -1,5 +1,8 @@
 """Huber's loss with Owen's concomitant scale, at the scale that is best for the residuals."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
@@ -16,9 +19,10 @@ OUTLIER_CURVATURE = 1e-3
 class Huber(Loss):
     """The least, over sigma >= `floor`, of sum s (sigma + sigma H(r / sigma)), for r = y - z.
 
-    H is the square up to `epsilon`, and goes on in a straight line. The scale ties the rows
-    together, so they must be in one part. But any sample of them has about the same scale, and the
-    curvature at a fixed scale is close above the Hessian, so solvers may treat it as separable.
+    H is the square up to `epsilon`, and goes on in a straight line. `ceiling` is known to exceed
+    the best sigma. The scale ties the rows together, so they must be in one part, unless a ceiling
+    equal to the floor fixes it. But any sample of them has about the same scale, and the curvature
+    at a fixed scale is close above the Hessian, so solvers may treat it as separable.
     """
 
     def __init__(self, epsilon: float, floor: float, ceiling: float = np.inf) -> None:
@@ -26,17 +30,26 @@ class Huber(Loss):
         self.floor = floor
         self.ceiling = ceiling
 
+    @property
+    def is_fixed(self) -> bool:
+        return self.floor == self.ceiling
+
     def scale(self, residuals: Array, weights: Array) -> float:
-        """The root of sum s min(r^2 / sigma^2, epsilon^2) = sum s. That is concave and piecewise
-        linear in 1 / sigma^2, so Newton's method from sigma = inf falls to it, and ends on it."""
-        total = weights.sum()
+        if self.is_fixed:
+            return self.floor
         sizes = np.abs(residuals)
-        squares = weights * sizes**2
-        sigma = float(squares.sum() / total) ** 0.5
+        return self.scale_from(partial(sums_within, sizes, weights))
+
+    def scale_from(self, sums: Callable[[float], Array]) -> float:
+        """The root of sum s min(r^2 / sigma^2, epsilon^2) = sum s, from `sums_within` a limit. That
+        is concave and piecewise linear in 1 / sigma^2, so Newton's method from sigma = inf falls to
+        it, and ends on it."""
+        total, squares = sums(np.inf)
+        sigma = float(squares / (total or 1)) ** 0.5
         while sigma > self.floor:
-            inside = sizes <= self.epsilon * sigma
-            rest = total - self.epsilon**2 * np.einsum("i,i", weights, ~inside)
-            lower = float(np.einsum("i,i", squares, inside) / rest) ** 0.5 if rest > 0 else sigma
+            inside, squares = sums(self.epsilon * sigma)
+            rest = total - self.epsilon**2 * (total - inside)
+            lower = float(squares / rest) ** 0.5 if rest > 0 else sigma
             if not lower < sigma:
                 return sigma
             sigma = lower
@@ -73,10 +86,20 @@ class Huber(Loss):
         room = np.maximum(2 * self.epsilon * at.weights - np.abs(at.slope), 0)
         pulls = room * per_weight(at.slope, at.weights)
         up, down = np.maximum(pulls, 0).sum(), np.maximum(-pulls, 0).sum()
-        if at.value <= 2 * self.floor * at.weights.sum() or not (up and down):
-            return room  # The scale is on its floor, where that sum has slack.
-        return room * np.where(pulls > 0, down, up) / (up + down)
+        on_floor = at.value <= 2 * self.floor * at.weights.sum()
+        if not self.is_fixed and (on_floor or not (up and down)):
+            return room  # That sum then has slack.
+        return room * np.where(pulls > 0, down, up) / (up + down or 1)
 
     def best_constant(self, samples: Parts) -> float:
-        assert isinstance(samples, Samples)
-        return float(np.median(samples.y[samples.weights > 0]))
+        return float(np.median(samples.total(_median)))
+
+
+def sums_within(sizes: Array, weights: Array, limit: float) -> Array:
+    """The weight of the residuals up to that size, and their weighted squares."""
+    inside = weights * (sizes <= limit)
+    return np.array([inside.sum(), np.einsum("i,i,i", inside, sizes, sizes)])
+
+
+def _median(part: Samples) -> list[float]:
+    return [np.median(part.y[part.weights > 0])] if part.weights.any() else []

@@ -1,5 +1,6 @@
 """Huber's regression, judged by scikit-learn's and by the cases where its scale is 0."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -56,6 +57,16 @@ def test_more_columns_than_rows_give_the_shortest_exact_fit():
     X, y = regression(20, 60)
     shortest = np.linalg.lstsq(X, y)[0]
     assert_allclose(HuberRegressor(fit_intercept=False).fit(X, y).coef_, shortest, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4])
+def test_dask_gives_the_answer_in_memory(alpha):
+    X, y = contaminated(300, 3)
+    expected = HuberRegressor(alpha=alpha, tol=1e-10).fit(X, y)
+    model = HuberRegressor(alpha=alpha).fit(da.from_array(X, (170, 3)), da.from_array(y))
+    assert_allclose([*model.coef_, model.scale_], [*expected.coef_, expected.scale_], atol=1e-4)
+    assert_array_equal(model.outliers_, expected.outliers_)
+    assert not model.certificate_.dual > expected.certificate_.primal
 
 
 def test_certify_measures_the_distance_from_the_optimum():
