@@ -55,6 +55,13 @@ class Huber(Loss):
             sigma = lower
         return self.floor if sigma <= self.floor else np.inf
 
+    def expand(self, rows: Samples, z: Array) -> Expansion:
+        """Threads share the rows out in blocks, which must all take the scale of the whole."""
+        if self.is_fixed:
+            return super().expand(rows, z)
+        sigma = self.scale(rows.y - z, rows.weights)
+        return Huber(self.epsilon, sigma, sigma).expand(rows, z)
+
     def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:
         residuals = rows.y - z
         sigma = self.scale(residuals, rows.weights)

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import linear_scores
-from fastsearch.estimators.dask_input import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.options import TOL, EngineModel
+from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.problems.certificate import Certificate
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
