@@ -93,6 +93,16 @@ class DevianceModel(Summarised, RegressorMixin, EngineModel):
             checked_targets(rows, family)
             return explained_deviance(family, rows, with_offset(rows, z))
 
+    def _likelihood(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, context: Context
+    ) -> tuple[str, Deviance, Samples]:
+        loss = family_of(self)
+        # A Tweedie model estimates its dispersion, even at the Poisson's power.
+        family = getattr(self, "family", "tweedie" if hasattr(self, "power") else loss.name)
+        rows = read_rows(self, X, y, sample_weight, offset, context)
+        assert isinstance(rows, Samples)
+        return family, loss, rows
+
     @lazy_on_dask
     def _scores(self, X: Any) -> Any:
         return linear_scores(self, X)
