@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -152,18 +152,22 @@ class Team:
                 self.cancelled = True
 
         self._sharing = True
-        helpers = [self._pool.submit(guarded) for _ in range(min(self.size, jobs) - 1)]
+        helpers: list[Future[None]] = []
         try:
+            helpers.extend(self._pool.submit(guarded) for _ in range(min(self.size, jobs) - 1))
             guarded()
             for helper in helpers:
                 if not helper.cancel():  # One that has yet to wake has nothing left to do.
                     helper.result()
-        except BaseException:  # Ctrl-C while waiting: the helpers must stop too.
+            self.cancelled = False
+        except BaseException:
+            # Ctrl-C while starting or awaiting the helpers. The flag stays up, since one that was
+            # being started is not in the list.
             self.cancelled = True
             wait(helpers)
             raise
         finally:
-            self._sharing = self.cancelled = False
+            self._sharing = False
             # A cancelled job lingers in the pool's queue, and must not keep the task's arrays.
             drain = lambda: None  # noqa: E731
         if errors:

@@ -77,14 +77,20 @@ def test_fits_work_after_a_fork():
 @pytest.mark.parametrize("name", ALL)
 @pytest.mark.usefixtures("always_threaded")
 def test_ctrl_c_ends_the_fit_and_its_threads(backend, name, monkeypatch):
+    unsent = threading.Lock()
+
     def interrupt(*args, **figures):
-        signal.raise_signal(signal.SIGINT)
+        if unsent.acquire(blocking=False):  # A second Ctrl-C would break off the clean-up.
+            signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(Context, "advance", interrupt)
     monkeypatch.setattr(Context, "report", interrupt)
     model, before = make(name, backend=backend, n_jobs=2), threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data(name))
+    for thread in threading.enumerate():
+        if thread.name.startswith("fastsearch"):  # One that was just starting ends by itself.
+            thread.join(60)
     assert threading.active_count() == before and not hasattr(model, "n_features_in_")
 
 

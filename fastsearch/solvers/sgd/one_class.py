@@ -17,7 +17,7 @@ import numpy as np
 from fastsearch.kernels.reference.stochastic import RESIDUAL
 from fastsearch.problems.risk import Risk
 from fastsearch.problems.row_loss import RowLoss
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.solvers.sgd import narrow
 from fastsearch.solvers.sgd.methods import descend_automatically
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
@@ -45,6 +45,7 @@ def descend_as_quantile(risks: Sequence[Risk], state: State, settings: Settings)
         # The best offset for these coefficients puts exactly the share nu outside.
         scores = X.matvec(end.models()[0][0])
         offset = np.quantile(scores, [nu], weights=risk.weights, method="inverted_cdf")
+        offset -= np.sqrt(EPS) * np.abs(scores).max()  # Else rounding decides the row on the edge.
         if end.averaged:
             end.total[:, -1] = end.count * (1 - offset)
         else:
