@@ -159,15 +159,14 @@ class Team:
             for helper in helpers:
                 if not helper.cancel():  # One that has yet to wake has nothing left to do.
                     helper.result()
-            self.cancelled = False
+            self._sharing = self.cancelled = False
         except BaseException:
-            # Ctrl-C while starting or awaiting the helpers. The flag stays up, since one that was
+            # Ctrl-C while starting or awaiting the helpers. Both flags stay up, since one that was
             # being started is not in the list.
             self.cancelled = True
             wait(helpers)
             raise
         finally:
-            self._sharing = False
             # A cancelled job lingers in the pool's queue, and must not keep the task's arrays.
             drain = lambda: None  # noqa: E731
         if errors:

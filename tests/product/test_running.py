@@ -90,7 +90,7 @@ def test_ctrl_c_ends_the_fit_and_its_threads(backend, name, monkeypatch):
         model.fit(*data(name))
     for thread in threading.enumerate():
         if thread.name.startswith("fastsearch"):  # One that was just starting ends by itself.
-            thread.join(60)
+            thread.join(30)
     assert threading.active_count() == before and not hasattr(model, "n_features_in_")
 
 

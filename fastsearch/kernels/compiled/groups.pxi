@@ -16,9 +16,14 @@ cdef struct Block:
 
 cdef double secular_root(Block* b, const double* squares) noexcept nogil:
     """The norm t of the minimiser: sum squares / ((values + l2) t + l1)^2 = 1. Newton's method on
-    the sum's inverse root, which is concave and nearly linear, rises to it from 0."""
+    the sum's inverse root, which is concave and nearly linear, rises to it from the root that the
+    steepest curvature would give. From 0, a tiny l1 would overflow the sum."""
     cdef Py_ssize_t _, i
-    cdef double t = 0, total, slope, inverse, step
+    cdef double t, total = 0, steepest = 0, slope, inverse, step
+    for i in range(b.size):
+        total += squares[i]
+        steepest = max(steepest, b.values[i] + b.l2)
+    t = max((sqrt(total) - b.l1) / steepest, 0)
     for _ in range(SECULAR_STEPS):
         total = slope = 0
         for i in range(b.size):

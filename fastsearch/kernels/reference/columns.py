@@ -139,7 +139,7 @@ def _block_step(
 
 def _secular_root(squares: Array, curvature: Array, l1: float) -> float:
     """The minimiser's norm t, at which sum squares / (curvature t + l1)^2 = 1."""
-    t = 0.0
+    t = max(float((squares.sum() ** 0.5 - l1) / curvature.max()), 0.0)
     for _ in range(SECULAR_STEPS):
         inverse = 1 / (curvature * t + l1)
         total = squares @ inverse**2
