@@ -18,7 +18,17 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastsearch
 from fastsearch.estimators import ESTIMATORS
-from tests.product.catalogue import ALL, EXACT, REGRESSORS, SURVIVAL, data, make, scores
+from tests.product.catalogue import (
+    ALL,
+    EXACT,
+    MULTI_TASK,
+    POSITIVE,
+    REGRESSORS,
+    SURVIVAL,
+    data,
+    make,
+    scores,
+)
 
 TWINS = {name: getattr(linear_model, name, None) or getattr(svm, name, None) for name in ALL}
 TWINS = {name: twin for name, twin in TWINS.items() if twin}
@@ -69,7 +79,8 @@ def test_data_frames(name, library):
 
 def test_a_grid_search_in_other_processes():
     X, y = data("Lasso", 120)
-    grid = [{"model": [make(name)]} for name in REGRESSORS]
+    other_targets = MULTI_TASK + POSITIVE + SURVIVAL
+    grid = [{"model": [make(name)]} for name in REGRESSORS if name not in other_targets]
     pipeline = Pipeline([("scale", StandardScaler()), ("model", make("Lasso"))])
     search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
     assert search.cv_results_["mean_test_score"].min() > 0.6
