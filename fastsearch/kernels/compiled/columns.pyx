@@ -202,7 +202,7 @@ def sweep_dense(
             x = minimiser(&h, j, x, curvature[j])
             violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
             worst = max(worst, violation)
-            if worth_moving(&h, j, x, violation, tol):
+            if worth_moving(&h, j, w[j], x, violation, tol):
                 step, w[j] = x - w[j], x
                 u[m] += step * center[j]
                 for i in range(m):

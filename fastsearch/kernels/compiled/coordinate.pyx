@@ -62,7 +62,7 @@ cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation)
             w = minimiser(&q.h, j, H[j, j] * q.w[j] + q.corr[j], H[j, j])
             violation = fabs(w - q.w[j]) * curvature
             worst = max(worst, violation)
-            if worth_moving(&q.h, j, w, violation, tol):
+            if worth_moving(&q.h, j, q.w[j], w, violation, tol):
                 move(q, &H[j, 0], j, overshoot(q, j, w, relaxation))
     q.cycles += 4 * q.k
     return worst
@@ -282,7 +282,7 @@ def sweep_columns(
             x = minimiser(&h, j, curvature[j] * w[j] + x, curvature[j])
             violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
             worst = max(worst, violation)
-            if worth_moving(&h, j, x, violation, tol):
+            if worth_moving(&h, j, w[j], x, violation, tol):
                 step, w[j] = x - w[j], x
                 u[last] += step * center[j]
                 p = indptr[j]

@@ -26,7 +26,8 @@ cdef inline bint is_smooth_at(Terms* h, Py_ssize_t j, double w) noexcept nogil:
 
 
 cdef inline bint worth_moving(
-    Terms* h, Py_ssize_t j, double w, double violation, double tol
+    Terms* h, Py_ssize_t j, double old, double new, double violation, double tol
 ) noexcept nogil:
-    """A coordinate well within tol stays, which saves its axpy, unless it belongs on a kink."""
-    return violation > tol / 2 or (violation > 0 and not is_smooth_at(h, j, w))
+    """A coordinate well within tol stays, which saves its axpy, unless it belongs on a kink or
+    beyond one. On the wrong side of 0, however near, it breaks its KKT condition by 2 l1."""
+    return violation > tol / 2 or (violation > 0 and (old * new < 0 or not is_smooth_at(h, j, new)))
