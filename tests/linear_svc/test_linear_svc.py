@@ -303,7 +303,7 @@ def test_fits_in_threads_are_identical():
         ({"multi_class": "ovo"}, "multi_class"),
         ({"penalty": "l1", "loss": "hinge"}, "squared_hinge"),
         ({"C": np.inf}, "C must"),
-        ({"class_weight": {0: 0}}, "one class"),
+        ({"class_weight": {0: 0, 1: 0}}, "weight"),
     ],
 )
 def test_bad_parameters_are_named(settings, cause):

@@ -28,7 +28,7 @@ OPTIONS = {
     "RidgeClassifier": {},
     "RidgeClassifierCV": {},
     "HuberRegressor": {},
-    "QuantileRegressor": {"alpha": 0.01},
+    "QuantileRegressor": {"alpha": 0.01, "quantile": 0.4713},  # A median often has ties.
     "LogisticRegression": {},
     "LogisticRegressionCV": {"Cs": [0.1, 1], "cv": 3},
     "LinearSVC": {},
