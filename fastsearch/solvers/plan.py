@@ -266,7 +266,7 @@ def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple
     if classes == 1 and not X.is_sparse and sample_stride(X) > 1:
         return Plan(AUGMENTED_LAGRANGIAN, "X is so tall that a sample takes most of the steps"), 0
     order = n * classes
-    step = X.product_cost(classes) + 30 * m * classes + tuning.STEP_NANOSECONDS
+    step = X.product_cost(classes) + 30 * m * classes + tuning.HINGE_STEP_NANOSECONDS
     if order <= tuning.LARGEST_HINGE_SYSTEM:
         step += X.gram_cost(n, m // 3) * classes + cholesky_cost(min(order, 2 * m))
     else:

@@ -23,9 +23,7 @@ PRODUCTS_PER_FACTOR_GRAM = 400  # What the sweeps of a fit took on tables of 7 t
 WINDOW = 16  # Alphas for each pass over X. With 8, a pass is still bound by memory.
 COLUMNS_PER_VECTOR = 40  # From memory: a window's vectors of rows stay under a tenth of a tall X.
 WINDOW_ENTRIES = 1 << 20  # From memory: these vectors are always allowed so many entries.
-THREADED_COLUMNS = (
-    200  # With fewer, a fold's time is the interpreter's, which threads cannot share.
-)
+THREADED_COLUMNS = 200  # With fewer, a fold's time is the interpreter's, and threads contend.
 THREADED_ROWS = 2000  # The same, for the short calls of proximal Newton steps.
 
 # Proximal Newton steps.
@@ -61,7 +59,7 @@ MOST_LANES = 16  # Machines that share a sweep: as float32 they fill one cache l
 SHARED_MACHINES = 1 << 16  # Entries of X, below which the time is Python's and threads contend.
 # The rest were fitted to the times of both routes on the sweep of defaults' kinds of columns.
 NEWTON_STEPS = {True: 8, False: 30}  # With the squared hinge, and with the hinge.
-STEP_NANOSECONDS = 2e5  # The interpreter's share of a Newton step.
+HINGE_STEP_NANOSECONDS = 2e5  # The interpreter's share of a Newton step.
 PRODUCTS_PER_STEP = 25  # Of conjugate gradient, where the Hessian is too large to factor.
 LEAST_PASSES = 10  # Coordinate ascent takes these many passes over X,
 PASSES_PER_STIFFNESS = {True: 1, False: 4}  # and on a tall X these more for each unit of 2 C |x|^2.

@@ -176,7 +176,7 @@ class WorkingSet:
         new = penalty.with_companions(ranked)
         subproblem.add(new)
         self.Z = np.hstack([self.Z, np.zeros((len(self.Z), len(new)))])
-        if violators > count and len(self.tasks) == 1:
+        if violators > count and len(self.tasks) == 1 and subproblem.gains_by_continuation:
             l1 = penalty.l1[ranked[0]]
             level = min(alpha + (excess[ranked[0]] / l1 if l1 else 0), previous or inf)
             self.continuation = level / 2 if level > FAR * alpha else 0.0

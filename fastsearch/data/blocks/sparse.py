@@ -27,10 +27,11 @@ class SparseBlock(ColumnBlock):
 
     def extend(self, columns: Array) -> None:
         data, indices, indptr = self.X.sparse_columns(columns)
-        values = data * np.repeat(self.scale[columns], np.diff(indptr))
+        values = np.repeat(self.scale[columns], np.diff(indptr))
+        np.multiply(values, data, out=values).clip(-1e30, 1e30, out=values)
         index = np.int32 if max(self.size + len(values), self.X.shape[0]) < 2**31 else np.int64
         starts = self.size + indptr[1:].astype(index)
-        self._data = np.concatenate([self._data, values.clip(-1e30, 1e30)], dtype=self.dtype)
+        self._data = np.concatenate([self._data, values], dtype=self.dtype)
         self._indices = np.concatenate([self._indices, indices], dtype=index)
         self._indptr = np.concatenate([self._indptr, starts], dtype=index)
         self._rows = None

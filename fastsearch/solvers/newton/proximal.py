@@ -48,6 +48,8 @@ class ProximalNewton(Subproblem):
         X = None if self._local is None else self._local.X
         # Codes are not rounded, so with factors float32 saves nothing.
         super().__init__(X is not None and (X.has_factors or X.size < tuning.SMALL_ENTRIES))
+        # On text, the round that continuation adds cost a seventh more than it saved.
+        self.gains_by_continuation = X is None or not X.is_sparse or X.has_factors
         self._fit = fit
         self._on_path = on_path
         self._few = min(tuning.FEW_COLUMNS, samples.shape[0] // 8)

@@ -103,7 +103,7 @@ class GatheredLoss(RestrictedLoss):
     def swept(self, at: Linearisation, damping: float) -> Quadratic:
         weights = self._damped(at.rows, damping)
         centred = bool(self._first) or self._loss.ignores_constants
-        columns = SweptQuadratic(self.block, weights, centred)
+        columns = SweptQuadratic(self.block, weights, centred, updates_corr=False)
         return _WithIntercept(columns, self._constant, weights.sum()) if self._first else columns
 
     def _scores(self, z: Array) -> Array:

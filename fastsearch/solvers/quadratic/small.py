@@ -1,4 +1,4 @@
-"""The elastic net on a small dense X, where a working set's own calls would take most of the time.
+"""The elastic net on a small X, where a working set's own calls would take most of the time.
 
 One Gram matrix of all the columns, one compiled solve and one gap. Whatever is unusual, from a NaN
 to a gap that does not close, is left to the engine.
@@ -21,7 +21,7 @@ DIGITS = 1e-3  # Of tol, for the KKT violation.
 
 def is_small(samples: Samples) -> bool:
     (m, n), X = samples.shape, samples.X
-    return not X.is_sparse and n <= tuning.SMALL_COLUMNS and m * n <= tuning.COPIED_ENTRIES
+    return not X.has_factors and n <= tuning.SMALL_COLUMNS and m * n <= tuning.COPIED_ENTRIES
 
 
 @np.errstate(all="ignore")
@@ -41,6 +41,9 @@ def solve_small(
         center += first
     A *= np.sqrt(s)[:, None]
     G = A.T @ A
+    if not G.diagonal().all():  # Any curvature holds a constant column at 0.
+        constant = np.flatnonzero(~A[:, :n].any(axis=0))
+        G[constant, constant] = 1
     squares = G.diagonal()
     if not 1 / ORDINARY < squares.min() <= squares.max() < ORDINARY or samples.context.expired:
         return None
@@ -58,6 +61,5 @@ def solve_small(
     history.record(null, null)
     history.record(primal, gap)
     proof = from_gap(primal, gap, penalty.violation(w, corr).max(), tol)
-    return Solution(l1 + l2, slice(None), w, proof, 1, loss, plan.SMALL_LASSO), center[n] - center[
-        :n
-    ] @ w
+    solution = Solution(l1 + l2, slice(None), w, proof, 1, loss, plan.SMALL_LASSO)
+    return solution, center[n] - center[:n] @ w

@@ -20,10 +20,14 @@ RELAXATION = 1.3  # On dense columns, coordinate steps this much too long conver
 class SweptQuadratic:
     """The Hessian is A'A - center center', for the block's columns A under the weights.
 
-    If `centred`, that removes the columns' weighted `means`, as a free intercept would.
+    If `centred`, that removes the columns' weighted `means`, as a free intercept would. Unless
+    it `updates_corr`, `minimize` spares the pass over the columns that this takes.
     """
 
-    def __init__(self, block: ColumnBlock, weights: Array, centred: bool) -> None:
+    def __init__(
+        self, block: ColumnBlock, weights: Array, centred: bool, updates_corr: bool = True
+    ) -> None:
+        self._updates_corr = updates_corr
         self._block = block
         self._weights = weights
         self._inverse_weight = 1 / weights.sum() if centred else 0.0
@@ -55,7 +59,8 @@ class SweptQuadratic:
             kind = _SparseDescent if self._block.X.is_sparse else _DenseDescent
             descent = kind(self, z, u, corr, penalty, tol)
         solved = descent.run(self._block.X.context)
-        corr -= self.columns.correlate(u[:-1]) - self.center * u[-1]
+        if self._updates_corr:
+            corr -= self.columns.correlate(u[:-1]) - self.center * u[-1]
         return solved
 
     def _diagonal_blocks(self, places: Array) -> Array:
