@@ -29,6 +29,7 @@ from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 from fastsearch.solvers.solution import Effort
 
 JACOBI_SHARE = 0.01  # The share of the loss's diagonal that the preconditioner counts.
+FAINT_L2 = 1e-14  # A weaker ridge is lost in the gradient's rounding, and cannot shorten w.
 TIGHTENING = 100  # An estimate of the gap that proved too hopeful must fall this much further.
 
 Answer = tuple[Array, Certificate, int]
@@ -156,12 +157,13 @@ def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[
 def _jacobi(problem: RidgeProblem, block: ByColumns | None) -> Array:
     """It leans to the penalty, so as to keep together the many eigenvalues that that dominates.
 
-    With no penalty it undoes the scaling, which makes the answer the shortest w.
+    With no penalty to speak of it undoes the scaling, which makes the answer the shortest w.
     """
-    diagonal = 1 / (JACOBI_SHARE + problem.l2) if problem.l2.any() else problem.loss.norms**2
+    penalised = problem.l2.max(initial=0) > FAINT_L2
+    diagonal = 1 / (JACOBI_SHARE + problem.l2) if penalised else problem.loss.norms**2
     if block is not None:
         diagonal[block.columns] = 0
-    return diagonal if problem.l2.any() else diagonal / (diagonal.max() or 1)
+    return diagonal if penalised else diagonal / (diagonal.max() or 1)
 
 
 def by_gradient(
