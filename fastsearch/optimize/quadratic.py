@@ -91,7 +91,7 @@ def solve_qp(
     """
     check_all(_RULES, locals())
     program = _read(P, q, constraints, bounds)
-    with Context(backend, n_jobs, max_time, verbose, "solve_qp") as context:
+    with Context(backend, n_jobs, max_time, verbose, "solve_qp", tol) as context:
         found = qp.solve(program, context, tol, maxiter)
     status = Status[found.outcome.name]
     code, message = status.value

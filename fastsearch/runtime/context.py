@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from math import inf
+from math import inf, isnan
 from time import perf_counter
 from typing import Self
 
@@ -13,6 +13,7 @@ from fastsearch.runtime.threads import Team
 
 # Once set, every running fit ends as it would at its time limit. The command sets it on SIGTERM.
 stop_requested = threading.Event()
+ALWAYS_COUNTED = ("alpha", "epoch")  # Paths and SGD report no gap on the way.
 
 
 class OutOfTime(Exception):
@@ -70,19 +71,25 @@ class Context:
         if self._abandonable and self.expired:
             raise OutOfTime
 
-    def expect(self, steps: int, unit: str = "step") -> None:
-        """Make the bar count these, such as alphas, and not the digits of the gap."""
-        if self._bar is not None:
+    def expect(self, steps: int, unit: str = "alpha") -> None:
+        """Make the bar count these. Of a single step, the digits of the gap tell more."""
+        if self._bar is not None and (steps > 1 or unit in ALWAYS_COUNTED):
             self._bar.expect(steps, unit)
 
-    def advance(self, steps: int = 1, **figures: float) -> None:
+    def advance(self, steps: int = 1, unit: str = "alpha") -> None:
         if self._bar is not None:
-            self._bar.advance(steps, figures)
+            self._bar.advance(steps, unit)
 
     def report(self, objective: float, gap: float) -> None:
         """Show an outer iteration's figures."""
         if self._bar is not None:
-            self._bar.report(objective, gap)
+            error = float(gap) / abs(float(objective)) if objective else inf if gap else 0
+            self._bar.report(error, {"objective": objective} | ({} if isnan(gap) else {"gap": gap}))
+
+    def report_error(self, error: float) -> None:
+        """For a solver whose `tol` bounds another relative error than the gap."""
+        if self._bar is not None:
+            self._bar.report(error, {"error": error})
 
 
 class History:

@@ -1,6 +1,7 @@
 """A progress bar that shows how far along a fit is."""
 
 from math import inf, log10
+from threading import Lock
 
 MOST_DIGITS = 15  # Float64 proves no more.
 FEWEST_DIGITS = 1
@@ -8,8 +9,11 @@ DIGITS = "{l_bar}{bar}| {n:.1f}/{total:.1f} digits [{elapsed}{postfix}]"
 
 
 class Bar:
-    """Counts the steps that a fit expects. Otherwise it shows the digits of the objective that the
-    gap proves, out of those that `tol` asks for, and with no `tol` the iterations."""
+    """Counts the steps that a fit expects. Otherwise it shows the digits that the error leaves
+    right, out of those that `tol` asks for.
+
+    The first unit to be expected stays, so a search counts its folds and not each fold's machines.
+    """
 
     def __init__(self, label: str, tol: float | None) -> None:
         from tqdm.auto import tqdm
@@ -17,30 +21,33 @@ class Bar:
         class Quiet(tqdm):
             monitor_interval = 0  # tqdm's monitor thread would outlive the fit.
 
-        self._in_digits = tol is not None
+        self._unit: str | None = None
+        self._lock = Lock()  # Folds and machines end on several threads.
         total = None if tol is None else max(_digits(tol), FEWEST_DIGITS)
-        layout = DIGITS if self._in_digits else None
-        self._bar = Quiet(desc=label, total=total, bar_format=layout, unit="step", miniters=0)
+        self._bar = Quiet(desc=label, total=total, bar_format=total and DIGITS, miniters=0)
 
     def expect(self, steps: int, unit: str) -> None:
-        self._in_digits = False
-        self._bar.bar_format = None
-        self._bar.unit = unit
-        self._bar.reset(steps)
+        if unit == self._unit:
+            self._bar.total += steps
+        elif self._unit is None:
+            self._unit = self._bar.unit = unit
+            self._bar.bar_format = None
+            self._bar.reset(steps)
 
-    def advance(self, steps: int, figures: dict[str, float]) -> None:
-        self._bar.set_postfix(figures, refresh=False)
-        if not self._in_digits:
-            self._move_to(self._bar.n + steps)
+    def advance(self, steps: int, unit: str) -> None:
+        if unit == self._unit:
+            with self._lock:
+                self._move_to(self._bar.n + steps)
 
-    def report(self, objective: float, gap: float) -> None:
-        self.advance(1, {"objective": objective, "gap": gap})
-        if self._in_digits:
-            self._move_to(_digits(gap / abs(objective)) if objective and gap < inf else self._bar.n)
+    def report(self, error: float, figures: dict[str, float]) -> None:
+        with self._lock:
+            self._bar.set_postfix(figures, refresh=False)
+            in_digits = self._unit is None and error < inf
+            self._move_to(_digits(error) if in_digits else self._bar.n)
 
     def close(self, finished: bool) -> None:
         """A fit may finish before its last expected step. A bar of digits keeps what was proved."""
-        if finished and not self._in_digits and self._bar.total:
+        if finished and self._unit:
             self._bar.total = self._bar.n or None
         self._bar.close()
 
@@ -48,5 +55,5 @@ class Bar:
         self._bar.update(min(place, self._bar.total or inf) - self._bar.n)
 
 
-def _digits(share: float) -> float:
-    return min(max(-log10(share), 0), MOST_DIGITS) if share > 0 else MOST_DIGITS
+def _digits(error: float) -> float:
+    return min(max(0, -log10(error)), MOST_DIGITS) if error > 0 else MOST_DIGITS

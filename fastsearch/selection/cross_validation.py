@@ -89,7 +89,7 @@ class Folds(ABC):
                 out_of_time = True
             return results
 
-        context.expect(len(self.folds) * sum(map(len, grids)), "fit")
+        context.expect(len(self.folds) * sum(map(len, grids)))
         m, n = self.samples.shape
         threaded = (
             self.may_share_threads and n >= tuning.THREADED_COLUMNS and m >= self.threaded_rows

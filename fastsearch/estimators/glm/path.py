@@ -135,7 +135,7 @@ def glm_path(
         )
         problem = regulariser.problem(fit)
         grid = regulariser.alphas(problem.datafit, alphas, eps)
-        context.expect(len(grid), "alpha")
+        context.expect(len(grid))
         path = solve_path(problem, grid, Effort(tol, max_iter))
         ratios = _explained(problem.datafit, np.array([solution.loss for solution in path]))
     W, intercepts = models(problem, path)

@@ -145,8 +145,11 @@ class KernelMachine(Estimator):
             solver = Solver(K, machine.ids, settings, history, fits)
             dual = machine.dual(C, context)
             beta = None if start is None else machine.unscaled(start[machine.cells])[0]
-            return solver.solve(dual, beta), afterwards(solver, machine, dual)
+            solution = solver.solve(dual, beta)
+            context.advance(1, "machine")
+            return solution, afterwards(solver, machine, dual)
 
+        context.expect(len(machines) * fits, "machine")
         results = team.map(train, machines) if across else list(map(train, machines))
         self.history_ = history.columns()
         solutions = [solution for solution, _ in results]

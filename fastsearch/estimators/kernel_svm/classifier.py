@@ -186,6 +186,7 @@ def _calibrate(folds: Array, C: float, solver: Solver, machine: Machine, solved:
             rest = machine._replace(weights=np.where(held_out, 0, machine.weights))
             dual = rest.dual(C, solver.K.context)
             solution = solver.solve_from(dual, solved, likely)
+            solver.K.context.advance(1, "machine")
             values = dual.y - dual.residual + solution.intercept
             scores[held_out] = values[held_out] / solution.scale
             if not solution.certificate.converged:

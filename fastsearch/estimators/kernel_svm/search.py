@@ -136,8 +136,11 @@ class KernelSearch(CrossValidated, KernelMachine):
             keywords = {} if self.scoring is None else on_rows(for_scorer, test, len(data.y))
             fold = Fold(*data.split(train, test, self.kernel), keywords)
             with config_context(**config):  # Each thread has its own, and scorers read it.
-                return self._path(fold, gamma, threads, context)
+                trials = self._path(fold, gamma, threads, context)
+            context.advance(1, "fold")
+            return trials
 
+        context.expect(len(jobs), "fold")
         paths = team.map(path, jobs) if across else list(map(path, jobs))
         k = len(splits)
         points = product(range(len(paths[0])), range(0, len(paths), k))

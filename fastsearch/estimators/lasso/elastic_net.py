@@ -182,10 +182,13 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
 
     def _fit_targets(self, samples: Parts, history: History) -> list[Fit]:
         def alone(k: int, start: Array | None) -> Fit:
-            return self._solve(target(samples, k), start, history)
+            fit = self._solve(target(samples, k), start, history)
+            samples.context.advance(1, "target")
+            return fit
 
         starts = earlier_coefficients(self, prod(samples.target_shape), samples.shape[1])
         if self.solver == "subgradient" or starts[0] is not None or not worth_sharing(samples):
+            samples.context.expect(len(starts), "target")
             return [alone(k, start) for k, start in enumerate(starts)]
         limits = float(self.alpha), self.tol, history
         return fit_together(samples, regulariser_of(self), self.fit_intercept, *limits, alone)

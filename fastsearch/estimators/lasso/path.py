@@ -116,7 +116,7 @@ def enet_path(
         else:
             fit = path_loss(samples, intercept=False)
         grid, problem = regulariser.alphas(fit, alphas, eps), regulariser.problem(fit)
-        context.expect(len(grid), "alpha")
+        context.expect(len(grid))
         start = None if coef_init is None else starting_point(coef_init, shape).T.ravel()
         path = solve_path(problem, grid, Effort(tol, max_iter), start)
     warn_unless_converged(combine([s.certificate for s in path]), "enet_path")

@@ -75,6 +75,7 @@ class SparseAgainstTheRest(_Classes):
 
     def solve(self, starts: list[Machine], budget: Budget) -> list[Fit]:
         effort = Effort(budget.tol, budget.max_iter)
+        self.context.expect(self.count, "machine")
 
         def fit(k: int) -> Fit:
             problem, history = self._problem(k), History(self.context)
@@ -82,6 +83,7 @@ class SparseAgainstTheRest(_Classes):
             found = solve_l1(problem, 1 / self.model.C, effort, values, history)
             w, b = problem.model(found.dense(len(values)))
             machine = Machine(w, float(b), np.empty(0))
+            self.context.advance(1, "machine")
             return Fit([machine], found.certificate, found.n_iter, history, found.plan)
 
         each = self.context.team.map if plan.shares_machines(self.samples.X) else map
@@ -107,6 +109,7 @@ class AgainstTheRest(_Classes, DualMachines):
 
     def solve(self, starts: list[Machine], budget: Budget) -> list[Fit]:
         budget = budget._replace(passes=self.passes)
+        self.context.expect(self.count, "machine")
         starts = [self.start(k, machine) for k, machine in enumerate(starts)]
         cold = [k for k, (w, b, _) in enumerate(starts) if not (b or w.any())]
         together = self.passes and budget.max_iter and self.lines.X.is_sparse

@@ -100,6 +100,7 @@ class DualMachines(Machines):
         history = History(self.context)
         best, proof, steps, swept = solve_hinge(problem, self.lines, start, budget, history, spent)
         machine = Machine(best.w, best.b - self.shift(best.w), best.a)
+        self.context.advance(1, "machine")
         return Fit([machine], proof, steps, history, self.ended(swept))
 
     def ended(self, swept: bool) -> plan.Plan:

@@ -144,12 +144,14 @@ class _RidgeSearch(LeastSquaresModel):
         if not splits:
             raise ValueError("cv gives no splits.")
         scores = []
+        samples.context.expect(len(splits), "fold")
         for split in splits:
             row, proofs = search.fold_scores(
                 self, samples, X, split, alphas, self._scorer(), options
             )
             scores.append(row)
             certificates += proofs
+            samples.context.advance(1, "fold")
         return np.mean(scores, axis=0, keepdims=True)
 
 

@@ -129,6 +129,7 @@ class _Search:
         while (errors := scaled.measure(path.u, path.z)).worst < inf:
             idle = 0 if errors.worst < record / 2 else idle + 1
             record = record if idle else errors.worst
+            self.context.report_error(errors.worst)
             if self._keep(path, errors):
                 return Outcome.CONVERGED
             if idle >= (PATIENCE_WITHIN_TOL if self._is_within_tol() else PATIENCE):
@@ -138,7 +139,6 @@ class _Search:
                 return Outcome.CONVERGED if self._is_within_tol() else cut
             sizes = path.step(errors)
             self.iterations += 1
-            self.context.advance(error=errors.worst)
             first_sizes = first_sizes or sizes
             runs_away = sizes[0] > RUNAWAY * first_sizes[0] or sizes[1] > RUNAWAY * first_sizes[1]
             if (runs_away or idle > SUSPICION) and (verdict := self._seek_proof()):
@@ -151,6 +151,7 @@ class _Search:
         scaled, n = self.scaled, self.scaled.n
         u, z = self.best[:2] if self.best else (np.zeros_like(scaled.scale), np.zeros(n))
         u, z, errors = scaled.within_bounds(u, z)
+        self.context.report_error(errors.worst)
         products, unit, cost = scaled.products, scaled.unit, scaled.cost
         lower, upper = self.program.lower[:n], self.program.upper[:n]
         x = np.where(u[:n] >= scaled.limits[1, :n], upper, u[:n] / unit[:n])

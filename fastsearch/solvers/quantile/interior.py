@@ -55,11 +55,11 @@ def minimise(
         if moved is None:
             break
         point = moved
-        context.advance()
         residuals = program.residuals(point.theta)
         if (primal := program.value(residuals)) < best.primal:
             best = best._replace(theta=point.theta, primal=primal)
         gap = point.complementarity
+        context.report(best.primal, gap)
         if gap > max(rough, NEAR) * best.primal + rounding and not context.expired:
             continue
         u = np.minimum(program.low + point.above, program.high)

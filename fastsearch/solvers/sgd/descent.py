@@ -68,6 +68,7 @@ class Descent:
                     learner.end_epoch(ceiling)
                 objective += learner.objective
             history.record(objective, nan)
+            context.advance(1, "epoch")
             active = [learner for learner in active if not learner.done]
         state = self._collect(state, learners, round(epochs * self.epoch_length))
         models = zip(self.risks, *state.models(), strict=True)
