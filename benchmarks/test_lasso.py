@@ -68,7 +68,7 @@ def test_sparse_sweeps(benchmark, backend):
 
 def test_excess(benchmark, kernels):
     G = X.T @ WINDOW
-    excess = benchmark(kernels.coordinate.excess, G, ONES[:16], elastic_net(n, 1).terms)
+    excess = benchmark(kernels.elastic_net.excess, G, ONES[:16], elastic_net(n, 1).terms)
     assert_allclose(excess, np.abs(G).max(axis=1) - 1)
 
 

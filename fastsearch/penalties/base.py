@@ -6,7 +6,6 @@ separate problems, such as the alphas of a path.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -75,7 +74,7 @@ class Penalty(ABC):
         """How hard each coordinate is drawn away from 0, to be compared with `l1`."""
         return np.abs(corr)
 
-    def excess(self, kernels: Kernels, C: Array, alphas: Array) -> Array:
+    def excess(self, C: Array, alphas: Array) -> Array:
         """By how much each coordinate's pull passes alpha l1 at worst. C has a column for each."""
         return (self.pull(C.T) - self.times(alphas[:, None]).l1).max(axis=0)
 
@@ -83,9 +82,9 @@ class Penalty(ABC):
         """The KKT conditions' residual: the distance of corr from the subdifferential at w."""
         return np.abs(self.prox(w + corr, 1.0) - w)
 
-    def compiled(self, kernels: Kernels) -> tuple[Callable[..., float], Callable[..., Array]]:
-        """`value` and `violation` at their quickest, for one problem and contiguous arrays."""
-        return self.value, self.violation
+    def on(self, kernels: Kernels) -> Self:
+        """The same penalty, evaluated by those kernels if it has any. Its arrays are float64."""
+        return self
 
     def feasible_scale(self, corr: Array, radius: float | Array = 0.0) -> Any:
         """The largest t <= 1 for which t corr lies within every nonzero threshold.

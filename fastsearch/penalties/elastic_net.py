@@ -1,17 +1,15 @@
 """h(w) = sum_j l1_j |w_j| + l2_j w_j^2 / 2, with each w_j confined to an interval."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastsearch.kernels import Kernels
-from fastsearch.kernels.reference import coordinate
-from fastsearch.penalties.base import Penalty, checked_weights, scale_within, scaled_threshold
+from fastsearch.kernels import Kernels, select
+from fastsearch.penalties.base import Penalty, checked_weights
 from fastsearch.runtime.arrays import Array
 
+REFERENCE = select("numpy")
 FREE = np.array([[0], [0], [-np.inf], [np.inf]])
 
 
@@ -43,6 +41,7 @@ class ElasticNetPenalty(Penalty):
 
     terms: Array
     bounded: bool = False
+    kernels: Kernels = REFERENCE
 
     @classmethod
     def of(
@@ -50,7 +49,13 @@ class ElasticNetPenalty(Penalty):
     ) -> "ElasticNetPenalty":
         terms = np.empty((4, *np.shape(l1)))
         terms[0], terms[1], terms[2], terms[3] = l1, l2, lower, upper
-        return cls(terms, bool(np.any(lower != -np.inf) or np.any(upper != np.inf)))
+        return cls(terms, bool(np.count_nonzero(terms[2:] != FREE[2:])))
+
+    def on(self, kernels: Kernels) -> "ElasticNetPenalty":
+        return ElasticNetPenalty(self.terms, self.bounded, kernels)
+
+    def _with(self, terms: Array) -> "ElasticNetPenalty":
+        return ElasticNetPenalty(terms, self.bounded, self.kernels)
 
     @property
     def l1(self) -> Array:
@@ -73,18 +78,18 @@ class ElasticNetPenalty(Penalty):
         return not (self.bounded or ((self.l1 > 0) & (self.l1 < np.inf)).any())
 
     def take(self, coordinates: Array) -> "ElasticNetPenalty":
-        return ElasticNetPenalty(self.terms.take(coordinates, axis=-1), self.bounded)
+        return self._with(self.terms.take(coordinates, axis=-1))
 
     def times(self, alpha: float | Array) -> "ElasticNetPenalty":
         if isinstance(alpha, float) and alpha > 0:
             terms = self.terms.copy()
             terms[:2] *= alpha
-        else:
-            terms = np.empty((4, *np.shape(alpha)[:1], self.terms.shape[-1]))
-            terms[0] = scaled_threshold(self.l1, alpha)
-            terms[1] = alpha * self.l2
-            terms[2], terms[3] = self.lower, self.upper
-        return ElasticNetPenalty(terms, self.bounded)
+            return self._with(terms)
+        terms = (
+            self.terms[:, None].repeat(len(alpha), axis=1) if np.ndim(alpha) else self.terms.copy()
+        )  # type: ignore[arg-type]
+        np.multiply(terms[:2], alpha, out=terms[:2], where=terms[:2] < np.inf)
+        return self._with(terms)
 
     def rescaled(self, scale: Array) -> "ElasticNetPenalty":
         held = scale == 0
@@ -97,13 +102,13 @@ class ElasticNetPenalty(Penalty):
         if self.bounded:
             terms[2:] /= factor
             terms[2:, held] = FREE[2:]
-        return ElasticNetPenalty(terms, self.bounded)
+        return self._with(terms)
 
     def with_intercept(self) -> "ElasticNetPenalty":
-        return ElasticNetPenalty(np.hstack([self.terms, FREE]), self.bounded)
+        return self._with(np.concatenate([self.terms, FREE], axis=1))
 
     def value(self, w: Array) -> Any:
-        return coordinate.penalty_value(self.terms, w)
+        return self.kernels.elastic_net.value(self.terms, w)
 
     def slope(self, w: Array) -> Array:
         """The subgradient of h that takes sign(0) = 0."""
@@ -125,15 +130,11 @@ class ElasticNetPenalty(Penalty):
             return np.abs(corr)
         return np.maximum(corr * (self.upper > 0), -corr * (self.lower < 0))
 
-    def excess(self, kernels: Kernels, C: Array, alphas: Array) -> Array:
-        return kernels.coordinate.excess(np.ascontiguousarray(C), alphas, self.terms)
+    def excess(self, C: Array, alphas: Array) -> Array:
+        return self.kernels.elastic_net.excess(np.ascontiguousarray(C), alphas, self.terms)
 
     def violation(self, w: Array, corr: Array) -> Array:
-        return coordinate.violations(self.terms, w, corr)
-
-    def compiled(self, kernels: Kernels) -> tuple[Callable[..., float], Callable[..., Array]]:
-        own = kernels.coordinate
-        return partial(own.penalty_value, self.terms), partial(own.violations, self.terms)
+        return self.kernels.elastic_net.violations(self.terms, w, corr)
 
     def is_blocked(self, w: Array, direction: Array) -> Array:
         return ((w <= self.lower) & (direction <= 0)) | ((w >= self.upper) & (direction >= 0))
@@ -142,50 +143,14 @@ class ElasticNetPenalty(Penalty):
         return np.isinf(np.where(direction > 0, self.upper, self.lower))
 
     def feasible_scale(self, corr: Array, radius: float | Array = 0.0) -> Any:
-        if not self.bounded:
-            return super().feasible_scale(corr, radius)
-        rising = np.where(np.isinf(self.upper), corr + radius, 0)
-        falling = np.where(np.isinf(self.lower), radius - corr, 0)
-        return scale_within(np.maximum(rising, falling), self.l1)
+        return self.kernels.elastic_net.feasible_scale(self.terms, corr, radius)
 
-    @np.errstate(over="ignore")
     def conjugate(self, corr: Array) -> Any:
         """h*(corr) = sup_w <corr, w> - h(w), which is inf where nothing opposes the pull."""
-        if self._is_ridge:
-            return np.einsum("...j,...j", corr / self.l2, corr) / 2
-        return self._conjugates(corr).sum(axis=-1)
+        return self.gap(np.zeros(corr.shape), corr)
 
-    @np.errstate(over="ignore")
     def gap(self, w: Array, corr: Array, radius: float | Array = 0.0) -> Any:
-        if self._is_ridge:  # The three terms make one square.
-            distance = np.abs(corr - self.l2 * w) + radius
-            return np.einsum("...j,...j", distance / self.l2, distance) / 2
-
-        def dual(c: Array) -> Array:
-            return self._conjugates(c) - c * w
-
-        # A convex function is largest at one end of an interval.
-        worst = (
-            np.maximum(dual(corr - radius), dual(corr + radius)) if np.any(radius) else dual(corr)
-        )
-        return (self._values(w) + worst).sum(axis=-1)
-
-    @property
-    def _is_ridge(self) -> bool:
-        return not (self.bounded or self.l1.any()) and bool(self.l2.all())
-
-    def _values(self, w: Array) -> Array:
-        size = np.abs(w)
-        return size * (np.where(w == 0, 0, self.l1) + self.l2 / 2 * size)
-
-    @np.errstate(all="ignore")
-    def _conjugates(self, corr: Array) -> Array:
-        beyond = np.maximum(np.abs(corr) - self.l1, 0)
-        size = np.divide(beyond, self.l2, out=np.zeros(beyond.shape), where=beyond > 0)
-        if not self.bounded:
-            return beyond * size / 2
-        best = self._clipped(np.copysign(size, corr))
-        return np.where(np.isinf(best), np.inf, corr * best - self._values(best))
+        return self.kernels.elastic_net.gap(self.terms, w, corr, radius)
 
     def _clipped(self, w: Array) -> Array:
         return np.minimum(np.maximum(w, self.lower), self.upper) if self.bounded else w

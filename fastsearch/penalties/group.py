@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.kernels import Kernels
 from fastsearch.penalties.base import Penalty, checked_weights, scale_within, scaled_threshold
 from fastsearch.runtime.arrays import Array
 
@@ -118,7 +117,7 @@ class GroupPenalty(Penalty):
     def pull(self, corr: Array) -> Array:
         return self.groups.norms(corr)[..., self.groups.labels]
 
-    def excess(self, kernels: Kernels, C: Array, alphas: Array) -> Array:
+    def excess(self, C: Array, alphas: Array) -> Array:
         threshold = scaled_threshold(self.terms[0], alphas[:, None])
         return (self.groups.norms(C.T) - threshold).max(axis=0)[self.groups.labels]
 

@@ -24,7 +24,6 @@ LEAST_L2 = 1e-20  # Relative to the curvature.
 WEAK_PUSH = 1e-7
 NEWCOMERS = 10  # Coordinates that a solve may add to the support.
 RIDGE_SHARE = 0.2  # Of what a ridge allows. The rest buys the coefficients most of a digit.
-NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,8 @@ class LinearProblem:
 
     @cached_property
     def penalty(self) -> Penalty:
-        return self.datafit.lift(self.penalty_on_columns).rescaled(self.datafit.scale)
+        fit = self.datafit
+        return fit.lift(self.penalty_on_columns).rescaled(fit.scale).on(fit.context.kernels)
 
     @cached_property
     def _free_below(self) -> Array:
@@ -110,23 +110,23 @@ class LinearProblem:
             return self.judge(alphas, coordinates, Z, self.datafit.evaluate(coordinates, Z))
 
     def judge(self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation) -> Assessment:
-        kernels = self.datafit.context.kernels
-        excess = self.penalty.excess(kernels, at.corr, alphas)
+        excess = self.penalty.excess(at.corr, alphas)
         free = self._refitted(alphas, coordinates, Z, at.corr)
         aims = [
-            self._aim(alpha, own, c[own])
-            for alpha, own, c in zip(alphas, free, at.corr.T, strict=True)
+            self._aim(alpha, own, at.corr[own, b]) if len(own) else 0.0
+            for b, (alpha, own) in enumerate(zip(alphas, free, strict=True))
         ]
         dual = at.dual_points(free, aims) if self.datafit.is_convex else None
         # Only coordinates that are in use, or may be past their threshold, add to the gap.
         outside = excess > 0
         if dual is not None and any(map(len, free)):
             same = np.may_share_memory(dual.corr, at.corr)
-            nearest = excess if same else self.penalty.excess(kernels, dual.corr.T, alphas)
+            nearest = excess if same else self.penalty.excess(dual.corr.T, alphas)
             outside |= nearest > -np.max(dual.radius) * self.penalty.largest_group**0.5
         outside[coordinates[Z.any(axis=0)]] = True
-        relevant = self.penalty.with_companions(np.flatnonzero(outside))
-        places = np.full(len(outside), len(relevant))
+        relevant = self.penalty.with_companions(outside.nonzero()[0])
+        places = np.empty(len(outside), np.int64)
+        places.fill(len(relevant))
         places[relevant] = np.arange(len(relevant))
         z = np.zeros((len(Z), len(relevant) + 1))
         z[:, places[coordinates]] = Z
@@ -142,14 +142,19 @@ class LinearProblem:
         worst = violation.max(axis=1, initial=0)
         return Assessment(alphas, at.losses, at.corr, primal, gap, kkt, worst, excess)
 
-    def certificate(self, found: Assessment, b: int, tol: float) -> Certificate:
-        factor = self.factor(float(found.alphas[b]))
-        primal, kkt = factor * found.primal[b], factor * found.kkt_violation[b]
-        if isnan(found.gap[b]):
-            relative = found.violation[b] / (self.datafit.slope_norm or 1)
-            return without_bound(primal, kkt, "relative gradient", relative, tol, NOT_CONVEX)
-        rounding = factor * self.datafit.rounding(found.primal[b])
-        return from_gap(primal, factor * found.gap[b], kkt, tol, rounding)
+    def certificates(self, found: Assessment, tol: float) -> list[Certificate]:
+        fit, proofs = self.datafit, []
+        figures = found.alphas, found.primal, found.gap, found.kkt_violation, found.violation
+        for alpha, primal, gap, kkt, violation in np.transpose(figures).tolist():
+            factor = self.factor(alpha)
+            if isnan(gap):
+                measure = "relative gradient", violation / (fit.slope_norm or 1)
+                proof = without_bound(factor * primal, factor * kkt, *measure, tol, NOT_CONVEX)
+            else:
+                rounding = factor * fit.rounding(primal)
+                proof = from_gap(factor * primal, factor * gap, factor * kkt, tol, rounding)
+            proofs.append(proof)
+        return proofs
 
     def certify(self, alpha: float, values: Array, tol: float, extra: float = 0.0) -> Certificate:
         """The certificate of any point, whose loss exceeds the datafit's by `extra`."""
@@ -165,21 +170,21 @@ class LinearProblem:
         elif not np.array_equal(best, values):
             extra += penalty.value(values) - penalty.value(best)
         found = replace(found, primal=found.primal + extra, gap=found.gap + extra)
-        return self.certificate(found, 0, tol)
+        return self.certificates(found, tol)[0]
 
     def _aim(self, alpha: float, free: Array, corr: Array) -> Any:
         """The correlations that a dual point should have on those coordinates. Forcing a weakly
         penalised one to 0 would disturb the others by more than a linear gap can bear."""
-        if self.datafit.has_conjugate or not len(free):
+        if self.datafit.has_conjugate:
             return 0.0
         limit = alpha * self.penalty.l1[free] / self.penalty.largest_group**0.5
         return corr.clip(-limit, limit)
 
     def _refitted(self, alphas: Array, coordinates: Array, Z: Array, C: Array) -> list[Array]:
         """For each point, the free coordinates that no bound is holding back."""
-        candidates = np.flatnonzero(alphas.min() <= self._free_below)
-        if not len(candidates):
-            return [NONE] * len(Z)
+        candidates = (alphas.min() <= self._free_below).nonzero()[0]
+        if len(candidates) == len(self.datafit.intercepts):
+            return [candidates] * len(Z)
         z = np.zeros((len(Z), len(candidates)))
         present = alphas.min() <= self._free_below[coordinates]
         z[:, np.searchsorted(candidates, coordinates[present])] = Z[:, present]

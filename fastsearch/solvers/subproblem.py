@@ -61,6 +61,11 @@ class Subproblem(ABC):
         violation that a solve should leave."""
         return None if violators else 1.0
 
+    def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
+        """Where no guess is needed, minimise from Z[0] at one alpha after another, into the rows of
+        Z. Returns how many were finished; the next row is the point that corr then belongs to."""
+        return 0
+
     @abstractmethod
     def minimize(
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None

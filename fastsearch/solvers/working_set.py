@@ -34,6 +34,7 @@ LONGEST_GUESS = 2.0  # In multiples of the last move along the path.
 class _Task:
     """An alpha in progress, and its best point so far."""
 
+    alpha: float
     solution: Solution
     stopping: Stopping
     primal: float = inf
@@ -62,7 +63,7 @@ class WorkingSet:
         self.window = window
         self.context = problem.datafit.context
         self.tasks = [
-            _Task(Solution(alpha), Stopping(self.context, max_iter, PATIENCE))
+            _Task(alpha, Solution(alpha), Stopping(self.context, max_iter, PATIENCE))
             for alpha in alphas.tolist()
         ]
         self.open = self.tasks[:1]
@@ -75,9 +76,11 @@ class WorkingSet:
         datafit, penalty = self.problem.datafit, self.problem.penalty
         self.null_point = penalty.project(datafit.null_point)
         z = self.null_point if start is None else penalty.project(start)
-        nonzero = np.flatnonzero((z != 0) | (self.null_point != 0))
+        nonzero = (z != 0) | (self.null_point != 0)
+        nonzero[datafit.intercepts] = False
         self.subproblem.add(datafit.intercepts)
-        self.subproblem.add(penalty.with_companions(nonzero[~np.isin(nonzero, datafit.intercepts)]))
+        if _count(nonzero):
+            self.subproblem.add(penalty.with_companions(nonzero.nonzero()[0]))
         self.Z = z[None, self.subproblem.coordinates]
         while True:
             found = self._assess()
@@ -87,7 +90,7 @@ class WorkingSet:
             if history is not None and (
                 self.subproblem.records_start or self.open[0].stopping.steps
             ):
-                factor = self.problem.factor(self.open[0].solution.alpha)
+                factor = self.problem.factor(self.open[0].alpha)
                 history.record(factor * found.primal[0], factor * found.gap[0])
             elif history is None:
                 self.context.advance(len(self.open) - len(pending))
@@ -97,7 +100,7 @@ class WorkingSet:
             self._improve(pending, found)
 
     def _alphas(self) -> Array:
-        return np.array([task.solution.alpha for task in self.open])
+        return np.array([task.alpha for task in self.open])
 
     def _assess(self) -> Assessment:
         found = self.problem.assess(self._alphas(), self.subproblem.coordinates, self.Z)
@@ -108,6 +111,8 @@ class WorkingSet:
         """Restart from the null model any point that is far worse. Rounding can leave a float32
         Hessian of nearly dependent columns indefinite, and then its minimiser runs away."""
         datafit = self.problem.datafit
+        if found.primal.max() <= 2 * datafit.null_loss:
+            return False
         feasible = np.array_equal(self.null_point, datafit.null_point)
         lost = ~(found.primal <= (2 * datafit.null_loss if feasible else np.finfo(float).max))
         if lost.any():
@@ -120,10 +125,11 @@ class WorkingSet:
         """Keep each alpha's best point, and return the places of those that go on."""
         coordinates, complete = self.subproblem.coordinates, not found.excess.max() > 0
         W, pending = self.Z * self.problem.datafit.scale[coordinates], []
-        lacking = self._lacking(found)
+        lacking = [False] * len(W) if complete or len(self.tasks) == 1 else self._lacking(found)
+        proofs, losses = self.problem.certificates(found, self.tol), found.losses.tolist()
         errors = np.where(np.isnan(found.gap), found.violation, found.gap).tolist()
-        for b, (task, primal, gap) in enumerate(zip(self.open, found.primal, errors, strict=True)):
-            proof, best = self.problem.certificate(found, b, self.tol), task.solution
+        for b, (task, primal) in enumerate(zip(self.open, found.primal.tolist(), strict=True)):
+            proof, gap, best = proofs[b], errors[b], task.solution
             if complete and not proof.converged and not gap < task.gap / 3:
                 self.subproblem.refine()
             progressed = not complete or primal < task.primal * (1 - SAME) or gap < task.gap / 2
@@ -131,7 +137,7 @@ class WorkingSet:
             if proof.converged or primal <= task.primal * (1 + SAME):
                 task.primal = primal
                 best.coordinates, best.values = coordinates, W[b]
-                best.loss = float(found.losses[b])
+                best.loss = losses[b]
                 best.certificate = proof
             retry = lacking[b] and 0 < task.stopping.steps <= RETRIES
             final = task.stopping.ended(best.certificate, proof.converged and not retry, progressed)
@@ -143,18 +149,16 @@ class WorkingSet:
                 best.plan = self.subproblem.plan
         return pending
 
-    def _lacking(self, found: Assessment) -> Array:
+    def _lacking(self, found: Assessment) -> list[bool]:
         """Which points should use a coordinate that the working set lacks."""
-        if len(self.tasks) == 1:
-            return np.zeros(1, bool)
         outside = self.problem.penalty.with_companions(np.flatnonzero(found.excess > 0))
         penalty = self.problem.penalty.take(outside).times(found.alphas[:, None])
-        return np.asarray((penalty.pull(found.corr[outside].T) > penalty.l1).any(axis=1))
+        return (penalty.pull(found.corr[outside].T) > penalty.l1).any(axis=1).tolist()
 
     def _admit(self, found: Assessment) -> None:
         """Add the coordinates nearest to entering, and set the continuation by those that wait."""
         penalty, subproblem = self.problem.penalty, self.subproblem
-        coordinates, alpha = subproblem.coordinates, self.open[-1].solution.alpha
+        coordinates, alpha = subproblem.coordinates, self.open[-1].alpha
         used = self.Z.any(axis=0) | (self.null_point[coordinates] != 0)
         used[: len(self.problem.datafit.intercepts)] = True
         excess = found.excess
@@ -175,7 +179,7 @@ class WorkingSet:
         ranked = np.argpartition(excess, -count)[-count:]
         new = penalty.with_companions(ranked)
         subproblem.add(new)
-        self.Z = np.hstack([self.Z, np.zeros((len(self.Z), len(new)))])
+        self.Z = np.concatenate([self.Z, np.zeros((len(self.Z), len(new)))], axis=1)
         if violators > count and len(self.tasks) == 1 and subproblem.gains_by_continuation:
             l1 = penalty.l1[ranked[0]]
             level = min(alpha + (excess[ranked[0]] / l1 if l1 else 0), previous or inf)
@@ -184,12 +188,12 @@ class WorkingSet:
     def _foreseen(self, found: Assessment) -> Array:
         """The excess at the next window's end, if the correlations keep their recent course."""
         last, earlier = found.alphas[-1], found.alphas[len(self.open) // 2 - 1]
-        end = self.waiting[: self.window][-1].solution.alpha
+        end = self.waiting[: self.window][-1].alpha
         ahead = (
             MOMENTUM * min((last - end) / (earlier - last), LONGEST_GUESS) if earlier > last else 0
         )
         corr = (1 + ahead) * found.corr[:, -1] - ahead * found.corr[:, len(self.open) // 2 - 1]
-        foreseen = self.problem.penalty.excess(self.context.kernels, corr[:, None], np.array([end]))
+        foreseen = self.problem.penalty.excess(corr[:, None], np.array([end]))
         foreseen[self.subproblem.coordinates] = -inf
         return foreseen
 
@@ -227,30 +231,50 @@ class WorkingSet:
         Z = self.Z = self.Z[source]
         if self.context.expired or not len(subproblem.coordinates):
             return
-        C = found.corr[subproblem.coordinates].T[source]
+        C = found.corr[subproblem.coordinates].T[source[: len(pending) + 1]]
         penalty = self.problem.penalty.take(subproblem.coordinates)
         support = _count(Z[-1])
-        outside = found.excess.max() > -inf and subproblem.has_dear_solves()
+        outside = subproblem.has_dear_solves() and found.excess.max() > -inf
         crowded = support + EXHAUSTED * (Z.shape[1] - support) if outside else inf
-        for b, task in enumerate(self.open):
-            alpha, guess = task.solution.alpha, None
-            if b and b >= len(pending) and _count(Z[b - 1]) > crowded:
+        for b, task in enumerate(self.open[: len(pending)]):
+            self._solve(task, Z[b], C[b], penalty, tols[source[b]], None)
+            self.trail = [(a, Z[b].copy() if a == task.alpha else z) for a, z in self.trail]
+        if count:
+            first = len(pending)
+            if first and source[first] == source[first - 1]:
+                Z[first], C[first] = Z[first - 1], C[first - 1]
+            self._advance(first, C[first], penalty, new_tol, crowded)
+
+    def _advance(self, b: int, corr: Array, penalty: Penalty, tol: float, crowded: float) -> None:
+        """Solve the new alphas from place b on, until a point's support is `crowded`."""
+        Z, alphas = self.Z, self._alphas()
+        while b < len(Z):
+            if b and _count(Z[b - 1]) > crowded:
                 self.waiting = self.open[b:] + self.waiting
                 self.open, self.Z = self.open[:b], Z[:b]
                 return
-            if b >= len(pending):
-                if b and source[b] == source[b - 1]:
-                    Z[b], C[b] = Z[b - 1], C[b - 1]
-                guess = penalty.project(self._extrapolated(Z[b], alpha, penalty))
-            own = penalty.times(max(alpha, self.continuation))
-            tol = new_tol if guess is not None else tols[source[b]]
-            if not subproblem.minimize(Z[b], C[b], own, tol, guess):
-                subproblem.refine()
-            task.stopping.steps += 1
-            if guess is not None:
-                self.trail = [*self.trail[-1:], (alpha, Z[b].copy())]
+            if done := self.subproblem.follow(Z[b:], corr, penalty, alphas[b:], tol):
+                for task in self.open[b : b + done]:
+                    task.stopping.steps += 1
+                self.trail = []
             else:
-                self.trail = [(a, Z[b].copy() if a == alpha else z) for a, z in self.trail]
+                task, done = self.open[b], 1
+                guess = penalty.project(self._extrapolated(Z[b], task.alpha, penalty))
+                self._solve(task, Z[b], corr, penalty, tol, guess)
+                self.trail = [*self.trail[-1:], (task.alpha, Z[b].copy())]
+                Z[b + 1 : b + 2] = Z[b]
+            b += done
+            if self.context.expired:
+                Z[b:] = Z[b : b + 1]
+                return
+
+    def _solve(
+        self, task: _Task, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
+    ) -> None:
+        own = penalty.times(max(task.alpha, self.continuation))
+        if not self.subproblem.minimize(z, corr, own, tol, guess):
+            self.subproblem.refine()
+        task.stopping.steps += 1
 
     def _extrapolated(self, z: Array, alpha: float, penalty: Penalty) -> Array:
         """Onward from z by the path's last move, in log alpha, without crossing a kink at 0."""

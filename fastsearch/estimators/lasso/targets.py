@@ -56,12 +56,11 @@ def fit_together(
     _, losses, C = squares.at(Z)
     at = Residuals(squares.loss, columns, Z, losses, C.T)
     found = problem.judge(np.full(len(Z), alpha), columns, Z, at)
-    W, fits = Z * squares.scale, []
+    W, proofs, fits = Z * squares.scale, problem.certificates(found, tol), []
     for k, (w, b) in enumerate(zip(W, squares.intercept(W), strict=True)):
         if found.gap[k] <= tol * found.primal[k]:
             history.record(found.primal[k], found.gap[k])
-            proof = problem.certificate(found, k, tol)
-            fits.append(Fit(Solution(alpha, n_iter=1, certificate=proof, plan=SHARED), w, b))
+            fits.append(Fit(Solution(alpha, n_iter=1, certificate=proofs[k], plan=SHARED), w, b))
         else:
             fits.append(alone(k, w))
     return fits

@@ -6,6 +6,16 @@ class Factor:
 def descend(
     H: Array, w: Array, corr: Array, terms: Array, tol: float, max_sweeps: int, factor: Factor
 ) -> tuple[float, int]: ...
+def follow(
+    H: Array,
+    W: Array,
+    corr: Array,
+    terms: Array,
+    alphas: Array,
+    tol: float,
+    max_sweeps: int,
+    factor: Factor,
+) -> int: ...
 def sweep_columns(
     data: Array,
     indices: Array,
@@ -19,6 +29,3 @@ def sweep_columns(
     w: Array,
     u: Array,
 ) -> float: ...
-def penalty_value(terms: Array, w: Array) -> float: ...
-def violations(terms: Array, w: Array, corr: Array) -> Array: ...
-def excess(C: Array, alphas: Array, terms: Array) -> Array: ...

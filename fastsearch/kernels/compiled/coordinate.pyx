@@ -13,10 +13,7 @@ from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
 from .prox cimport Terms, is_smooth_at, minimiser, terms_of, worth_moving
-from .simd cimport (
-    F64_LANES, axpy, dot64, f64v, index, largest64, max64, real, scalar_index, scatter,
-    splat64, widen,
-)
+from .simd cimport F64_LANES, axpy, dot64, f64v, index, real, scalar_index, scatter
 from .tile cimport STRIP, add_tile
 
 include "cholesky.pxi"
@@ -32,6 +29,7 @@ cdef struct Problem:
     double* corr
     Terms h
     double cycles
+    Py_ssize_t sweeps
 
 
 cdef inline double overshoot(Problem* q, Py_ssize_t j, double new, double relaxation) noexcept nogil:
@@ -230,31 +228,62 @@ cdef void accept_if_better(
         factor.clear()
 
 
+cdef double minimise(
+    Problem* q, const real[:, :] H, double tol, Py_ssize_t max_sweeps, Factor factor
+) except -1 nogil:
+    """Returns the last sweep's largest violation."""
+    cdef double* work = &factor.work[0, 0]
+    cdef Py_ssize_t n = factor.work.shape[1]
+    cdef Step s = Step(work, work + n, work + 2 * n, work + 3 * n, <Py_ssize_t*>(work + 4 * n), 0)
+    cdef double violation = INFINITY, before
+    q.sweeps = 0
+    while violation > tol and q.sweeps < max_sweeps and q.cycles < CALL_CYCLES:
+        # Waiting until the sweeps have cost as much as the step at most doubles the time.
+        if q.sweeps and factor.credit >= newton_cycles(q, factor):
+            if not match_support(q, H, factor, <Ranked*>s.w):
+                break
+            newton(q, H, factor, &s, work + 5 * n)
+            accept_if_better(q, H, factor, work + 5 * n, s.w, s.d)
+            factor.credit = 0
+        before = q.cycles
+        violation = sweep(q, H, tol, RELAXATION if q.sweeps > 1 else 1)
+        # Sweeps that move only a few nearly equal columns are cheap, but could go on for ever.
+        factor.credit += (q.cycles - before) * (1 + (q.sweeps / SLOW_SWEEPS) ** 3)
+        q.sweeps += 1
+    return violation
+
+
 def descend(
     const real[:, :] H, double[::1] w, double[::1] corr, const double[:, ::1] terms,
     double tol, Py_ssize_t max_sweeps, Factor factor,
 ):
-    cdef Py_ssize_t k = w.shape[0], sweeps = 0
-    factor.widen_to(k)
-    cdef double[:, ::1] work = factor.work
-    cdef Problem q = Problem(k, &w[0], &corr[0], terms_of(terms), 0)
-    cdef Step s = Step(&work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0], <Py_ssize_t*>&work[4, 0], 0)
-    cdef double violation = INFINITY, before
+    cdef Problem q = Problem(w.shape[0], &w[0], &corr[0], terms_of(terms), 0, 0)
+    cdef double violation
+    factor.widen_to(q.k)
     with nogil:
-        while violation > tol and sweeps < max_sweeps and q.cycles < CALL_CYCLES:
-            # Waiting until the sweeps have cost as much as the step at most doubles the time.
-            if sweeps and factor.credit >= newton_cycles(&q, factor):
-                if not match_support(&q, H, factor, <Ranked*>s.w):
-                    break
-                newton(&q, H, factor, &s, &work[5, 0])
-                accept_if_better(&q, H, factor, &work[5, 0], s.w, s.d)
-                factor.credit = 0
-            before = q.cycles
-            violation = sweep(&q, H, tol, RELAXATION if sweeps > 1 else 1)
-            # Sweeps that move only a few nearly equal columns are cheap, but could go on for ever.
-            factor.credit += (q.cycles - before) * (1 + (sweeps / SLOW_SWEEPS) ** 3)
-            sweeps += 1
-    return violation, sweeps
+        violation = minimise(&q, H, tol, max_sweeps, factor)
+    return violation, q.sweeps
+
+
+def follow(
+    const real[:, :] H, double[:, ::1] W, double[::1] corr, const double[:, ::1] terms,
+    const double[::1] alphas, double tol, Py_ssize_t max_sweeps, Factor factor,
+):
+    cdef double[:, ::1] own = np.array(terms)
+    cdef Problem q = Problem(W.shape[1], NULL, &corr[0], terms_of(own), 0, 0)
+    cdef Py_ssize_t done = 0, j
+    factor.widen_to(q.k)
+    with nogil:
+        while done < W.shape[0] and alphas[done] > 0:
+            q.w = &W[done, 0]
+            for j in range(q.k):
+                own[0, j], own[1, j] = alphas[done] * terms[0, j], alphas[done] * terms[1, j]
+            if not minimise(&q, H, tol, max_sweeps, factor) <= tol:
+                break
+            done += 1
+            if done < W.shape[0]:
+                memmove(&W[done, 0], q.w, q.k * sizeof(double))
+    return done
 
 
 def sweep_columns(
@@ -289,49 +318,3 @@ def sweep_columns(
                 if p < stop:
                     scatter(step, &data[p], &indices[p], stop - p, &u[0], 1)
     return worst
-
-
-def penalty_value(const double[:, ::1] terms, const double[::1] w):
-    cdef Py_ssize_t j
-    cdef double total = 0
-    for j in range(w.shape[0]):
-        total += fabs(w[j]) * ((terms[0, j] if w[j] != 0 else 0) + terms[1, j] * fabs(w[j]) / 2)
-    return total
-
-
-def violations(const double[:, ::1] terms, const double[::1] w, const double[::1] corr):
-    cdef Py_ssize_t j
-    cdef double rest, downhill
-    cdef bint blocked
-    result = np.empty(w.shape[0])
-    cdef double[::1] out = result
-    for j in range(w.shape[0]):
-        rest = corr[j] - terms[1, j] * w[j]
-        downhill = copysign(0.0 if fabs(rest) <= terms[0, j] else fabs(rest) - terms[0, j], rest)
-        downhill = downhill if w[j] == 0 else rest - copysign(terms[0, j], w[j])
-        blocked = ((w[j] <= terms[2, j]) & (downhill <= 0)) | ((w[j] >= terms[3, j]) & (downhill >= 0))
-        out[j] = 0 if blocked else fabs(downhill)
-    return result
-
-
-def excess(const double[:, ::1] C, const double[::1] alphas, const double[:, ::1] terms):
-    cdef Py_ssize_t whole = C.shape[1] - C.shape[1] % F64_LANES, j, b
-    cdef Terms h = terms_of(terms)
-    cdef double worst, up, down
-    cdef f64v corr, worsts
-    result = np.empty(C.shape[0])
-    cdef double[::1] out = result
-    with nogil:
-        for j in range(C.shape[0]):
-            worst, worsts = -INFINITY, splat64(-INFINITY)
-            up, down = h.upper[j] > 0, -<double>(h.lower[j] < 0)
-            if h.l1[j] < INFINITY:
-                for b from 0 <= b < whole by F64_LANES:
-                    corr = widen(&C[j, b])
-                    worsts = max64(worsts, max64(up * corr, down * corr) - h.l1[j] * widen(&alphas[b]))
-                if whole:
-                    worst = largest64(worsts)
-                for b in range(whole, C.shape[1]):
-                    worst = max(worst, max(up * C[j, b], down * C[j, b]) - h.l1[j] * alphas[b])
-            out[j] = worst
-    return result

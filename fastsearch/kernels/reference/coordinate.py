@@ -6,7 +6,6 @@ coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
 """
 
 from math import copysign
-from typing import Any
 
 import numpy as np
 
@@ -40,6 +39,28 @@ def descend(
         if violation <= tol:
             break
     return violation, sweeps
+
+
+def follow(
+    H: Array,
+    W: Array,
+    corr: Array,
+    terms: Array,
+    alphas: Array,
+    tol: float,
+    max_sweeps: int,
+    factor: Factor,
+) -> int:
+    """`descend` from W[0] under each positive alpha times the penalty in turn, into the rows of W.
+
+    Returns how many it finished. The next row is then the point that corr belongs to.
+    """
+    for done, alpha in enumerate(alphas):
+        own = terms * np.array([[alpha or 1], [alpha], [1], [1]])
+        if not (alpha > 0 and descend(H, W[done], corr, own, tol, max_sweeps, factor)[0] <= tol):
+            return done
+        W[done + 1 : done + 2] = W[done]
+    return len(alphas)
 
 
 def _sweep(H: Array, w: Array, corr: Array, terms: Array) -> float:
@@ -102,28 +123,3 @@ def sweep_columns(
             u[-1] += (new - w[j]) * center[j]
             w[j] = new
     return worst
-
-
-def penalty_value(terms: Array, w: Array) -> Any:
-    """Here and below, an axis before the last runs over separate problems; not so when compiled."""
-    size = np.abs(w)
-    return (size * (np.where(w == 0, 0, terms[0]) + terms[1] / 2 * size)).sum(axis=-1)
-
-
-def violations(terms: Array, w: Array, corr: Array) -> Array:
-    """Each correlation's distance from the penalty's subdifferential at w."""
-    l1, l2, lower, upper = terms
-    rest = corr - l2 * w
-    beyond = np.copysign(np.maximum(np.abs(rest) - l1, 0), rest)
-    downhill = np.where(w == 0, beyond, rest - np.copysign(l1, w))
-    blocked = ((w <= lower) & (downhill <= 0)) | ((w >= upper) & (downhill >= 0))
-    return np.where(blocked, 0, np.abs(downhill))
-
-
-def excess(C: Array, alphas: Array, terms: Array) -> Array:
-    """By how much each row of C exceeds alpha l1 at worst; column b of C goes with alphas[b]."""
-    l1, _, lower, upper = terms[..., None]
-    pull = np.maximum(C * (upper > 0), -C * (lower < 0))
-    return np.where(np.isinf(l1), -np.inf, pull - np.where(np.isinf(l1), 0, l1) * alphas).max(
-        axis=1
-    )

@@ -4,7 +4,6 @@ A Gram matrix, with its Cholesky factor, serves from step to step and from alpha
 steps slow down. It covers only the support and the coordinates nearest to joining it.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -100,11 +99,10 @@ class ProximalNewton(Subproblem):
             z[:] = guess
         else:
             at = loss.at(z)
-        penalty_at, violations = penalty.compiled(self._fit.context.kernels)
         previous, stalls = np.inf, 0
         for count in range(MAX_STEPS):
             corr[:] = at.corr if defect is None else at.corr + defect
-            violation = violations(z, corr)
+            violation = penalty.violation(z, corr)
             worst = violation.max()
             if worst <= tol or self._fit.context.expired:
                 break
@@ -116,8 +114,8 @@ class ProximalNewton(Subproblem):
             if fresh:
                 self._renew(loss, at, z, corr, penalty)
             end = self._model_minimiser(z, corr, penalty, tol, worst)
-            before = at.value + penalty_at(z)
-            t, at, after = self._advance(loss, at, z, end, corr, penalty_at, before, defect)
+            before = at.value + penalty.value(z)
+            t, at, after = self._advance(loss, at, z, end, corr, penalty, before, defect)
             stalls = stalls + 1 if slow and not after < before * (1 - ROUNDING) else 0
             if stalls > 1 or (fresh and t == 0):
                 return False
@@ -209,21 +207,21 @@ class ProximalNewton(Subproblem):
         z: Array,
         end: Array,
         corr: Array,
-        penalty_at: Callable[[Array], float],
+        penalty: Penalty,
         before: float,
         defect: Array | None,
     ) -> tuple[float, Linearisation, float]:
         """Move z towards `end` by Armijo's rule. Returns the step's length, and the new point's
         linearisation and objective."""
         d = end - z
-        end_penalty = penalty_at(end)
+        end_penalty = penalty.value(end)
         promise = max(corr @ d + (before - at.value) - end_penalty, 0)
         tilt = 0.0 if defect is None else defect @ d
         noise = self._fit.rounding(before) + (promise < SURE * before) * SURE * before
         for t in halvings() if np.isfinite(promise) else ():
             new = end if t == 1 else z + t * d
             there = loss.at(new)
-            after = there.value + (end_penalty if t == 1 else penalty_at(new))
+            after = there.value + (end_penalty if t == 1 else penalty.value(new))
             if after - t * tilt <= before - ARMIJO * t * promise + noise:
                 z[:] = new
                 return t, there, after

@@ -35,6 +35,13 @@ class GramQuadratic:
             return self._by_groups(z, corr, penalty, tol)
         return MatrixFreeQuadratic(self.product, self._context).minimize(z, corr, penalty, tol)
 
+    def follow(
+        self, Z: Array, corr: Array, penalty: ElasticNetPenalty, alphas: Array, tol: float
+    ) -> int:
+        """As `Subproblem.follow`."""
+        follow = self._context.kernels.coordinate.follow
+        return follow(self.H, Z, corr, penalty.terms, alphas, tol, MAX_SWEEPS, self._factor)
+
     def _by_coordinates(
         self, z: Array, corr: Array, penalty: ElasticNetPenalty, tol: float
     ) -> bool:

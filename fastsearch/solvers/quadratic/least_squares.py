@@ -62,6 +62,12 @@ class LeastSquaresSubproblem(Subproblem):
             return None
         return SPARE_DIGITS if self._X is not None and k**3 < 2 * self._X.size else 1.0
 
+    def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
+        quadratic = self._current()
+        if isinstance(quadratic, GramQuadratic) and isinstance(penalty, ElasticNetPenalty):
+            return quadratic.follow(Z, corr, penalty, alphas, tol)
+        return 0
+
     def minimize(
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:

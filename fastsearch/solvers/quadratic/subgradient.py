@@ -23,7 +23,7 @@ def solve_by_subgradient(
         z = w * fit.norms
         found = problem.assess(np.array([alpha]), columns, z[None])
         subgradient = (penalty.slope(z) - found.corr[:, 0]) * fit.norms * moving
-        return subgradient, problem.certificate(found, 0, effort.tol)
+        return subgradient, problem.certificates(found, effort.tol)[0]
 
     diagonal = fit.scale**2 / (1 + penalty.l2)
     w = np.zeros(fit.size) if start is None else start * moving
