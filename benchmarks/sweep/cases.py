@@ -109,10 +109,12 @@ def draw(seed: int, number: int) -> Case:
     kind = str(rng.choice(list(COLUMNS)))
     classes = int(rng.choice([2, 2, 5, 20])) if model.classifier else 0
     fits = classes if classes > 2 and model.name != "SVC" else 1
+    least = (ROWS[0] * ENTRIES_IN_A_ROW.get(kind, 0) + SPARSE_COLUMNS[0]) * fits
+    entries = model.entries if least < model.entries else 2 * least  # Some shape must fit.
     while True:
         m = log_uniform(ROWS[0], model.rows, rng)
         n = log_uniform(*SPARSE_COLUMNS if kind in ENTRIES_IN_A_ROW else DENSE_COLUMNS, rng)
-        if (m * ENTRIES_IN_A_ROW.get(kind, n) + n) * fits <= model.entries:
+        if (m * ENTRIES_IN_A_ROW.get(kind, n) + n) * fits <= entries:
             break
     X = COLUMNS[kind](m, n, rng)
     y = targets(X, classes, rng)
