@@ -52,6 +52,8 @@ def is_instance(value: Any, module: str, *names: str) -> bool:
 
 def column_labels(X: Any) -> list[Any] | None:
     """The labels of a table's columns, or None if X is no table."""
+    if type(X) is np.ndarray:
+        return None
     if is_instance(X, "pandas", "DataFrame") or is_instance(X, "dask.dataframe", "DataFrame"):
         return X.columns.tolist()
     if is_instance(X, "polars", "DataFrame"):

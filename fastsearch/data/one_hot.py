@@ -17,7 +17,8 @@ MOST_LINES = 1.5  # Codes and numbers that a row may take for each of its entrie
 
 
 def with_factors_found(samples: Samples) -> Samples:
-    return replace(samples, X=with_factors(samples.X))
+    X = with_factors(samples.X)
+    return samples if X is samples.X else replace(samples, X=X)
 
 
 def with_factors(X: Matrix) -> Matrix:

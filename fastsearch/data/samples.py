@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
@@ -106,6 +107,9 @@ class Samples:
     def on_rows(self, rows: Array) -> "Samples":
         return self.repeated(row_counts(rows, len(self.y)))
 
+    def with_targets(self, y: Array) -> "Samples":
+        return Samples(self.X, y, self.weights, offset=self.offset, groups=self.groups)
+
     def repeated(self, counts: Array) -> "Samples":
         """With each row's weight multiplied by its count."""
         return Samples(self.X, self.y, self.weights * counts, offset=self.offset)
@@ -158,7 +162,8 @@ def as_matrix(X: Any, context: Context) -> Matrix:
 
 def as_targets(y: Any, m: int) -> Array:
     """Real targets of shape (m,) or (m, k)."""
-    y = np.require(as_numbers(y, "y"), np.float64, ["C", "A"])
+    y = np.asarray(as_numbers(y, "y"), np.float64, order="C")
+    y = y if y.flags.aligned else y.copy()
     if y.ndim not in (1, 2) or len(y) != m or y.size == 0:
         raise ValueError(
             f"X has {m} rows, but y has shape {y.shape}: inconsistent numbers of samples."
@@ -242,7 +247,7 @@ def _check_square(largest: float, name: str) -> None:
 
 def _largest(values: Array, name: str) -> float:
     largest = max(float(values.max()), -float(values.min()))
-    if not np.isfinite(largest):
+    if not isfinite(largest):
         row = np.argwhere(~np.isfinite(values))[0, 0]
         kind = "NaN" if np.isnan(values[row]).any() else "infinity"
         raise ValueError(f"Input {name} contains {kind} at row {row}.")

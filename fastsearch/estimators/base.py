@@ -4,7 +4,6 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from math import prod
 from typing import Any, ClassVar
 
@@ -275,7 +274,7 @@ def regression_samples(
     y = as_numbers(y.toarray() if issparse(y) else y, "y")
     if y.ndim != 1 and not model.__sklearn_tags__().target_tags.multi_output:
         y = column_or_1d(y, warn=True)
-    return replace(samples, y=as_targets(y, samples.shape[0]))
+    return samples.with_targets(as_targets(y, samples.shape[0]))
 
 
 def classification_samples(
@@ -294,7 +293,7 @@ def classification_samples(
     require_target(model, y)
     samples = read_samples(model, X, y, sample_weight, context, classes is None, **options)
     labels, classes = encode_labels(y, samples.shape[0], classes)
-    return replace(samples, y=labels), classes
+    return samples.with_targets(labels), classes
 
 
 def as_sparse(values: Any) -> Any:

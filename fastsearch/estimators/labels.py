@@ -37,9 +37,9 @@ def _unique(y: Array) -> tuple[Array, Array]:
         upper = y == ends[1]
         if ends[0] < ends[1] and (upper | (y == ends[0])).all() and _whole(ends):
             return ends, upper.astype(np.intp)
-        found, labels = np.unique(y, return_inverse=True)
+        found = np.unique(y)
         if 2 * len(found) <= len(y) and _whole(found):  # scikit-learn's slow check would pass.
-            return found, labels
+            return found, found.searchsorted(y)
     if y.dtype.hasobject and (missing := [v for v in set(y.tolist()) if is_missing(v)]):
         row = next(k for k, label in enumerate(y) if is_missing(label))
         raise ValueError(f"Input y contains NaN at row {row}: the label {missing[0]} is missing.")
@@ -49,7 +49,7 @@ def _unique(y: Array) -> tuple[Array, Array]:
 
 
 def _whole(values: Array) -> bool:
-    return all(float(value).is_integer() for value in values)
+    return all(float(value).is_integer() for value in values.tolist())
 
 
 def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:

@@ -31,7 +31,7 @@ class Rule:
 
 def check_all(rules: Mapping[str, Rule], values: Mapping[str, Any]) -> None:
     for name, value in values.items():
-        if name in rules:
+        if name in rules and not rules[name].accepts(value):
             rules[name].check(name, value)
 
 
@@ -39,7 +39,7 @@ def number(low: float = -inf, high: float = inf, ends: str = "[)") -> Rule:
     """A real number in an interval; `ends` holds its two brackets."""
 
     def accepts(value: Any) -> bool:
-        if not isinstance(value, Real):
+        if not isinstance(value, (float, int, Real)):  # The abstract class is slow to ask.
             return False
         x = float(value)
         return low < x < high or (x == low and ends[0] == "[") or (x == high and ends[1] == "]")
@@ -50,7 +50,7 @@ def number(low: float = -inf, high: float = inf, ends: str = "[)") -> Rule:
 def integer(low: int, bits: int = 63) -> Rule:
     return Rule(
         f"an integer in [{low}, 2**{bits})",
-        lambda v: isinstance(v, Integral) and low <= int(v) < 2**bits,
+        lambda v: isinstance(v, (int, Integral)) and low <= int(v) < 2**bits,
     )
 
 
