@@ -27,6 +27,7 @@ class Covariance:
     diagonal: Array  # 0 but for the absorbed columns.
     root: Array
     unidentified: Array  # Whether each coefficient can change without changing a score.
+    null: Array  # Its columns are those changes.
 
     @property
     def rank(self) -> int:
@@ -54,11 +55,26 @@ def invert(
         return out
 
     root, suspects = _root_and_null((G - cross.T @ explained) / unit, WELL_SEPARATED)
-    separated = Covariance(diagonal, lifted(root) / unit**0.5, np.empty(0))
+    separated = Covariance(diagonal, lifted(root) / unit**0.5, np.empty(0), suspects)
     root, null = _judge_on_rows(design, separated, lifted(suspects), weigh, unit)
     unidentified = _involved(design, null)
     unidentified[design.absorbed] |= squares <= 0
-    return Covariance(diagonal, np.hstack([separated.root, root]), unidentified & design.used)
+    return Covariance(diagonal, np.hstack([separated.root, root]), unidentified & design.used, null)
+
+
+def aliased(null: Array) -> Array:
+    """The columns that depend on earlier ones, where the intercept counts as the earliest."""
+    rows = np.linalg.qr(null)[0][:-1]
+    basis = np.zeros((null.shape[1], null.shape[1]))
+    found: list[int] = []
+    for j in np.flatnonzero(np.linalg.norm(rows, axis=1) > INVOLVED)[::-1]:
+        known = basis[: len(found)]
+        new = rows[j] - known @ rows[j] @ known
+        new -= known @ new @ known  # Gram-Schmidt needs a second pass to stay orthogonal.
+        if (size := np.linalg.norm(new)) > INVOLVED:
+            basis[len(found)] = new / size
+            found.append(j)
+    return np.array(found, np.intp)
 
 
 def _root_and_null(G: Array, floor: float) -> tuple[Array, Array]:

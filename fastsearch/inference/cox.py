@@ -140,7 +140,7 @@ def summarise(loss: Cox, rows: Samples, fitted: Fitted, errors: Errors) -> Summa
 
 def _robust_variances(loss: Cox, optimum: Optimum, errors: Errors) -> Array:
     """The sum of squares of each row's, or cluster's, influence on the coefficient."""
-    _, at, design, inverse, _ = optimum
+    at, design, inverse = optimum.at, optimum.design, optimum.inverse
     residuals = ScoreResiduals(loss, at)
     mix = errors.mixing(at.weights, 1.0)
     in_units = design.in_units(inverse.root)

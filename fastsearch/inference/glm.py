@@ -87,7 +87,7 @@ def summarise(
 
 
 def _robust_variances(likelihood: DevianceLikelihood, optimum: Optimum, errors: Errors) -> Array:
-    _, at, design, inverse, _ = optimum
+    at, design, inverse = optimum.at, optimum.design, optimum.inverse
     residuals = per_weight(at.slope, at.weights)
     if errors.cov_type == "HC3":
         hat = leverages(design, inverse, per_weight(likelihood.information(at), at.weights))

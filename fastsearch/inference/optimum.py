@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.data.samples import Samples
-from fastsearch.inference.covariance import Covariance
+from fastsearch.inference.covariance import Covariance, aliased
 from fastsearch.inference.design import Design
 from fastsearch.losses.base import Expansion, Loss
 from fastsearch.runtime.arrays import Array
@@ -55,6 +55,7 @@ class Optimum(NamedTuple):
     design: Design
     inverse: Covariance
     rank: int  # Counting the directions in which the loss falls for ever.
+    confounded: Array  # Whether each coefficient takes part in a dependence among the columns.
 
 
 def settle(likelihood: Likelihood, fitted: Fitted) -> Optimum:
@@ -69,6 +70,11 @@ def settle(likelihood: Likelihood, fitted: Fitted) -> Optimum:
     if not likelihood.loss.count_unfitted(at):
         raise ValueError(f"No coefficient has a finite estimate: {likelihood.loss.no_optimum}.")
     design, inverse = likelihood.invert(at, fitted)
+    confounded = np.zeros(len(coef), bool)
+    if inverse.null.size:
+        fitted, confounded = _without_aliased(likelihood, fitted, scores.mean())
+        coef = fitted.coef
+        design, inverse = likelihood.invert(at, fitted)
     rank = inverse.rank
     last = np.inf
     for _ in range(MOST_STEPS):
@@ -92,7 +98,25 @@ def settle(likelihood: Likelihood, fitted: Fitted) -> Optimum:
         at = likelihood.loss.expand(rows, scores)
         if not np.allclose(at.curvature, curvature, SAME_INFORMATION, 0):
             design, inverse = likelihood.invert(at, fitted)
-    return Optimum(coef, at, design, inverse, rank)
+    return Optimum(coef, at, design, inverse, rank, confounded)
+
+
+def _without_aliased(likelihood: Likelihood, fitted: Fitted, score: float) -> tuple[Fitted, Array]:
+    """As in R, a column that depends on earlier ones is left out, and they take over its effect.
+
+    Every row gets one score here: rows that are fitted for certain have no curvature, and an
+    infinite estimate would pass for a dependence.
+    """
+    at = likelihood.loss.expand(likelihood.rows, np.full(likelihood.rows.shape[0], score))
+    design, inverse = likelihood.invert(at, fitted)
+    dropped = aliased(inverse.null)
+    scale = design.scale[dropped]
+    effects = fitted.coef[dropped] / np.where(scale > 0, scale, np.inf)
+    move = inverse.null @ np.linalg.lstsq(inverse.null[dropped], effects)[0]
+    free = fitted.free.copy()
+    free[dropped] = False
+    coef = fitted.coef - design.in_units(move)
+    return fitted._replace(coef=coef, free=free), inverse.unidentified
 
 
 NOT_ITS_DATA = (

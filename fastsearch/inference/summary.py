@@ -31,7 +31,9 @@ class Summary:
     coef, std_error, statistic, p_value : ndarray with an entry for each name
         The test is Wald's, two-sided, against 0. All are NaN for an unidentified coefficient.
     unidentified : list of str
-        The coefficients that the data cannot tell apart, or whose estimate is infinite.
+        The columns that depend on earlier ones, and those whose estimate is infinite.
+    confounded : list of str
+        The coefficients that include the effects of the dependent columns, which are left out.
     family : str
     cov_type : str
         "nonrobust", "HC0", "HC1", "HC3" or "clustered".
@@ -56,6 +58,7 @@ class Summary:
     names: list[str]
     coef: Array
     std_error: Array
+    confounded: list[str]
     family: str
     cov_type: str
     n_clusters: int | None
@@ -129,9 +132,10 @@ class Summary:
         ]
         if len(self.names) > shown:
             notes.insert(0, f"{len(self.names) - shown:,} more rows: use print() or to_pandas().")
-        if names := self.unidentified:
-            more = f" and {len(names) - SHOWN_NAMES:,} more" * (len(names) > SHOWN_NAMES)
-            notes.append(f"Not identified by these data: {', '.join(names[:SHOWN_NAMES])}{more}.")
+        if self.unidentified:
+            notes.append(f"Not identified by these data: {_listed(self.unidentified)}.")
+        if self.confounded:
+            notes.append(f"Their effects are included in: {_listed(self.confounded)}.")
         return notes
 
     def _text(self, shown: int) -> str:
@@ -143,10 +147,17 @@ class Summary:
         return "\n".join([*lines, "", *(fill(note, LINE_LENGTH) for note in self._notes(shown))])
 
 
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - SHOWN_NAMES:,} more" * (len(names) > SHOWN_NAMES)
+    return ", ".join(names[:SHOWN_NAMES]) + more
+
+
 def tabulate(fitted: "Fitted", optimum: "Optimum", variances: Array, **facts: Any) -> Summary:
     """Put the intercept first, and leave out the coefficients that were not fitted."""
     shown = np.flatnonzero(fitted.free)
     shown = np.append(-1, shown) if fitted.intercept else shown
     names = [*map(str, fitted.names), INTERCEPT]
-    known = np.where(optimum.inverse.unidentified, np.nan, [optimum.coef, np.sqrt(variances)])
-    return Summary([names[j] for j in shown], *known[:, shown], **facts)
+    unknown = optimum.inverse.unidentified | ~optimum.design.used
+    coef, std_error = np.where(unknown, np.nan, [optimum.coef, np.sqrt(variances)])[:, shown]
+    confounded = [names[j] for j in shown if optimum.confounded[j] and not unknown[j]]
+    return Summary([names[j] for j in shown], coef, std_error, confounded, **facts)

@@ -112,22 +112,27 @@ def test_weights_count_as_repeated_rows(model, kind):
 
 @pytest.mark.parametrize("storage", ["C", "csr"])
 @pytest.mark.parametrize(
-    ("extra", "unidentified"),
+    ("extra", "confounded"),
     [
-        (lambda X: 3 * X[:, 1], ["x1", "x3"]),
-        (lambda X: X[:, 0] - X[:, 1] + 5, ["(Intercept)", "x0", "x1", "x3"]),
-        (lambda X: 0 * X[:, 0], ["x3"]),
-        (lambda X: 0 * X[:, 0] + 2, ["(Intercept)", "x3"]),
+        (lambda X: 3 * X[:, 1], ["x1"]),
+        (lambda X: X[:, 0] - X[:, 1] + 5, ["(Intercept)", "x0", "x1"]),
+        (lambda X: 0 * X[:, 0], []),
+        (lambda X: 0 * X[:, 0] + 2, ["(Intercept)"]),
     ],
 )
-def test_dependent_columns_are_named_and_leave_the_others_alone(storage, extra, unidentified):
+@pytest.mark.parametrize("model", [LinearRegression(), GLM("gamma"), CoxRegression()], ids=str)
+def test_a_dependent_column_is_left_out_and_named(storage, extra, confounded, model):
     X, y = regression(40, 3)
-    plain = LinearRegression().fit(X, y).summary(X, y).to_pandas()
+    y = np.exp(y / y.std() + np.random.default_rng(1).normal(size=40))
+    if isinstance(model, CoxRegression):
+        y = np.column_stack([y, np.ones(40)])
+        confounded = [name for name in confounded if name != "(Intercept)"]
+    plain = model.fit(X, y).summary(X, y, cov_type="HC0").to_pandas()
     X = STORAGES[storage](np.column_stack([X, extra(X)]))
-    summary = LinearRegression().fit(X, y).summary(X, y)
-    assert summary.unidentified == unidentified and ", ".join(unidentified) in str(summary)
-    known = summary.to_pandas().dropna(how="all")
-    assert_allclose(known, plain.loc[known.index], rtol=1e-6)
+    summary = model.fit(X, y).summary(X, y, cov_type="HC0")
+    assert summary.unidentified == ["x3"] and summary.confounded == confounded
+    assert ", ".join(confounded) in str(summary)
+    assert_allclose(summary.to_pandas()[:-1], plain, rtol=1e-6)
 
 
 def test_a_factor_nested_in_an_absorbed_one():
@@ -135,9 +140,27 @@ def test_a_factor_nested_in_an_absorbed_one():
     plain = LinearRegression().fit(X, y).summary(X, y, clusters=clusters).to_pandas()
     X["coarse"] = np.where(X["many"].astype(int) < 68, "low", "top")
     summary = LinearRegression().fit(X, y).summary(X, y, clusters=clusters)
-    assert summary.unidentified == ["many[68]", "many[69]", "coarse[top]"]
-    known = summary.to_pandas().dropna()
-    assert_allclose(known, plain.loc[known.index], rtol=1e-6)
+    assert summary.unidentified == ["coarse[top]"]
+    assert summary.confounded == ["many[68]", "many[69]"]
+    assert_allclose(summary.to_pandas()[:-1], plain, rtol=1e-6)
+
+
+def test_of_an_absorbed_factor_that_comes_last_a_level_is_left_out():
+    X, y, _ = table()
+    X.insert(0, "coarse", np.where(X["many"].astype(int) < 68, "low", "top"))
+    summary = LinearRegression().fit(X, y).summary(X, y)
+    assert summary.unidentified == ["many[69]"]
+    Z = pd.get_dummies(X, drop_first=True, dtype=float).drop(columns="many_69")
+    expected = LinearRegression().fit(Z, y).summary(Z, y)
+    assert_allclose(np.sort(summary.coef)[:-1], np.sort(expected.coef), rtol=1e-6)
+
+
+def test_a_reference_level_with_no_counts_is_no_dependence():
+    X = pd.DataFrame({"g": list("aaabbbccc"), "u": np.arange(9) % 3, "v": np.arange(9) % 3})
+    y = np.array([0, 0, 0, 1, 2, 3, 4, 5, 9])
+    with pytest.warns(ConvergenceWarning, match="no optimum"):
+        summary = GLM("poisson").fit(X, y).summary(X, y)
+    assert summary.unidentified == ["(Intercept)", "g[b]", "g[c]", "v"]
 
 
 @pytest.mark.parametrize("storage", ["C", "csr"])
