@@ -173,6 +173,11 @@ def _by_sqp(program: Program, x0: Array, settings: Settings, progress: Progress)
         kkt=report,
         nfev_search=solver.values_before_check or program.objective.nfev,
     )
+    if status is Status.CONVERGED and solver.check.is_constant:
+        result.message += (
+            " The objective had one value at all the points tried around x, so the check shows "
+            "only that x is feasible."
+        )
     return _naming(result, status, solver.idle_variables)
 
 

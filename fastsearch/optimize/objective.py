@@ -93,6 +93,14 @@ class Objective:
         x = self.box.clip(x)
         return Point(x, self.value(x))
 
+    def is_out_of_range(self, x: Array) -> bool:
+        """Whether NumPy underflows or overflows in f(x), as in the far tail of a bell. That tells
+        a function that only looks constant from one that is."""
+        faults: list[str] = []
+        with np.errstate(under="call", over="call", call=lambda kind, _: faults.append(kind)):
+            self.value(x)
+        return bool(faults)
+
     def start(self, x0: Array) -> Point:
         point = self.at(x0)
         if not np.isfinite(point.f):

@@ -49,6 +49,7 @@ class Check:
         self.first_value = first_value
         self.at: Linearisation | None = None
         self.last_length = inf
+        self.is_constant = False  # Whether f was taken for a constant.
         self.hessian: tuple[Array, Array, Array] | None = None  # Its x and active rows, and itself.
 
     def settle(self, point: Point, nearby: Linearisation, step: Step | None) -> Point:
@@ -59,6 +60,7 @@ class Check:
         return settled if np.isfinite(settled.f) else point
 
     def __call__(self, point: Point) -> Verdict:
+        self.is_constant = False
         self.objective.take_care(point)
         at = self.program.linearise(point)
         conditions = Conditions(self.program, point, at, self.tol)
@@ -226,10 +228,13 @@ class Check:
         pattern = (at.J != 0) * 1.0
         telling = self.manifold.active | (pattern.sum(axis=1) > 1)
         verdict = idle_variables(self.objective, point, self.value_noise, (telling @ pattern) > 0)
-        if verdict is None:
-            return None
-        if lower := self._if_lower(probe, verdict.better):
+        if verdict and (lower := self._if_lower(probe, verdict.better)):
             return Verdict(Status.FLAT, lower)
+        flat = Verdict(Status.FLAT, None, verdict.idle if verdict else ())
         x = point.x + self.box.generic_move(point.x, 1.0)
-        constant = not at.g.any() and self.objective.at(x).f == at.f
-        return None if constant or not verdict.idle else verdict._replace(better=None)
+        if not at.g.any() and self.objective.at(x).f == at.f:
+            if self.objective.is_out_of_range(point.x):
+                return flat
+            self.is_constant = True
+            return None
+        return flat if flat.idle else None

@@ -128,8 +128,18 @@ def test_a_kkt_point_that_is_a_maximum_is_left():
 
 def test_a_constant_objective_asks_only_for_a_feasible_point():
     result = minimize(lambda x: 0, [0, 0], constraints=HALF_PLANE)
-    assert result.success
+    assert result.success and "only that x is feasible" in result.message
     assert result.x.sum() >= 1 - 1e-8
+
+
+@pytest.mark.parametrize("row", [lambda x: x[0] + 5, lambda x: x.sum() + 5, lambda x: x.sum() - 1])
+def test_an_objective_that_has_underflowed_is_no_constant(row):
+    bell = minimize(
+        lambda x: -np.exp(-np.sum((x - [12345, -678]) ** 2)),
+        [0, 0],
+        constraints={"type": "ineq", "fun": row},
+    )
+    assert bell.status == 4
 
 
 @pytest.mark.parametrize(
