@@ -110,8 +110,19 @@ class LinearProblem:
             return self.judge(alphas, coordinates, Z, self.datafit.evaluate(coordinates, Z))
 
     def judge(self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation) -> Assessment:
+        free = self._refitted(alphas, coordinates, Z, at.corr, WEAK_PUSH)
+        found = self._judge(alphas, coordinates, Z, at, free)
+        if self.penalty.bounded:  # Between near-equal columns a weak push is no rounding error.
+            fewer = self._refitted(alphas, coordinates, Z, at.corr, 0.0)
+            if sum(map(len, fewer)) < sum(map(len, free)):
+                other = self._judge(alphas, coordinates, Z, at, fewer)
+                return replace(found, gap=np.fmin(found.gap, other.gap))
+        return found
+
+    def _judge(
+        self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation, free: list[Array]
+    ) -> Assessment:
         excess = self.penalty.excess(at.corr, alphas)
-        free = self._refitted(alphas, coordinates, Z, at.corr)
         aims = [
             self._aim(alpha, own, at.corr[own, b]) if len(own) else 0.0
             for b, (alpha, own) in enumerate(zip(alphas, free, strict=True))
@@ -180,8 +191,10 @@ class LinearProblem:
         limit = alpha * self.penalty.l1[free] / self.penalty.largest_group**0.5
         return corr.clip(-limit, limit)
 
-    def _refitted(self, alphas: Array, coordinates: Array, Z: Array, C: Array) -> list[Array]:
-        """For each point, the free coordinates that no bound is holding back."""
+    def _refitted(
+        self, alphas: Array, coordinates: Array, Z: Array, C: Array, weak: float
+    ) -> list[Array]:
+        """For each point, the free coordinates that no bound holds back by more than `weak`."""
         candidates = (alphas.min() <= self._free_below).nonzero()[0]
         if len(candidates) == len(self.datafit.intercepts):
             return [candidates] * len(Z)
@@ -191,7 +204,7 @@ class LinearProblem:
         corr = C[candidates].T
         blocked = self.penalty.take(candidates).is_blocked(z, corr)
         if blocked.any():
-            blocked &= np.abs(corr) > WEAK_PUSH * self.datafit.slope_norm
+            blocked &= np.abs(corr) > weak * self.datafit.slope_norm
         return [
             candidates[own] for own in (alphas[:, None] <= self._free_below[candidates]) & ~blocked
         ]

@@ -337,3 +337,16 @@ def test_a_search_takes_raw_units_and_a_timestamp(family):
     search.set_params(alphas=20, cv=3)
     assert search.fit(X * [1e6, 1, 1, 1], y).coef_[1] < 0
     assert search.fit(np.c_[X, 1.7e12 + 3e10 * X[::-1, 0]], y).coef_[1] < 0
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_holds_one_of_two_near_equal_columns(family, seed):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(300, 3))
+    y = (X @ [0.5, -0.3, 0.4] + r.logistic(size=300) > 0).astype(float)
+    twins = np.hstack([X, X + 1e-7 * r.normal(size=X.shape)])
+    proof = GLM(family, lower_bounds=0).fit(twins, y).certificate_
+    alone = GLM(family, lower_bounds=0).fit(X, y).certificate_
+    assert proof.converged and proof.dual <= alone.primal
+    assert proof.primal == pytest.approx(alone.primal, rel=1e-6)
