@@ -79,6 +79,6 @@ race: $(READY) peers
 
 race-optimize: $(READY)
 	$(BIN)/pip install --quiet piqp osqp
-	for race in quadratic constrained race; do $(BIN)/python -m benchmarks.optimize.$$race || exit 1; done
+	$(BIN)/python -m benchmarks.optimize $(RACES)
 
 include benchmarks/peers.mk

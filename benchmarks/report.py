@@ -1,7 +1,8 @@
 """The race's results: kept in results.json, shown in the manual as tables and a chart.
 
 A table replaces what stands between `<!-- race:NAME -->` and `<!-- /race:NAME -->` in the
-manual's page or the README, where NAME is a race, summary, machine or sweep.
+manual's page or the README, where NAME is a race, summary, machine, sweep or a part of
+`benchmarks.optimize`.
 """
 
 import json
@@ -97,8 +98,9 @@ def line(name: str, row: Row) -> str:
     return f"{name}: ratio {verdict(row)[-1] or '-'}: {times([row['ours'], *raced])}"
 
 
-def table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *body])
+def table(header: Sequence[str], body: Iterable[Iterable[Any]]) -> str:
+    lines = [header, ["---"] * len(header), *body]
+    return "\n".join(f"| {' | '.join(map(str, cells))} |" for cells in lines)
 
 
 def standings(rows: dict[str, Row]) -> str:

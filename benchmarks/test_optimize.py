@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.optimize.race import matches
+from benchmarks.optimize.unconstrained import matches
 
 
 @pytest.mark.parametrize("side", ["ours", "peer"])

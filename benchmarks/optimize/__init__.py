@@ -1,1 +1,1 @@
-"""The plain functions beside SciPy: `python -m benchmarks.optimize.tables` and `.race`."""
+"""The plain functions beside SciPy, PIQP and OSQP."""

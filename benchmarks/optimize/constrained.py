@@ -1,13 +1,15 @@
-"""Constrained `minimize` beside SLSQP: `python -m benchmarks.optimize.constrained`."""
+"""Constrained `minimize` beside SLSQP."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.optimize
 
 from benchmarks.optimize import designs
 from benchmarks.optimize.hock_schittkowski import PROBLEMS
-from benchmarks.optimize.tables import best_times, geometric_mean, table
+from benchmarks.optimize.timing import Tables, best_times, geometric_mean
+from benchmarks.report import table
 from fastsearch import minimize
 
 SOLVERS = minimize, partial(scipy.optimize.minimize, method="SLSQP")
@@ -15,7 +17,8 @@ ACCURACY = 1e-6
 SPRING_STARTS = 40
 
 
-def hock_schittkowski_table() -> str:
+def hock_schittkowski() -> tuple[list[list[Any]], str]:
+    """Two rows of the summary, and a table of the problems."""
     rows, ratios, solved = [], [], np.zeros(2, int)
     for number, problem in PROBLEMS.items():
         ours, theirs = (solve(**problem.arguments()) for solve in SOLVERS)
@@ -33,22 +36,23 @@ def hock_schittkowski_table() -> str:
             ]
         )
     before, whole = map(geometric_mean, np.transpose(ratios))
-    rows.append(
-        ["all", f"{solved[0]} solved", f"{before} x", f"{whole} x", f"{solved[1]} solved", "1 x"]
-    )
+    summary = [
+        [f"{len(rows)} of Hock and Schittkowski's, with no derivatives: solved to 1e-6", *solved],
+        ["their values of the objective: before the check; with it", f"{before}; {whole}", 1],
+    ]
     header = ["problem", "error", "values before the check", "with it", "SLSQP's error", "values"]
-    return table(header, rows)
+    return summary, table(header, rows)
 
 
-def spring_table() -> str:
+def spring() -> list[Any]:
     box = designs.SPRING_BOUNDS
     starts = np.random.default_rng(0).uniform(box.lb, box.ub, (SPRING_STARTS, 3))
     weights = np.array([[solve(**designs.spring(x0)).fun for solve in SOLVERS] for x0 in starts])
     counts = (np.abs(weights / designs.SPRING_WEIGHT - 1) <= 1e-4).sum(axis=0)
-    return table(["starts", "reach the lightest spring", "SLSQP's"], [[SPRING_STARTS, *counts]])
+    return [f"a spring design: random starts of {SPRING_STARTS} that reach the optimum", *counts]
 
 
-def variance_table() -> str:
+def variances() -> list[list[str]]:
     rng = np.random.default_rng(0)
     F = rng.normal(size=(200, 5))
     covariances = {
@@ -61,11 +65,12 @@ def variance_table() -> str:
         calls = [partial(solve, **designs.minimum_variance(C)) for solve in SOLVERS]
         (own, other), (ours, theirs) = best_times(*calls, seconds=1)
         excess = theirs.fun / ours.fun - 1
-        rows.append(
-            [name, f"{1e3 * own:.0f}", f"{1e3 * other:.0f}", f"{excess:.0e}", f"{other / own:.1f}"]
-        )
-    return table(["covariance of 200 assets", "ms", "SLSQP's ms", "its excess", "ratio"], rows)
+        times = f"{1e3 * own:.0f} ms", f"{1e3 * other:.0f} ms, {excess:.0e} above ours"
+        rows.append([f"minimum variance of 200 assets: {name}", *times])
+    return rows
 
 
-if __name__ == "__main__":
-    print(hock_schittkowski_table(), spring_table(), variance_table(), sep="\n\n")
+def race() -> Tables:
+    summary, details = hock_schittkowski()
+    header = ["problems", "fastsearch", f"SLSQP of SciPy {scipy.__version__}"]
+    return Tables(table(header, [*summary, spring(), *variances()]), details)

@@ -1,12 +1,12 @@
-"""Race `solve_qp`: `FASTSEARCH_DATA=... python -m benchmarks.optimize.quadratic [NAME ...]`.
+"""Race `solve_qp` on the programs in the folder `maros`, and on a dense portfolio.
 
-A name is a file's in the folder `maros`, or "portfolio"; by default all. The peers are the packages
-`piqp` and `osqp`. Each side's time includes its set-up, from matrices in the form that it wants.
+The peers are the packages `piqp` and `osqp`. Each side's time includes its set-up, from matrices in
+the form that it wants.
 """
 
 import os
-import sys
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,15 @@ from scipy import sparse
 
 from benchmarks.optimize.designs import covariance
 from benchmarks.optimize.maros import Program
-from benchmarks.optimize.tables import best_times, geometric_mean, table
+from benchmarks.optimize.timing import Tables, best_times, geometric_mean
+from benchmarks.report import table
 from fastsearch import solve_qp
 from fastsearch.optimize.inputs import Function
 from fastsearch.runtime.arrays import Array
 
 ACCURACY = 1e-6
 SECONDS = 10
+TINY = 20
 SMALL = 1000
 ASSETS = 2000
 
@@ -80,7 +82,7 @@ def accurate(program: Program, points: list[Array], floor: float = 1.0) -> list[
     return [value - min(values) <= ACCURACY * max(abs(min(values)), floor) for value in values]
 
 
-def maros_tables(paths: list[Path]) -> str:
+def maros_tables(paths: list[Path]) -> Tables:
     rows, records = [], []
     for path in paths:
         program = Program.read(path)
@@ -96,6 +98,7 @@ def maros_tables(paths: list[Path]) -> str:
     figures = np.array(records)
     summary = []
     for label, part in [
+        (f"up to {TINY} variables", figures[figures[:, 0] <= TINY]),
         (f"up to {SMALL:,} variables", figures[figures[:, 0] <= SMALL]),
         ("all", figures),
     ]:
@@ -103,9 +106,9 @@ def maros_tables(paths: list[Path]) -> str:
         summary.append(
             [label, len(part), *part[:, 2:].sum(axis=0).astype(int), geometric_mean(both)]
         )
-    header = ["programs", "count", "solved", "by PIQP", "false successes", "PIQP's", "speed ratio"]
+    header = ["programs", "count", "solved", "by PIQP", "false successes", "PIQP's", "ratio"]
     details = table(["program", "variables", "rows", "ms", "PIQP's ms"], rows)
-    return f"{details}\n\n{table(header, summary)}"
+    return Tables(table(header, summary), details)
 
 
 def portfolio_table() -> str:
@@ -124,15 +127,18 @@ def portfolio_table() -> str:
         for eps in (1e-4, 1e-6, 1e-8, 1e-10):
             (seconds,), ((x, _),) = best_times(at(eps))
             if all(accurate(program, [best, x], floor=0)):
-                rows.append([name, f"{eps:g}", f"{seconds:.2f}", f"{seconds / own:.1f}"])
+                rows.append(
+                    [
+                        f"{name} {version(name)}",
+                        f"{eps:g}",
+                        f"{seconds:.2f}",
+                        f"{seconds / own:.1f}",
+                    ]
+                )
                 break
-    return table(["solver", "tolerance", "seconds", "over ours"], rows)
+    return table([f"a portfolio of {ASSETS:,} assets", "tolerance", "seconds", "ratio"], rows)
 
 
-if __name__ == "__main__":
-    names = sys.argv[1:]
-    files = sorted(Path(os.environ["FASTSEARCH_DATA"], "maros").glob("*.mat"))
-    if chosen := [path for path in files if path.stem in names or not names]:
-        print(maros_tables(chosen), end="\n\n")
-    if "portfolio" in names or not names:
-        print(portfolio_table())
+def race() -> Tables:
+    maros = maros_tables(sorted(Path(os.environ["FASTSEARCH_DATA"], "maros").glob("*.mat")))
+    return maros._replace(summary=f"{maros.summary}\n\n{portfolio_table()}")

@@ -1,9 +1,9 @@
-"""Race the plain functions, given Python callables: `python -m benchmarks.optimize.race [WORD]`.
+"""Race the plain functions, given Python callables.
 
 Both sides run at their defaults, so each answer's error stands beside its time.
 """
 
-import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 import fastsearch
-from benchmarks.optimize.tables import best_times, table
+from benchmarks.optimize.timing import Tables, best_times
+from benchmarks.report import table
 from fastsearch.optimize.inputs import Function
 from fastsearch.runtime.arrays import Array
 
@@ -24,6 +25,7 @@ class Match(NamedTuple):
     """Two calls that return an answer each, and how to measure an answer's error."""
 
     name: str
+    method: str
     ours: Function
     peer_name: str
     peer: Function
@@ -68,6 +70,7 @@ def rosenbrock_matches() -> Iterator[Match]:
         ]:
             yield Match(
                 f"rosenbrock-{form}-{n}-{method or 'default'}-{'-'.join(given) or 'values'}",
+                f'`"{method}"`' if method else "the default",
                 partial(_answer, fastsearch.minimize, fun, x0, method=method, **given),
                 peer,
                 partial(_answer, scipy.optimize.minimize, fun, x0, method=peer, **given),
@@ -80,6 +83,7 @@ def poisson_match(side: int) -> Match:
     A, b = sparse.kronsum(line, line, "csr"), np.random.default_rng(0).normal(size=side**2)
     return Match(
         f"poisson-{side}x{side}",
+        "`conjugate_gradient`",
         partial(_answer, fastsearch.conjugate_gradient, A, b, tol=1e-8),
         "cg",
         lambda: cg(A, b, rtol=1e-8)[0],
@@ -101,7 +105,14 @@ def stochastic_match(name: str, tol: float | None) -> Match:
         partial(run, njit(squared_error_gradient)),
         partial(run, squared_error_gradient),
     )
-    return Match(name, compiled, "plain loop", plain, lambda x: np.abs(x - w).max())
+    return Match(
+        name,
+        "`minimize_stochastic`, compiled",
+        compiled,
+        "plain loop",
+        plain,
+        lambda x: np.abs(x - w).max(),
+    )
 
 
 def matches() -> list[Match]:
@@ -113,14 +124,14 @@ def _answer(solver: Function, *arguments: Any, **settings: Any) -> Array:
     return solver(*arguments, **settings).x
 
 
-def _row(match: Match) -> list[str]:
-    (ours, theirs), (x, y) = best_times(match.ours, match.peer)
-    sides = [f"{1e3 * ours:.1f}", f"{match.error(x):.0e}", match.peer_name]
-    sides += [f"{1e3 * theirs:.1f}", f"{match.error(y):.0e}"]
-    return [match.name, *sides, f"{theirs / ours:.2f}"]
-
-
-if __name__ == "__main__":
-    word = sys.argv[1] if len(sys.argv) > 1 else ""
+def race() -> Tables:
+    rows, ratios = [], defaultdict(list)
+    for match in matches():
+        (ours, theirs), (x, y) = best_times(match.ours, match.peer)
+        sides = [f"{1e3 * ours:.1f}", f"{match.error(x):.0e}", match.peer_name]
+        sides += [f"{1e3 * theirs:.1f}", f"{match.error(y):.0e}"]
+        rows.append([match.name, *sides, f"{theirs / ours:.2f}"])
+        ratios[match.method, match.peer_name].append(theirs / ours)
+    ranges = [[*pair, f"{min(own):.3g} to {max(own):.3g}"] for pair, own in ratios.items()]
     header = ["workload", "ms", "error", "peer", "peer's ms", "peer's error", "ratio"]
-    print(table(header, [_row(match) for match in matches() if word in match.name]))
+    return Tables(table(["method", "peer", "ratio"], ranges), table(header, rows))

@@ -1,11 +1,8 @@
-"""Tables and timing for the plain functions' races. Run as a module, it prints NIST's tables:
-`FASTSEARCH_DATA=... python -m benchmarks.optimize.tables`."""
+"""NIST's nonlinear regressions, by `minimize` and by SciPy's methods."""
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,8 @@ import scipy.optimize
 
 import fastsearch
 from benchmarks.optimize.nist import MODELS, Regression
+from benchmarks.optimize.timing import Tables
+from benchmarks.report import table
 
 # Every method of SciPy's that runs without derivatives, at its defaults and with tight settings.
 SCIPY_METHODS = "Nelder-Mead Powell CG BFGS L-BFGS-B TNC SLSQP trust-constr COBYLA COBYQA"
@@ -20,28 +19,9 @@ TIGHT = {"tol": 1e-14, "options": {"maxiter": 5000}}
 SLOW = ("CG", "COBYLA", "COBYQA", "trust-constr")  # These run at their defaults alone.
 
 
-def table(header: list[str], rows: Iterable[Iterable[Any]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-
-
-def geometric_mean(ratios: Any) -> str:
-    return f"{np.exp(np.log(ratios).mean()):.2f}" if len(ratios) else ""
-
-
-def best_times(*calls: Callable[[], Any], seconds: float = 0.2) -> tuple[list[float], list[Any]]:
-    """Each call's best time and answer. They take turns, up to 50 times, for about `seconds`."""
-    times: list[list[float]] = [[] for _ in calls]
-    answers = [None] * len(calls)
-    while len(times[0]) < 50 and sum(map(sum, times)) < (seconds if len(times[0]) > 1 else 1):
-        for k, call in enumerate(calls):
-            start = perf_counter()
-            answers[k] = call()
-            times[k].append(perf_counter() - start)
-    return [min(each) for each in times], answers
-
-
-def nist_table(data: Path) -> str:
+def race() -> Tables:
+    data = Path(os.environ["FASTSEARCH_DATA"])
+    warnings.simplefilter("ignore")  # Starts this far off overflow.
     problems = [Regression.read(data, name) for name in MODELS]
     runs = [(problem, start) for problem in problems for start in problem.starts]
     results = {"fastsearch": [fastsearch.minimize(p.squares, start) for p, start in runs]}
@@ -65,15 +45,10 @@ def nist_table(data: Path) -> str:
         np.reshape([_cell(*run) for run in zip(digits[name], results[name], strict=True)], (-1, 2))
         for name in ("fastsearch", best)
     ]
-    totals = table(["solver", "runs of 54 with 4 digits", "successes at a non-minimum"], summary)
+    totals = table(["solver", "runs of 54 with 4 digits", "false successes"], summary)
     header = ["problem", "fastsearch, start 1", "start 2", f"{best}, start 1", "start 2"]
-    return f"{totals}\n\n{table(header, np.column_stack([list(MODELS), *cells]))}"
+    return Tables(totals, table(header, np.column_stack([list(MODELS), *cells])))
 
 
 def _cell(digits: float, result: Any) -> str:
     return f"{digits:.1f}" + ("" if result.success else " (failed)")
-
-
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # Starts this far off overflow.
-    print(nist_table(Path(os.environ["FASTSEARCH_DATA"])))
