@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from fastsearch.data.matrix import FAR, Matrix, NonFinite
 from fastsearch.data.panels import GrowingGram, most_packed, streamed_gram
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import Array, aligned_empty
 from fastsearch.runtime.context import Context
 
 TILE = 1 << 17  # Entries converted at a time, which stay in cache until they are used.
@@ -74,10 +74,14 @@ class DenseMatrix(Matrix):
 
     def _wide_scan(self, V: Array, center: Array) -> Array:
         """Each thread takes some of the columns, so that the large result is never added up."""
-        out, sums = np.empty((self.shape[1], V.shape[1])), -V.sum(axis=0)
+        out, sums = (
+            aligned_empty((self.shape[1], V.shape[1]), np.float64),
+            -V.sum(axis=0, keepdims=True),
+        )
 
         def task(at: slice) -> None:
-            np.einsum("j,k", center[at], sums, out=out[at])
+            out[at] = 0
+            self._kernels.product(center[at, None], sums, out[at])
             self._kernels.product(self.array[:, at].T, V, out[at])
 
         team = self.context.team

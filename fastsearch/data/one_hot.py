@@ -1,22 +1,27 @@
 """Factors found again in a sparse matrix, as an encoder in a pipeline has expanded them."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from fastsearch.data.coded import Coded, code_type
 from fastsearch.data.matrix import Matrix
-from fastsearch.data.samples import Samples
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.data.sparse import SparseMatrix
 from fastsearch.data.stacked import FEW_NUMBERS, coded_matrix
 from fastsearch.runtime.arrays import Array
+
+Rows = TypeVar("Rows", bound=Parts)
 
 FEWEST_ENTRIES = 1 << 16  # Below this, a whole fit takes little longer than the search would.
 TRIAL_ROWS = 256  # Most other matrices show within so many rows that they are no table.
 MOST_LINES = 1.5  # Codes and numbers that a row may take for each of its entries.
 
 
-def with_factors_found(samples: Samples) -> Samples:
+def with_factors_found(samples: Rows) -> Rows:
+    if not isinstance(samples, Samples):
+        return samples
     X = with_factors(samples.X)
     return samples if X is samples.X else replace(samples, X=X)
 

@@ -73,8 +73,29 @@ class SparseMatrix(Matrix):
         return self.context.team.total(partial, self.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
 
     def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
-        A = self.take_columns(columns).array
-        return A.data, A.indices, A.indptr
+        A, k, columns = self.array, len(columns), np.ascontiguousarray(columns, np.int64)
+        if not self.by_rows:
+            indptr: Array = np.zeros(k + 1, np.int64)
+            np.cumsum(A.indptr[columns + 1] - A.indptr[columns], out=indptr[1:])
+            indptr = indptr.astype(A.indices.dtype if indptr[-1] < 2**31 else np.int64)
+            out = np.empty(indptr[-1], A.dtype), np.empty(indptr[-1], A.indices.dtype)
+            self._kernels.copy_lines(A.data, A.indices, A.indptr, columns, *out)
+            return *out, indptr
+        slots = np.full(self.shape[1], k, A.indices.dtype)
+        slots[columns] = np.arange(k)
+        if np.count_nonzero(slots < k) < k:  # A column is wanted twice.
+            return self.as_format("csc").sparse_columns(columns)
+        blocks, team = self.blocks(), self.context.team
+        counts = np.zeros((len(blocks), k + 1), slots.dtype)
+        each = list(zip(blocks, counts, strict=True))
+        count, fill = self._kernels.count_columns, self._kernels.fill_columns
+        team.map(lambda job: count(*self.lines(job[0])[1:], slots, job[1]), each)
+        indptr = np.zeros(k + 1, slots.dtype)
+        np.cumsum(counts[:, :k].sum(axis=0), out=indptr[1:])
+        counts[:] = counts.cumsum(axis=0) - counts + indptr  # Each block's start in each column.
+        out = np.empty(indptr[-1], A.dtype), np.empty(indptr[-1], slots.dtype)
+        team.map(lambda job: fill(*self.lines(job[0]), job[0].start, slots, job[1], *out), each)
+        return *out, indptr
 
     def sparse_rows(self) -> tuple[Array, Array, Array]:
         return self.as_format("csr").lines(slice(0, self.shape[0]))
@@ -92,25 +113,8 @@ class SparseMatrix(Matrix):
         return canonical(self.array[rows], self.context)
 
     def take_columns(self, columns: Array) -> "SparseMatrix":
-        A, k = self.array, len(columns)
-        slots = np.full(self.shape[1], k, A.indices.dtype)
-        slots[columns] = np.arange(k)
-        if not self.by_rows or np.count_nonzero(slots < k) < k:  # SciPy can repeat a column.
-            return SparseMatrix(A[:, columns].tocsc(), self.context)
-        blocks, team = self.blocks(), self.context.team
-        counts = np.zeros((len(blocks), k + 1), slots.dtype)
-        each = list(zip(blocks, counts, strict=True))
-        team.map(
-            lambda job: self._kernels.count_columns(*self.lines(job[0])[1:], slots, job[1]), each
-        )
-        indptr = np.append(0, counts[:, :k].sum(axis=0).cumsum()).astype(slots.dtype)
-        counts[:] = (
-            counts.cumsum(axis=0) - counts + indptr
-        )  # Where each block starts in each column.
-        out = np.empty(indptr[-1], A.dtype), np.empty(indptr[-1], slots.dtype)
-        fill = self._kernels.fill_columns
-        team.map(lambda job: fill(*self.lines(job[0]), job[0].start, slots, job[1], *out), each)
-        return SparseMatrix(sparse.csc_array((*out, indptr), (self.shape[0], k)), self.context)
+        shape = self.shape[0], len(columns)
+        return SparseMatrix(sparse.csc_array(self.sparse_columns(columns), shape), self.context)
 
     def check_finite(self) -> None:
         finite = np.isfinite(self.array.data)

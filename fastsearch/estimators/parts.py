@@ -54,12 +54,13 @@ def regression_parts(
     sample_weight: Any,
     context: Context,
     reset: bool = False,
+    find_factors: bool = True,
     **vectors: Any,
 ) -> Parts:
     """`regression_samples`, for a model that can fit on Dask. The vectors: `offset`, `groups`."""
     if not is_dask(X):
         samples = regression_samples(model, X, y, sample_weight, context, reset, **vectors)
-        return with_factors_found(samples)
+        return with_factors_found(samples) if find_factors else samples
     return _read(model, X, y, sample_weight, context, reset, vectors).transform(with_real_targets)
 
 

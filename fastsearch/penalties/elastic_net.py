@@ -85,9 +85,8 @@ class ElasticNetPenalty(Penalty):
             terms = self.terms.copy()
             terms[:2] *= alpha
             return self._with(terms)
-        terms = (
-            self.terms[:, None].repeat(len(alpha), axis=1) if np.ndim(alpha) else self.terms.copy()
-        )  # type: ignore[arg-type]
+        terms = np.empty((4, *np.shape(alpha)[:1], self.terms.shape[-1]))
+        terms[:] = self.terms[:, None] if np.ndim(alpha) else self.terms
         np.multiply(terms[:2], alpha, out=terms[:2], where=terms[:2] < np.inf)
         return self._with(terms)
 
@@ -118,7 +117,7 @@ class ElasticNetPenalty(Penalty):
         return self._clipped(soft_threshold(x, step * self.l1) / (1 + step * self.l2))
 
     def project(self, w: Array) -> Array:
-        return self._clipped(super().project(w))
+        return self._clipped(np.where(self.terms[0] < np.inf, w, 0))
 
     def onto_bounds(self, w: Array) -> Array:
         for bound in self.terms[2:] if self.bounded else ():

@@ -40,7 +40,7 @@ def solve_path(
         assert isinstance(fit, SquaredFit)
         subproblem = LeastSquaresSubproblem(fit.columns, fit.width, problem.penalty)
         return _on_working_set(problem, subproblem, alphas, effort, start, history)
-    smooth = np.array([problem.is_smooth(alpha) for alpha in alphas])
+    smooth = np.where(alphas > 0, problem.is_smooth(1.0), 0 in alphas and problem.is_smooth(0.0))
     solutions: list[Solution] = []
     if not smooth.all():
         solutions = _by_proximal_newton(problem, fit, alphas[~smooth], effort, start, history)

@@ -56,7 +56,8 @@ class Plan:
         return f"{self.route}: {self.reason}"
 
 
-SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
+SMALL_GRAM = Plan("coordinate descent on a Gram matrix", "X is small")
+SMALL_SWEEPS = Plan("coordinate descent on the columns", "X is small and sparse")
 AT_ONCE = Plan("none", "the start was already optimal")
 SMALL_RIDGE = Plan(CHOLESKY, "X is small and well conditioned")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
@@ -112,6 +113,12 @@ def for_least_squares(
     if X is not None and n > tuning.FEW_COLUMNS and k <= X.most_packed():
         return Plan(PACKED_GRAM, f"{k} of the {n} columns were needed, few enough to keep packed")
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
+
+
+def sweeps_per_gram(block: ColumnBlock) -> float:
+    """The sweeps of a block that cost as much as forming and factoring its Gram matrix."""
+    k = len(block)
+    return (block.gram_cost(k) + cholesky_cost(k)) / block.sweep_cost(k)
 
 
 def gram_covers_all(X: Matrix) -> bool:

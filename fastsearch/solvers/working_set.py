@@ -153,7 +153,7 @@ class WorkingSet:
         """Which points should use a coordinate that the working set lacks."""
         outside = self.problem.penalty.with_companions(np.flatnonzero(found.excess > 0))
         penalty = self.problem.penalty.take(outside).times(found.alphas[:, None])
-        return (penalty.pull(found.corr[outside].T) > penalty.l1).any(axis=1).tolist()
+        return list(np.any(penalty.pull(found.corr[outside].T) > penalty.l1, axis=1).flat)
 
     def _admit(self, found: Assessment) -> None:
         """Add the coordinates nearest to entering, and set the continuation by those that wait."""

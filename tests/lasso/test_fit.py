@@ -72,6 +72,7 @@ def test_any_point_brackets_the_optimum(backend, m, n, alpha, l1_ratio, flags, s
 @pytest.mark.parametrize("options", [{}, {"l1_ratio": 0.2, "positive": True}])
 def test_every_route_reaches_the_optimum(backend, route, storage, options, monkeypatch):
     monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "SMALL_LASSO_ENTRIES", 0)
     monkeypatch.setattr(plan, "for_least_squares", lambda *_: plan.Plan(route, "forced"))
     if (route, storage) == (plan.SWEEPS, "C"):  # Dense sweeps exist only in float32.
         monkeypatch.setattr("fastsearch.solvers.subproblem.Subproblem.refine", lambda self: None)

@@ -41,10 +41,10 @@ def test_one_sweep_is_the_textbook_update(backend):
 
 
 def test_a_sweep_crosses_zero_however_short_the_move(backend):
-    kernels, w, corr = select(backend).coordinate, np.array([1e-9]), np.array([-1.001])
+    kernels, w, corr = select(backend).sweeps, np.array([1e-9]), np.array([-1.001])
     column = np.ones(1), np.zeros(1, np.int32), np.arange(2, dtype=np.int32)
     quadratic = np.zeros(1), np.ones(1), corr, ElasticNetPenalty.of(np.ones(1), 0).terms
-    kernels.sweep_columns(*column, np.arange(1), *quadratic, 0.1, w, np.zeros(2))
+    kernels.descend_sparse(*column, *quadratic, 0.1, w, np.zeros(2), 1)
     assert_allclose(w, -0.001 + 1e-9)
 
 

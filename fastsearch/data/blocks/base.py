@@ -16,9 +16,8 @@ COPIED_BYTES = 1 << 25  # Dense columns may take these, or a sixteenth of X in f
 class WeightedColumns(NamedTuple):
     """A = diag(roots) (Z + offset), where the offset is what keeps a sparse column sparse."""
 
-    sweep: Callable[..., float]  # A kernel such as `sweep_columns`, with A bound to it.
+    descend: Callable[..., tuple[float, float]]  # A kernel of `sweeps`, with A bound to it.
     correlate: Callable[[Array], Array]  # u -> A'u
-    entries: Array
     sums: Array  # <A_j, roots>
     squares: Array  # <A_j, A_j>
 

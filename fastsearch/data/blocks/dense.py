@@ -69,9 +69,8 @@ class DenseBlock(ColumnBlock):
         weigh = self._kernels.weigh_dense
         self.X.context.team.map(lambda at: weigh(self._a[at], roots, sums[:, at]), self._shares())
         return WeightedColumns(
-            partial(self._kernels.sweep_dense, self._a, roots),
+            partial(self.X.context.kernels.sweeps.descend_dense, self._a, roots),
             lambda u: self.rmatvec(np.multiply(u, roots, dtype=float)),
-            np.full(len(self), len(roots)),
             *sums,
         )
 

@@ -27,16 +27,18 @@ class SparseBlock(ColumnBlock):
 
     def extend(self, columns: Array) -> None:
         data, indices, indptr = self.X.sparse_columns(columns)
-        values = np.repeat(self.scale[columns], np.diff(indptr))
-        np.multiply(values, data, out=values).clip(-1e30, 1e30, out=values)
-        index = np.int32 if max(self.size + len(values), self.X.shape[0]) < 2**31 else np.int64
-        starts = self.size + indptr[1:].astype(index)
-        self._data = np.concatenate([self._data, values], dtype=self.dtype)
+        scale, indptr = self.scale[columns], indptr.astype(np.int64)
+        old, size = self.size, self.size + len(data)
+        index = np.int32 if max(size, self.X.shape[0]) < 2**31 else np.int64
+        values = np.empty(size, self.dtype)
+        values[:old] = self._data
+        self._kernels.columns.scale_sparse(data, indptr, scale, values[old:])
+        self._data = values
         self._indices = np.concatenate([self._indices, indices], dtype=index)
-        self._indptr = np.concatenate([self._indptr, starts], dtype=index)
+        self._indptr = np.concatenate([self._indptr, old + indptr[1:]], dtype=index)
         self._rows = None
-        offset = (self.center - self.X.base)[columns] * self.scale[columns]
-        self.offset = np.append(self.offset, offset)
+        offset = (self.center - self.X.base)[columns] * scale
+        self.offset = np.concatenate([self.offset, offset])
 
     def matvec(self, z: Array) -> Array:
         out = np.full(self.X.shape[0], -(self.offset @ z))
@@ -95,9 +97,8 @@ class SparseBlock(ColumnBlock):
 
         self.X.context.team.map(weigh, self._shares())
         return WeightedColumns(
-            partial(self._kernels.coordinate.sweep_columns, weighted, self._indices, self._indptr),
+            partial(self._kernels.sweeps.descend_sparse, weighted, self._indices, self._indptr),
             partial(self._correlate, weighted),
-            np.diff(self._indptr),
             *sums,
         )
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
+from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, as_sparse, linear_scores
 from fastsearch.estimators.lasso.path import RULES, enet_path
@@ -158,7 +159,9 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         """Fit each column of y separately. The input is checked whatever `check_input` says."""
         with self._fitting() as context:
             self._check_solver()
-            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
+            samples = regression_parts(self, X, y, sample_weight, context, True, find_factors=False)
+            if samples.target_shape:  # One target may be fitted sooner than they are found.
+                samples = with_factors_found(samples)
             history = History(context)
             fits = self._fit_targets(samples, history)
             store(self, fits, history, several=bool(samples.target_shape))
@@ -199,8 +202,11 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         if plain and isinstance(samples, Samples) and is_small(samples):
             l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
             if found := solve_small(samples, l1, l2, self.fit_intercept, self.tol, history):
-                return Fit(found[0], found[0].values, found[1])
-        problem = regulariser_of(self).problem(row_loss(samples, self.fit_intercept))
+                if found.solution is not None:
+                    return Fit(found.solution, found.w, found.intercept)
+                start = found.w
+        loss = row_loss(with_factors_found(samples), self.fit_intercept)
+        problem = regulariser_of(self).problem(loss)
         effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)
         method = solve_by_subgradient if self.solver == "subgradient" else solve
         return Fit.of(problem, method(problem, float(self.alpha), effort, start, history))

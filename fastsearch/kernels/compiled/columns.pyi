@@ -4,22 +4,11 @@ def gather(X: Array, columns: Array, center: Array, scale: Array, out: Array) ->
 def combine(a: Array, w: Array, out: Array) -> None: ...
 def correlate(a: Array, u: Array, out: Array) -> None: ...
 def cross(a: Array, places: Array, V: Array, out: Array) -> None: ...
+def scale_sparse(data: Array, indptr: Array, scale: Array, out: Array) -> None: ...
 def weigh_dense(a: Array, roots: Array, sums: Array) -> None: ...
 def weigh_sparse(
     data: Array, indices: Array, indptr: Array, roots: Array, out: Array, sums: Array
 ) -> None: ...
-def sweep_dense(
-    a: Array,
-    roots: Array,
-    chosen: Array,
-    center: Array,
-    curvature: Array,
-    corr: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    u: Array,
-) -> float: ...
 def sweep_gram_groups(
     H: Array,
     layout: Array,

@@ -5,7 +5,6 @@ import numpy as np
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
-from .prox cimport Terms, minimiser, terms_of, worth_moving
 from .simd cimport (
     F32_LANES, F64_LANES, f32v, f64v, index, prefetch, real, scalar_index, splat32, splat64, sum32,
     sum64, target, widen,
@@ -44,7 +43,6 @@ cdef enum:
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
     AHEAD = 4
     GROUP = 4  # Columns that share the loads and stores of a vector of rows.
-    SHORT = 1 << 15  # Rows, up to which a prefetched column is still in cache when it is wanted.
 
 
 def gather(
@@ -63,24 +61,6 @@ def gather(
 
 cdef inline f32v load(const float* p) noexcept nogil:
     return (<const f32v*>p)[0]
-
-
-cdef inline float triple(
-    const float* a, const float* b, const float* c, Py_ssize_t m, const float* later
-) noexcept nogil:
-    """The sum of a b c. Meanwhile `later` sets out from memory."""
-    cdef f32v total[2]
-    cdef Py_ssize_t i = 0, t
-    cdef float rest = 0
-    total[0] = total[1] = splat32(0)
-    while i + 2 * F32_LANES <= m:
-        for t in range(2):
-            prefetch(later + i)
-            total[t] = total[t] + load(a + i) * load(b + i) * load(c + i)
-            i += F32_LANES
-    for i in range(i, m):
-        rest += a[i] * b[i] * c[i]
-    return sum32(total[0] + total[1]) + rest
 
 
 def combine(const real[:, ::1] a, const double[::1] w, double[::1] out):
@@ -145,6 +125,16 @@ def cross(const real[:, ::1] a, const int64_t[::1] places, const real[:, ::1] V,
                             out[i + s, j + t] += sums[s * GROUP + t]
 
 
+def scale_sparse(
+    const real[::1] data, const int64_t[::1] indptr, const double[::1] scale, target[::1] out
+):
+    cdef Py_ssize_t j, p
+    with nogil:
+        for j in range(scale.shape[0]):
+            for p in range(indptr[j], indptr[j + 1]):
+                out[p] = <target>min(max(scale[j] * data[p], -1e30), 1e30)
+
+
 def weigh_dense(const float[:, ::1] a, const float[::1] roots, double[:, :] sums):
     cdef Py_ssize_t m = roots.shape[0], i, j
     cdef f32v first, second, A
@@ -179,35 +169,6 @@ def weigh_sparse(
                 first += <double>out[p] * root
                 second += <double>out[p] * out[p]
             sums[0, j], sums[1, j] = first, second
-
-
-def sweep_dense(
-    const float[:, ::1] a, const float[::1] roots, const int64_t[::1] chosen,
-    const double[::1] center, const double[::1] curvature, const double[::1] corr,
-    const double[:, ::1] terms, double tol, double[::1] w, float[::1] u,
-):
-    cdef Py_ssize_t m = roots.shape[0], c, i, j
-    cdef Terms h = terms_of(terms)
-    cdef const float* column
-    cdef const float* later
-    cdef double x, violation, worst = 0
-    cdef float step
-    with nogil:
-        for c in range(chosen.shape[0]):
-            j = chosen[c]
-            column = &a[j, 0]
-            later = &a[chosen[min(c + 1, chosen.shape[0] - 1)], 0]
-            x = curvature[j] * w[j] + corr[j] + center[j] * u[m]
-            x -= triple(column, &roots[0], &u[0], m, later if m <= SHORT else column)
-            x = minimiser(&h, j, x, curvature[j])
-            violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
-            worst = max(worst, violation)
-            if worth_moving(&h, j, w[j], x, violation, tol):
-                step, w[j] = x - w[j], x
-                u[m] += step * center[j]
-                for i in range(m):
-                    u[i] += step * column[i] * roots[i]
-    return worst
 
 
 include "groups.pxi"

@@ -16,16 +16,3 @@ def follow(
     max_sweeps: int,
     factor: Factor,
 ) -> int: ...
-def sweep_columns(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    chosen: Array,
-    center: Array,
-    curvature: Array,
-    corr: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    u: Array,
-) -> float: ...

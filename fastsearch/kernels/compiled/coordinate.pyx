@@ -8,12 +8,11 @@ S_l1(H_jj w_j + corr_j) / (H_jj + l2_j), clipped to its bounds.
 import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, sqrt
-from libc.stdint cimport int64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memmove, memset
 
 from .prox cimport Terms, is_smooth_at, minimiser, terms_of, worth_moving
-from .simd cimport F64_LANES, axpy, dot64, f64v, index, real, scalar_index, scatter
+from .simd cimport F64_LANES, axpy, dot64, f64v, real
 from .tile cimport STRIP, add_tile
 
 include "cholesky.pxi"
@@ -284,37 +283,3 @@ def follow(
             if done < W.shape[0]:
                 memmove(&W[done, 0], q.w, q.k * sizeof(double))
     return done
-
-
-def sweep_columns(
-    const real[::1] data, const index[::1] indices, const index[::1] indptr,
-    const int64_t[::1] chosen, const double[::1] center, const double[::1] curvature,
-    const double[::1] corr, const double[:, ::1] terms, double tol, double[::1] w, real[::1] u,
-):
-    cdef Terms h = terms_of(terms)
-    cdef Py_ssize_t last = u.shape[0] - 1, c, j, p, k, stop
-    cdef real total[4]
-    cdef real step
-    cdef double x, violation, worst = 0
-    with nogil:
-        for c in range(chosen.shape[0]):
-            j = chosen[c]
-            p, stop = indptr[j], indptr[j + 1]
-            total[0] = total[1] = total[2] = total[3] = 0
-            while p + 4 <= stop:
-                for k in range(4):
-                    total[k] += data[p + k] * u[scalar_index(indices[p + k])]
-                p += 4
-            for p in range(p, stop):
-                total[0] += data[p] * u[scalar_index(indices[p])]
-            x = corr[j] + center[j] * u[last] - ((total[0] + total[1]) + (total[2] + total[3]))
-            x = minimiser(&h, j, curvature[j] * w[j] + x, curvature[j])
-            violation = fabs(x - w[j]) * (curvature[j] + h.l2[j])
-            worst = max(worst, violation)
-            if worth_moving(&h, j, w[j], x, violation, tol):
-                step, w[j] = x - w[j], x
-                u[last] += step * center[j]
-                p = indptr[j]
-                if p < stop:
-                    scatter(step, &data[p], &indices[p], stop - p, &u[0], 1)
-    return worst

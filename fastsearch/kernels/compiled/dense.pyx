@@ -261,15 +261,38 @@ cdef inline void add_strip(
             out[s * stride + v] += tile[s][v]
 
 
+cdef inline void add_adjacent(
+    const double* a, Py_ssize_t step, Py_ssize_t ahead, const f64v* b, Py_ssize_t depth,
+    double* out, Py_ssize_t stride,
+) noexcept nogil:
+    """`add_strip` for a whole tile whose rows lie side by side, so that one pointer serves."""
+    cdef f64v total[STRIP][2]
+    cdef Py_ssize_t i, s, v
+    for s in range(STRIP):
+        for v in range(2):
+            total[s][v] = (<f64v*>(out + s * stride))[v]
+    for i in range(depth):
+        prefetch(a + ahead)
+        for s in range(STRIP):
+            for v in range(2):
+                total[s][v] = total[s][v] + a[s] * b[v]
+        a, b = a + step, b + 2
+    for s in range(STRIP):
+        for v in range(2):
+            (<f64v*>(out + s * stride))[v] = total[s][v]
+
+
 def product(const double[:, :] A, const double[:, :] V, double[:, ::1] out):
     # V's columns fill the vectors' lanes, so A is read where it lies, in either order. If it is
     # read across its lines, each strip serves several panels while it is in L1.
     cdef Py_ssize_t m = A.shape[0], step = A.strides[1] // <Py_ssize_t>sizeof(double)
     cdef Py_ssize_t chunk = DEPTH if step == 1 else STREAMS, together = DEPTH // chunk * PANEL
     cdef Py_ssize_t span = m if step == 1 else max(OUT_ENTRIES // V.shape[1] // 64, 8) * 64
-    cdef Py_ssize_t ahead = STRIP * A.strides[0] // <Py_ssize_t>sizeof(double) * (1 if step == 1 else 8)
+    cdef Py_ssize_t ahead = STRIP * A.strides[0] // <Py_ssize_t>sizeof(double) * (1 if step == 1 else 4)
     cdef Py_ssize_t top, start, first, stop, depth, i, s, c
+    cdef bint adjacent = A.strides[0] == sizeof(double)
     cdef const double* a[STRIP]
+    cdef const f64v* b
     cdef double panels[DEPTH][PANEL]
     with nogil:
         for top from 0 <= top < m by span:
@@ -283,10 +306,14 @@ def product(const double[:, :] A, const double[:, :] V, double[:, ::1] out):
                         for s in range(STRIP):
                             a[s] = &A[min(i + s, m - 1), start]
                         for c from first <= c < stop by PANEL:
-                            add_strip(
-                                a, step, ahead, <f64v*>panels[(c - first) // PANEL * chunk], depth,
-                                &out[i, c], out.shape[1], min(STRIP, m - i), min(PANEL, stop - c),
-                            )
+                            b = <f64v*>panels[(c - first) // PANEL * chunk]
+                            if adjacent and i + STRIP <= m and c + PANEL <= stop:
+                                add_adjacent(a[0], step, ahead, b, depth, &out[i, c], out.shape[1])
+                            else:
+                                add_strip(
+                                    a, step, ahead, b, depth, &out[i, c], out.shape[1],
+                                    min(STRIP, m - i), min(PANEL, stop - c),
+                                )
 
 
 def conjugate_step(

@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, isinf, isnan
 
-from .prox cimport Terms, terms_of
+from .prox cimport Terms, paid, terms_of
 from .simd cimport F64_LANES, f64v, largest64, max64, splat64, widen
 
 
@@ -16,10 +16,6 @@ cdef inline object batch(array, int axes):
 cdef inline Terms terms_at(const double[:, :, ::1] table, Py_ssize_t b) noexcept nogil:
     b = min(b, table.shape[1] - 1)
     return Terms(&table[0, b, 0], &table[1, b, 0], &table[2, b, 0], &table[3, b, 0])
-
-
-cdef inline double paid(Terms* h, Py_ssize_t j, double w) noexcept nogil:
-    return fabs(w) * ((h.l1[j] if w != 0 else 0) + h.l2[j] * fabs(w) / 2)
 
 
 cdef inline double conjugate(Terms* h, Py_ssize_t j, double corr) noexcept nogil:
@@ -114,6 +110,22 @@ def gap(terms, w, corr, radius):
                 total += paid(&h, j, x) + worst
         out[b] = total
     return result if w.ndim > 1 else result[0]
+
+
+def judge_squares(double l1, double l2, const double[::1] w, const double[::1] corr, double loss):
+    cdef double lower = -INFINITY, upper = INFINITY, pull = 0, value = 0, inner = 0, kkt = 0
+    cdef double conjugates = 0, rest, t
+    cdef Terms h = Terms(&l1, &l2, &lower, &upper)
+    cdef Py_ssize_t j
+    for j in range(w.shape[0]):
+        if w[j] != 0 or not fabs(corr[j]) <= l1:
+            pull, rest = max(pull, fabs(corr[j])), corr[j] - l2 * w[j]
+            value += paid(&h, 0, w[j])
+            inner += corr[j] * w[j]
+            conjugates += conjugate(&h, 0, corr[j])
+            kkt = max(kkt, fabs(rest - copysign(l1, w[j])) if w[j] != 0 else fabs(rest) - l1)
+    t = l1 / pull if pull > l1 else 1
+    return loss + value, value + min((1 - t) * (1 - t) * loss - t * inner, conjugates - inner), kkt
 
 
 def excess(const double[:, ::1] C, const double[::1] alphas, const double[:, ::1] terms):

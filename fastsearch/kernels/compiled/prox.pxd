@@ -14,6 +14,10 @@ cdef inline Terms terms_of(const double[:, ::1] table) noexcept nogil:
     return Terms(&table[0, 0], &table[1, 0], &table[2, 0], &table[3, 0])
 
 
+cdef inline double paid(Terms* h, Py_ssize_t j, double w) noexcept nogil:
+    return fabs(w) * ((h.l1[j] if w != 0 else 0) + h.l2[j] * fabs(w) / 2)
+
+
 cdef inline double minimiser(Terms* h, Py_ssize_t j, double x, double curvature) noexcept nogil:
     """Of curvature w^2 / 2 - x w + h_j(w)."""
     cdef double size = fabs(x) - h.l1[j]

@@ -3,6 +3,8 @@
 `indptr` may be a slice of the matrix's own, which selects a range of lines.
 """
 
+from libc.stdint cimport int64_t
+
 from .simd cimport (
     F64_LANES, axpy, f64v, index, prefetch, real, scalar_index, scatter, splat64, widen,
 )
@@ -226,6 +228,18 @@ def fill_columns(
                     place = cursors[slots[indices[p]]]
                     cursors[slots[indices[p]]] += 1
                     out[place], out_rows[place] = data[p], first + i
+
+
+def copy_lines(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const int64_t[::1] lines, real[::1] out, index[::1] out_indices,
+):
+    cdef Py_ssize_t place = 0, j, p
+    with nogil:
+        for j in range(lines.shape[0]):
+            for p in range(indptr[lines[j]], indptr[lines[j] + 1]):
+                out[place], out_indices[place] = data[p], indices[p]
+                place += 1
 
 
 def row_gram(

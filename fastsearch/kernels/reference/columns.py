@@ -10,7 +10,6 @@ columns in `values`, and the eigenvectors, one after another, from layout[g, 1] 
 import numpy as np
 
 from fastsearch.kernels import Array
-from fastsearch.kernels.reference.coordinate import sweep_columns
 
 SECULAR_STEPS = 50
 
@@ -31,6 +30,11 @@ def cross(a: Array, places: Array, V: Array, out: Array) -> None:
     out += a[places] @ V.T
 
 
+def scale_sparse(data: Array, indptr: Array, scale: Array, out: Array) -> None:
+    """Scale each column of CSC, within float32's range, which only a row of weight 0 can pass."""
+    out[:] = (np.repeat(scale, np.diff(indptr)) * data).clip(-1e30, 1e30)
+
+
 def weigh_dense(a: Array, roots: Array, sums: Array) -> None:
     sums[:] = a @ roots**2, a**2 @ roots**2
 
@@ -43,24 +47,6 @@ def weigh_sparse(
     column, factors = np.repeat(np.arange(k), np.diff(indptr)), roots[indices[at]].astype(float)
     out[at] = data[at] * factors
     sums[:] = [np.bincount(column, v, k) for v in (out[at] * factors, out[at].astype(float) ** 2)]
-
-
-def sweep_dense(
-    a: Array,
-    roots: Array,
-    chosen: Array,
-    center: Array,
-    curvature: Array,
-    corr: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    u: Array,
-) -> float:
-    """`sweep_columns`, where column j of A is roots * a[j]."""
-    k, m = a.shape
-    A = (a * roots).ravel(), np.tile(np.arange(m), k), m * np.arange(k + 1)
-    return sweep_columns(*A, chosen, center, curvature, corr, terms, tol, w, u)
 
 
 def sweep_gram_groups(
@@ -102,7 +88,7 @@ def sweep_dense_groups(
     w: Array,
     u: Array,
 ) -> float:
-    """As `sweep_gram_groups`, for one target, with the Hessian and the cache u of `sweep_dense`."""
+    """As `sweep_gram_groups`, for one target, with the Hessian and the cache u of `sweeps`."""
     worst = 0.0
     for g in chosen:
         at, V = _block(layout, vectors, g)

@@ -19,7 +19,7 @@ class Factor:
         self.damping = damping
 
 
-def _minimiser(x: float, curvature: float, terms: Array) -> float:
+def minimiser(x: float, curvature: float, terms: Array) -> float:
     l1, l2, lower, upper = terms
     w = copysign(abs(x) - l1, x) / (curvature + l2) if abs(x) > l1 else 0.0
     return min(max(w, lower), upper)
@@ -66,7 +66,7 @@ def follow(
 def _sweep(H: Array, w: Array, corr: Array, terms: Array) -> float:
     worst = 0.0
     for j, alpha in enumerate(H.diagonal().tolist()):
-        new = _minimiser(alpha * w[j] + corr[j], alpha, terms[:, j])
+        new = minimiser(alpha * w[j] + corr[j], alpha, terms[:, j])
         if new != w[j]:
             worst = max(worst, abs(new - w[j]) * (alpha + terms[1, j]))
             corr -= (new - w[j]) * H[j]
@@ -92,34 +92,3 @@ def _newton(H: Array, w: Array, corr: Array, terms: Array, damping: float) -> No
         w[S] = new
         if t == 1:
             return
-
-
-def sweep_columns(
-    data: Array,
-    indices: Array,
-    indptr: Array,
-    chosen: Array,
-    center: Array,
-    curvature: Array,
-    corr: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    u: Array,
-) -> float:
-    """One sweep for H = A'A - center center', where A is CSC. Returns the largest violation.
-
-    corr stays that of the starting point. With d the move from there, u caches A d, which is the
-    residual's change, and then <center, d>. Moves well within tol may be left out.
-    """
-    worst = 0.0
-    for j in chosen:
-        rows, a = indices[indptr[j] : indptr[j + 1]], data[indptr[j] : indptr[j + 1]]
-        x = curvature[j] * w[j] + corr[j] - a @ u[rows] + center[j] * u[-1]
-        new = _minimiser(x, curvature[j], terms[:, j])
-        if new != w[j]:
-            worst = max(worst, abs(new - w[j]) * (curvature[j] + terms[1, j]))
-            u[rows] += (new - w[j]) * a
-            u[-1] += (new - w[j]) * center[j]
-            w[j] = new
-    return worst

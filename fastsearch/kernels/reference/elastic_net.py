@@ -65,6 +65,17 @@ def gap(terms: Array, w: Array, corr: Array, radius: float | Array) -> Any:
     return np.where(ridge, distance / l2 * distance / 2, _values(terms, w) + worst).sum(axis=-1)
 
 
+def judge_squares(
+    l1: float, l2: float, w: Array, corr: Array, loss: float
+) -> tuple[float, float, float]:
+    """For least squares under one l1 and l2: the objective, the gap and the KKT violation, in one
+    call. The dual point is the residual, whole or shrunk until it is within l1."""
+    terms = np.array([[l1], [l2], [-np.inf], [np.inf]])
+    t = feasible_scale(terms, corr, 0.0) * (l1 > 0)
+    gaps = (1 - t) ** 2 * loss + gap(terms, w, t * corr, 0.0), gap(terms, w, corr, 0.0)
+    return loss + value(terms, w), min(gaps), violations(terms, w, corr).max()
+
+
 def excess(C: Array, alphas: Array, terms: Array) -> Array:
     """By how much each row of C exceeds alpha l1 at worst; column b of C goes with alphas[b]."""
     l1, _, lower, upper = terms[..., None]

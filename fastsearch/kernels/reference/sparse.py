@@ -78,6 +78,15 @@ def fill_columns(
     out[targets], out_rows[targets] = data[places[order]], rows[order]
 
 
+def copy_lines(
+    data: Array, indices: Array, indptr: Array, lines: Array, out: Array, out_indices: Array
+) -> None:
+    """Write the entries of those lines, one line after another."""
+    lengths = indptr[lines + 1] - indptr[lines]
+    places = np.arange(len(out)) + np.repeat(indptr[lines + 1] - lengths.cumsum(), lengths)
+    out[:], out_indices[:] = data[places], indices[places]
+
+
 def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None:
     """Add the lower triangle of X' diag(weights) X."""
     X = _lines(data, indices, indptr, len(H))

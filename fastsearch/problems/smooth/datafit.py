@@ -22,7 +22,6 @@ from fastsearch.problems.smooth.objective import (
     require_finite_start,
     with_offset,
 )
-from fastsearch.problems.smooth.passes import correlations
 from fastsearch.runtime.arrays import Array
 
 
@@ -125,7 +124,8 @@ class SmoothFit(Datafit):
             return self._in_one_scan(self.samples, coordinates, Z)
         points = [self.at(self.theta(coordinates, z)) for z in Z]
         corr = np.array([point.gradient.ravel() * -self.scale for point in points]).T
-        return _Points(self, points, np.array([point.loss for point in points]), corr)
+        losses = np.array([point.loss for point in points])
+        return _Points(self, [point.rows for point in points], losses, corr)
 
     def at(self, theta: Array) -> Point:
         """One pass over X, unless the last was at the same point."""
@@ -147,17 +147,18 @@ class SmoothFit(Datafit):
         scores = with_offset(samples, scores).reshape(m, len(Z), *outputs).swapaxes(0, 1)
         expansions = [objective.loss.expand(samples, z) for z in np.ascontiguousarray(scores)]
         slopes = np.stack([at.slope for at in expansions], axis=1).reshape(m, -1)
-        G = correlations(samples.X, slopes, objective.center).reshape(n + 1, len(Z), *outputs)
-        # A dual point needs the rows and the gradient, and never theta.
-        points = [Point(Z[b], at, at.value, at.value, G[:, b]) for b, at in enumerate(expansions)]
-        corr = (G.swapaxes(1, 2) if outputs else G).reshape(-1, len(Z)) * -self.scale[:, None]
-        return _Points(self, points, np.array([at.value for at in expansions]), corr)
+        G = samples.X.rmatvec(slopes, objective.center).reshape(n, len(Z), K).swapaxes(1, 2)
+        corr, scale = np.empty((n + 1, K, len(Z))), -self.scale.reshape(-1, K, 1)
+        np.multiply(G, scale[:-1], out=corr[:-1])
+        corr[-1] = slopes.sum(axis=0).reshape(-1, K).T * scale[-1]
+        losses = np.array([at.value for at in expansions])
+        return _Points(self, expansions, losses, corr.reshape(-1, len(Z)))
 
 
 @dataclass
 class _Points(Evaluation):
     fit: SmoothFit
-    points: list[Point]
+    rows: Sequence[Parts]
     losses: Array
     corr: Array
 
@@ -168,17 +169,18 @@ class _Points(Evaluation):
         tilt.ravel()[free] = aim * self.fit.norms[free]
         return tilt
 
+    def _dual(self, b: int, free: Array, aim: Any) -> SlopeDual:
+        """It needs the rows and the free variables' gradient, and never theta."""
+        fit, K, loss = self.fit, self.fit.width, float(self.losses[b])
+        rows = free if K == 1 else np.unique(free // K)
+        own = free if K == 1 else (K * rows[:, None] + np.arange(K)).ravel()
+        gradient = fit.objective.zeros()
+        gradient.ravel()[own] = self.corr[own, b] * -fit.norms[own]
+        point = Point(gradient, self.rows[b], loss, loss, gradient)
+        return SlopeDual(fit.objective, point, rows, tilt=self._tilt(free, aim))
+
     def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
-        K = self.fit.width
-        duals = [
-            SlopeDual(
-                self.fit.objective,
-                point,
-                own if K == 1 else np.unique(own // K),
-                tilt=self._tilt(own, aim),
-            )
-            for point, own, aim in zip(self.points, free, aims, strict=True)
-        ]
+        duals = [self._dual(b, own, aims[b]) for b, own in enumerate(free)]
 
         def loss_gap(t: Array) -> Array:
             return np.array(

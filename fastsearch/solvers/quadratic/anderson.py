@@ -1,16 +1,15 @@
-"""Sweeps of coordinate descent, with Anderson extrapolation between them."""
+"""Sweeps of block coordinate descent, with Anderson extrapolation between them."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
+from fastsearch.kernels.reference.sweeps import MEMORY, extrapolated
 from fastsearch.penalties.base import Penalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
-MEMORY = 8  # Sweeps between extrapolations.
 MAX_CYCLES = 200
-RIDGE = 1e-12  # On the steps' Gram matrix, which is singular once they repeat.
 
 
 class Descent(ABC):
@@ -61,14 +60,8 @@ class Descent(ABC):
                 return
             Z[k + 1] = self.z
             caches[k] = self.cache.ravel()
-        steps = np.diff(Z, axis=0)
-        if not (largest := np.abs(steps).max()) > 0:
-            return
-        steps /= largest
-        shares = np.linalg.solve(steps @ steps.T + RIDGE * np.eye(MEMORY), np.ones(MEMORY))
-        shares /= shares.sum()
-        z = self.z + shares @ (Z[1:] - self.z)  # What has not moved, as on a bound, stays exactly.
-        self.offer(z, (shares @ caches).reshape(self.cache.shape))
+        z, cache = extrapolated(Z, caches)
+        self.offer(z, cache.reshape(self.cache.shape))
 
     def offer(self, z: Array, cache: Array) -> bool:
         """Move there if that is feasible and better."""

@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastsearch.kernels.reference.sweeps import MEMORY
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.solvers.line_search import halvings
-from fastsearch.solvers.quadratic.anderson import MEMORY, Descent
+from fastsearch.solvers.quadratic.anderson import Descent
 
 LARGEST_NEWTON = 2000  # Unknowns.
 CALL_COST = 2e4  # Multiply-adds that take as long as the interpreter does around a sweep.

@@ -9,12 +9,9 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers.quadratic.anderson import Descent
 from fastsearch.solvers.quadratic.groups import ColumnGroupDescent, Spectra
 
-BUSY_SHARE = 0.15  # Of the entries, for the sparse columns that get extra sweeps.
-VISIT_COST = 10  # Entries that take as long as starting on a column does.
-RELAXATION = 1.3  # On dense columns, coordinate steps this much too long converge the sooner.
+CALL_WORK = 5e7  # Entries, after which a compiled call returns for a look at the clock.
 
 
 class SweptQuadratic:
@@ -23,6 +20,8 @@ class SweptQuadratic:
     If `centred`, that removes the columns' weighted `means`, as a free intercept would. Unless
     it `updates_corr`, `minimize` spares the pass over the columns that this takes.
     """
+
+    most_sweeps = 600.0  # Of all the columns, for one solve.
 
     def __init__(
         self, block: ColumnBlock, weights: Array, centred: bool, updates_corr: bool = True
@@ -49,62 +48,30 @@ class SweptQuadratic:
 
     def minimize(self, z: Array, corr: Array, penalty: Penalty, tol: float) -> bool:
         u = np.zeros(len(self._weights) + 1, self._block.dtype)
-        descent: Descent
         if isinstance(penalty, GroupPenalty):
             self._spectra.extend(penalty.groups.sizes, self._diagonal_blocks)
             sweep = partial(self._block.group_sweep(self._weights), self.center)
             descent = ColumnGroupDescent(sweep, self._spectra, z, u, corr, penalty, tol)
+            solved = descent.run(self._block.X.context)
         else:
             assert isinstance(penalty, ElasticNetPenalty)
-            kind = _SparseDescent if self._block.X.is_sparse else _DenseDescent
-            descent = kind(self, z, u, corr, penalty, tol)
-        solved = descent.run(self._block.X.context)
+            solved = self._by_coordinates(z, u, corr, penalty, tol)
         if self._updates_corr:
             corr -= self.columns.correlate(u[:-1]) - self.center * u[-1]
         return solved
 
+    def _by_coordinates(
+        self, z: Array, u: Array, corr: Array, penalty: ElasticNetPenalty, tol: float
+    ) -> bool:
+        terms = self.center, self.curvature, corr, penalty.terms, tol, z, u
+        left = self.most_sweeps * self._block.sweep_cost(len(z))
+        while left > 0 and not self._block.X.context.expired:
+            violation, work = self.columns.descend(*terms, min(left, CALL_WORK))
+            if not violation > tol:
+                return violation <= tol
+            left -= work
+        return False
+
     def _diagonal_blocks(self, places: Array) -> Array:
         grams, center = self._block.group_grams(self._weights, places), self.center[places]
         return (grams - center[:, None] * center[..., None]).astype(grams.dtype)
-
-
-class _DenseDescent(Descent):
-    """Dense columns cost alike and move together, so the whole support gets the extra sweeps."""
-
-    relaxation = RELAXATION
-
-    def __init__(
-        self,
-        quadratic: SweptQuadratic,
-        z: Array,
-        u: Array,
-        corr: Array,
-        penalty: ElasticNetPenalty,
-        tol: float,
-    ) -> None:
-        super().__init__(z, u, corr, penalty, tol)
-        self._columns = quadratic.columns
-        self._every = np.arange(len(z))
-        curvature = quadratic.curvature / self.relaxation
-        self._terms = quadratic.center, curvature, corr, penalty.terms, tol, z, u
-
-    def sweep(self, chosen: Array | None) -> float:
-        return self._columns.sweep(self._every if chosen is None else chosen, *self._terms)
-
-    def busiest(self, step: Array) -> Array:
-        return np.flatnonzero(self.z)
-
-
-class _SparseDescent(_DenseDescent):
-    relaxation = 1.0
-
-    def busiest(self, step: Array) -> Array:
-        """The columns that gained most for their cost, up to a small share of all the entries.
-
-        The slow directions lie mostly among rare, nearly equal columns, which are cheap to sweep.
-        """
-        cost = self._columns.entries + VISIT_COST
-        moved = np.flatnonzero(step)
-        ranked = moved[np.argsort(-np.abs(step[moved]) / np.sqrt(cost[moved]))]
-        count = 1 + np.searchsorted(np.cumsum(cost[ranked]), BUSY_SHARE * cost.sum())
-        return np.sort(ranked[:count])
