@@ -11,7 +11,7 @@ DROP_IN ?= $(addprefix sklearn.svm.tests.test_, bounds sparse svm) sklearn.linea
 	perceptron quantile ransac ridge sgd sparse_coordinate_descent)
 SLOWDOWN ?= 30%
 
-.PHONY: build demo test drop-in scipy-tests lint docs levels wheel sanitize clang aarch64 oldest old-manual git-install bench bench-save bench-compare race race-optimize
+.PHONY: build demo test drop-in scipy-tests lint docs levels wheel sanitize clang aarch64 oldest newest old-manual git-install bench bench-save bench-compare race race-optimize
 
 build: $(READY)
 
@@ -60,6 +60,9 @@ wheel: $(READY)
 
 sanitize clang aarch64 oldest old-manual: $(READY)
 	.ci/$@ $(TESTS)
+
+newest:
+	PYTHON=$(PYTHON) .ci/newest $(TESTS)
 
 git-install:
 	PYTHON=$(PYTHON) .ci/use "git+file://$(CURDIR)"

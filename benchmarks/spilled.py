@@ -59,26 +59,36 @@ def killing_a_worker(client: Any, after: int) -> Iterator[list[int]]:
         yield killed
 
 
-def main() -> None:
+@contextmanager
+def limited_workers(limit: float, **shares: float) -> Iterator[Any]:
+    """The client of two processes, with that many bytes each. `shares` are Dask's thresholds."""
     import dask
-    import dask.dataframe as dd
     from distributed import Client, LocalCluster
+
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # Any free port.
+    with (
+        dask.config.set({f"distributed.worker.memory.{k}": share for k, share in shares.items()}),
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=limit, **local) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def main() -> None:
+    import dask.dataframe as dd
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=36, help="of about 15 MB each")
     parser.add_argument("--limit", type=int, default=550, help="MB for each of two workers")
     options = parser.parse_args()
-    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     # Python and its libraries take half of so small a limit, which leaves Dask's defaults no room.
     shares = {"target": 0.5, "spill": 0.85, "pause": 0.92, "terminate": False}
-    dask.config.set({f"distributed.worker.memory.{name}": share for name, share in shares.items()})
     with tempfile.TemporaryDirectory() as folder:
         write_claims(Path(folder), options.files, 30_000, 50)
         size = sum(path.stat().st_size for path in Path(folder).iterdir())
-        cluster = LocalCluster(
-            n_workers=2, threads_per_worker=1, memory_limit=options.limit * 10**6, **local
-        )
-        with cluster, Client(cluster) as client, killing_a_worker(client, after=6) as killed:
+        workers = limited_workers(options.limit * 10**6, **shares)
+        with workers as client, killing_a_worker(client, after=6) as killed:
             start = perf_counter()
             fitted = fit_claims(dd.read_parquet(folder))
             seconds = perf_counter() - start

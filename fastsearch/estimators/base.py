@@ -306,8 +306,8 @@ def refuse_dask(model: Any, X: Any) -> None:
     if is_dask(X):
         raise TypeError(
             f"{type(model).__name__} cannot be fitted or certified on Dask input, and will not "
-            "gather X unasked. Pass X.compute(), or use Lasso, ElasticNet, their CV forms, "
-            "LinearRegression, Ridge or LogisticRegression."
+            "gather X unasked. Pass X.compute(), or use a model such as Lasso, Ridge, GLM or "
+            "LogisticRegression."
         )
 
 

@@ -12,11 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastsearch as fs
 from benchmarks.cluster import scattered
-from benchmarks.spilled import fit_claims, killing_a_worker, write_claims
+from benchmarks.spilled import fit_claims, killing_a_worker, limited_workers, write_claims
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 
 from fastsearch.data.chunks import GROUP_BYTES, Scheduler  # noqa: E402
 
@@ -27,16 +27,7 @@ LOGISTIC = fs.LogisticRegression(tol=TOL)
 @pytest.fixture(scope="module")
 def client():
     """Two worker processes that listen on loopback only."""
-    options = {
-        "memory_limit": 0,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": None,
-    }
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with limited_workers(0) as client:
         yield client
 
 
@@ -142,11 +133,17 @@ def test_a_time_limit_keeps_the_best_point(client):
     assert np.isfinite(fitted.certificate_.primal)
 
 
-def test_a_worker_dies_in_a_fit_to_parquet_files_with_factors(client, tmp_path):
-    write_claims(tmp_path, files=4, rows=1500)
-    with killing_a_worker(client, after=6) as killed:  # The rows have scores by then.
-        fitted = fit_claims(dd.read_parquet(tmp_path))
-    assert killed[0] not in client.run(os.getpid).values()
+def test_a_worker_dies_in_a_fit_to_parquet_files_that_the_workers_cannot_hold(tmp_path):
+    """The limit counts only the data, since Python alone takes far more."""
+    limit = 500_000
+    write_claims(tmp_path, files=6, rows=2000, numbers=10)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) > 2 * limit
+    with limited_workers(limit, spill=False, pause=False, terminate=False) as client:
+        with killing_a_worker(client, after=6) as killed:  # The rows have scores by then.
+            fitted = fit_claims(dd.read_parquet(tmp_path))
+        assert killed[0] not in client.run(os.getpid).values()
+        counts = client.run(lambda dask_worker: dict(dask_worker.data.cumulative_metrics))
+        assert any(own.get(("disk-read", "bytes"), 0) > limit for own in counts.values())
     expected = fit_claims(pd.read_parquet(tmp_path))
     assert fitted.certificate_.converged and "region[missing]" in fitted.coef_names_
     assert_array_equal(fitted.coef_names_, expected.coef_names_)
