@@ -192,6 +192,21 @@ def test_columns_kept_in_16_bits_change_nothing(clf, monkeypatch):
     X, y = clf(2101, 33)
     expected = SVC(C=10).fit(X, y).certificate_
     monkeypatch.setattr(cache, "QUANTISED_ROWS", 0)
+    monkeypatch.setattr(selection, "LARGEST_WHOLE", 0)
     model = SVC(C=10).fit(X, y)
     for found in (model.certificate_, certify(model, X, y)):
         assert found.converged and found.dual == pytest.approx(expected.dual, rel=1e-6)
+
+
+@pytest.mark.parametrize("C", [0.1, 1e4])
+def test_many_small_machines_match_libsvm(backend, C):
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=150)
+    X, weights = rng.normal(size=(150, 4)) + np.eye(6, 4)[y], rng.integers(1, 4, 150)
+    model = SVC(C=C, gamma=0.3, tol=1e-6, backend=backend, decision_function_shape="ovo")
+    peer = svm.SVC(C=C, gamma=0.3, tol=1e-8, decision_function_shape="ovo").fit(X, y, weights)
+    assert_allclose(
+        model.fit(X, y, weights).decision_function(X), peer.decision_function(X), atol=1e-2
+    )
+    proof = certify(model, X, y, sample_weight=weights)
+    assert proof.converged and model.certificate_.primal == pytest.approx(proof.primal)

@@ -19,7 +19,7 @@ from fastsearch.runtime.context import Context
 @given(
     m=st.integers(1, 150) | st.just(700),
     width=st.integers(1, 140) | st.just(600),
-    n=st.integers(1, 40) | st.just(300),
+    n=st.integers(1, 40) | st.just(400),
     name=st.sampled_from(["linear", "poly", "rbf", "sigmoid"]),
     storage=st.sampled_from(["dense", "sparse"]),
     precision=st.sampled_from(["exact", "fast", "cached"]),
@@ -94,3 +94,20 @@ def test_sums_of_16_bit_values(backend):
     kernels.stored.quantise(values, stored)
     kernels.stored.quantised_sum(stored, np.arange(9), coef, 3, sums)
     assert_allclose(sums, coef @ values[:9, 3:], atol=5e-5)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_a_whole_matrix_serves_blocks_and_products(backend, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 30)) * (rng.random((700, 30)) < 0.2)
+    ids = rng.permutation(700)[:603]
+    some, coef, expected = ids[::50].copy(), rng.normal(size=13), rbf_kernel(X, gamma=0.1)
+    with Context(backend, 2) as context:
+        Z = storage(X)
+        K = Kernel("rbf", 0.1).matrix(Z, Z, context).whole(ids)
+        assert_allclose(K.block(ids).values[:, :603], expected[np.ix_(ids, ids)], atol=1e-13)
+        assert_allclose(K.product(ids, some, coef), expected[np.ix_(ids, some)] @ coef, atol=1e-13)
+        dual = Dual.at_zero(some, coef, -1.0, np.ones(13), context.kernels)
+        dual.descend(K.block(some), dual.survey(), 1e-9, 1000)
+    assert_allclose(dual.residual, coef - expected[np.ix_(some, some)] @ dual.beta, atol=1e-13)
+    assert dual.survey().violation < 2e-9

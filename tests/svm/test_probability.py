@@ -11,9 +11,9 @@ from sklearn.metrics import log_loss
 
 import fastsearch
 from fastsearch import SVC, NuSVC
-from fastsearch.estimators.kernel_svm.classifier import FOLDS, _folds
 from fastsearch.estimators.kernel_svm.data import Training
-from fastsearch.problems.kernel.probability import couple, fit_sigmoid
+from fastsearch.estimators.kernel_svm.training import FOLDS, deal_folds
+from fastsearch.problems.kernel.probability import couple, fit_sigmoids
 
 
 @pytest.mark.parametrize("m", [200, 2300])
@@ -22,7 +22,7 @@ def test_the_sigmoid_is_that_of_folds_solved_from_nothing(clf, options, m):
     X, y = clf(m, 6)
     kind = NuSVC if "nu" in options else SVC
     model = kind(gamma=0.3, **options)
-    folds, scores = _folds(Training(X, y, np.ones(m), np.arange(2)), 3), np.empty(m)
+    folds, scores = deal_folds(Training(X, y, np.ones(m), np.arange(2)), 3), np.empty(m)
     for held_out in folds == np.arange(FOLDS)[:, None]:
         scores[held_out] = model.fit(X[~held_out], y[~held_out]).decision_function(X[held_out])
     scored = folds < (FOLDS if m < 1000 else 2)
@@ -68,7 +68,8 @@ def test_the_sigmoid_matches_scikit_learns(shift):
     positive = rng.random(300) < 0.2
     scores = rng.normal(size=300) + shift * positive
     expected = _sigmoid_calibration(scores, positive)
-    assert_allclose(fit_sigmoid(scores, positive, np.ones(300)), expected, rtol=1e-3)
+    found = fit_sigmoids(scores, positive, np.ones(300), np.array([300]))
+    assert_allclose(found[:, 0], expected, rtol=1e-3)
 
 
 def test_probabilities_need_a_fit_that_asked_for_them(clf):

@@ -1,10 +1,10 @@
 """What the kernel machines share: solving their duals, and storing the solutions."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,21 +20,18 @@ from fastsearch.estimators.kernel_svm.data import (
 )
 from fastsearch.estimators.kernel_svm.expansion import linear_coef, origin_scores, scores_of
 from fastsearch.estimators.kernel_svm.judge import judge as judge
+from fastsearch.estimators.kernel_svm.training import Trained, train
 from fastsearch.estimators.parts import Regressor, lazy_on_dask
 from fastsearch.problems.certificate import Certificate, combine
-from fastsearch.problems.kernel.dual import Dual
-from fastsearch.problems.kernel.functions import NAMES, Kernel, take
+from fastsearch.problems.kernel.functions import NAMES, Kernel, compress, take
 from fastsearch.problems.kernel.matrices import LinearMatrix
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
-from fastsearch.solvers.smo import Settings, Solution, Solver
-
-T = TypeVar("T")
+from fastsearch.solvers.smo import Settings, Solution
 
 PENALTY = rules.number(0, ends="(]")
 GAMMA = rules.one_of("scale", "auto") | rules.NONNEGATIVE
-SHARED_WORK = 3e6  # A machine of fewer multiply-adds is mostly Python, and threads only contend.
 # cache_size="auto" is a share of the physical memory, which unlike the free memory is the same in
 # every run. The cap is for containers and parallel searches, which may use only a part of it.
 AUTO_CACHE_SHARE = 1 / 8
@@ -99,7 +96,7 @@ class KernelMachine(Estimator):
     def _machines(self, data: Training) -> list[Machine]:
         return data.machines(self)
 
-    def _settings(self, definite: bool, threads: int) -> Settings:
+    def _settings(self, definite: bool, threads: int = 1) -> Settings:
         """For each of `threads` machines that are solved at once."""
         max_iter = inf if self.max_iter < 0 else self.max_iter
         if isinstance(self.cache_size, str):
@@ -120,40 +117,19 @@ class KernelMachine(Estimator):
         return table
 
     def _train(self, data: Training, kernel: Kernel, C: float, context: Context) -> Certificate:
-        return self._solve(data, kernel, C, context, lambda *_: None)[0]
+        return self._solve(data, kernel, C, context)[0]
 
     def _solve(
-        self,
-        data: Training,
-        kernel: Kernel,
-        C: float,
-        context: Context,
-        afterwards: Callable[[Solver, Machine, Dual], T],
-        fits: int = 1,
-    ) -> tuple[Certificate, list[T]]:
-        """Solve and store the machines. `afterwards` gets each while its kernel values are kept."""
+        self, data: Training, kernel: Kernel, C: float, context: Context, folds: Array | None = None
+    ) -> tuple[Certificate, list[Trained]]:
+        """Solve and store the machines. With `folds`, they also score their held-out rows."""
         machines = self._machines(data)
         K = kernel.matrix(data.X, data.X, context)
+        settings = self._settings(kernel.is_definite(K, len(data.y)))
         history = History(context)
-        start = self._start(data)
-        team = context.team
-        work = K.cost * sum(len(machine.ids) ** 2 for machine in machines)
-        across = K.threaded and team.size <= len(machines) < work / SHARED_WORK
-        settings = self._settings(kernel.is_definite(K, len(data.y)), team.size if across else 1)
-
-        def train(machine: Machine) -> tuple[Solution, T]:
-            solver = Solver(K, machine.ids, settings, history, fits)
-            dual = machine.dual(C, context)
-            beta = None if start is None else machine.unscaled(start[machine.cells])[0]
-            solution = solver.solve(dual, beta)
-            context.advance(1, "machine")
-            return solution, afterwards(solver, machine, dual)
-
-        context.expect(len(machines) * fits, "machine")
-        results = team.map(train, machines) if across else list(map(train, machines))
+        trained = train(K, data, machines, C, settings, history, self._start(data), folds)
         self.history_ = history.columns()
-        solutions = [solution for solution, _ in results]
-        return self._store(data, kernel, K, machines, solutions), [extra for _, extra in results]
+        return self._store(data, kernel, K, machines, [t.solution for t in trained]), trained
 
     def _store(
         self,
@@ -182,7 +158,7 @@ class KernelMachine(Estimator):
         if sparse.issparse(self.support_vectors_):
             self.support_vectors_ = as_sparse(self.support_vectors_)
         coef = table.take(support, axis=1)
-        self.dual_coef_: Any = as_sparse(coef) if sparse.issparse(data.X) else coef
+        self.dual_coef_: Any = as_sparse(compress(coef)) if sparse.issparse(data.X) else coef
         self.shape_fit_: tuple[int, ...] = tuple(getattr(data.X, "shape", [len(data.y)]))
         self._gamma = kernel.gamma
         self._centre = kernel.centre

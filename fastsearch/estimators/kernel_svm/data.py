@@ -6,7 +6,7 @@ of classes i < j keeps those of class i in line j - 1, and those of class j in l
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
+from itertools import combinations, pairwise
 from math import inf
 from typing import Any, Literal, NamedTuple
 
@@ -113,8 +113,8 @@ class Training:
 
     def table(self, machines: list[Machine], multipliers: list[Array]) -> Array:
         table = self.empty_table()
-        for machine, beta in zip(machines, multipliers, strict=True):
-            table[machine.cells] = beta
+        lines, ids = map(np.concatenate, zip(*(each.cells for each in machines), strict=True))
+        table[lines, ids] = np.concatenate(multipliers)
         return table
 
     def class_weights(self, class_weight: Any) -> Array:
@@ -141,18 +141,19 @@ class Training:
     def _pairs(self, factors: Array, nu: float | None) -> list[Machine]:
         """Class i is positive against j > i. With two classes alone, the second is."""
         weights = self.sample_weight * factors[self.y]
-        labels = np.where(weights > 0, self.y, -1)
-        members = [(labels == c).nonzero()[0] for c in range(len(factors))]
-        m = len(self.y)
-        signs = np.array([-1.0, 1.0] if len(factors) == 2 else [1.0, -1.0]).repeat(m)
-
-        def pair(i: int, j: int) -> Machine:
-            ids = np.concatenate([members[i], members[j]])
-            first, second = len(members[i]), len(members[j])
-            lines = np.array([j - 1, i]).repeat((first, second))
-            return Machine(ids, lines, signs[m - first : m + second], weights[ids], "classes", nu)
-
-        return [pair(i, j) for i, j in combinations(range(len(factors)), 2)]
+        k = len(factors)
+        members = [np.flatnonzero((self.y == c) & (weights > 0)) for c in range(k)]
+        pairs = np.array(list(combinations(range(k), 2)))
+        sizes = np.array([len(rows) for rows in members])[pairs]
+        ids = np.concatenate([members[c] for c in pairs.ravel().tolist()])
+        lines = (pairs[:, ::-1] - [1, 0]).repeat(sizes.ravel())
+        signs = np.tile([-1.0, 1.0] if k == 2 else [1.0, -1.0], len(pairs)).repeat(sizes.ravel())
+        weights = weights[ids]
+        edges = [0, *sizes.sum(axis=1).cumsum().tolist()]
+        return [
+            Machine(ids[a:b], lines[a:b], signs[a:b], weights[a:b], "classes", nu)
+            for a, b in pairwise(edges)
+        ]
 
     def kernel(self, model: Any, gamma: float | str, context: Context) -> Kernel:
         """The model's kernel on these rows."""

@@ -17,6 +17,9 @@ def descend(
     tol: float,
     budget: int,
 ) -> tuple[int, float]: ...
+def descend_each(
+    whole: Array, places: Array, state: Array, spans: Array, tols: Array, budget: int, out: Array
+) -> None: ...
 def slopes(state: Array, epsilon: float) -> Array: ...
 def survey(
     state: Array, epsilon: float, sign: int

@@ -5,11 +5,10 @@ up_i > down_j. The steps are chosen in K's precision, from slopes measured again
 that those that matter are small. b itself and the final residuals are float64.
 """
 
-cimport cython
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport INFINITY, NAN, fabs
-from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 
 from .forms cimport *
 from .simd cimport *
@@ -36,8 +35,10 @@ cdef enum:  # Bit 0 is the sign on which i rises, and bit 1 the sign on which j 
 
 cdef enum:
     GROUP = TOGETHER  # Vectors that are compared among themselves before they meet the best.
+    EXACT_STEPS = 50
     REOPEN = 32  # Steps after which a kind of pair that had nothing to gain is looked at again.
 
+cdef double OVERSHOOT = 0.6  # See the reference module, as for EXACT_STEPS.
 cdef double SNAP = 1e-13  # A variable that misses its bound by rounding is not free.
 
 cdef struct Block:  # Each array is padded to whole groups, with entries that never win.
@@ -47,13 +48,22 @@ cdef struct Block:  # Each array is padded to whole groups, with entries that ne
     void* down[2]
     void* diagonal
     void* values
-    const void* points
+    const void* points  # or else a whole matrix, with rows `n` apart, if there are `places` in it
+    const int64_t* places
     int32_t* lines
     double* base
     double* state[4]
     double epsilon, intercept
     int norm
     Form form
+
+
+cdef struct State:
+    const double* first
+    Py_ssize_t stride, m
+
+cdef struct Survey:
+    double top, bottom, level, largest, rise, growth
 
 
 cdef inline vector larger(vector a, vector b) noexcept nogil:
@@ -147,6 +157,16 @@ cdef void compute_line(const Block* B, Py_ssize_t i, vector* line) noexcept nogi
         apply_form(line + g * GROUP, B.form)
 
 
+cdef void gather_line(const Block* B, Py_ssize_t i, vector* line) noexcept nogil:
+    cdef Py_ssize_t first = B.places[i] * B.n, j
+    cdef const int64_t* places = B.places
+    cdef const void* whole = B.points
+    for j in range(B.m):
+        put(line, line, j, get(line, whole, first + scalar_index(places[j])))
+    for j in range(B.m, B.width):
+        put(line, line, j, 0)
+
+
 cdef inline Py_ssize_t point_entry(
     const vector* like, const Block* B, size_t i, Py_ssize_t j
 ) noexcept nogil:
@@ -162,7 +182,9 @@ cdef inline vector* line_of(const vector* like, Block* B, Py_ssize_t i) noexcept
         B.lines[i] = B.used
         B.used += 1
     cdef vector* line = <vector*>(<char*>B.values + B.lines[i] * B.stride)
-    if missing:
+    if missing and B.places != NULL:
+        gather_line(B, i, line)
+    elif missing:
         compute_line(B, i, line)
     return line
 
@@ -290,7 +312,7 @@ cdef long take_steps(
     const vector* like, Block* B, double* slack, double relaxation, double tol, long budget
 ) noexcept nogil:
     cdef double flat = prepare(like, B)
-    cdef double violation, gain, curvature, step, enough, bi, bj, ceiling, floor, refund
+    cdef double violation, gain, curvature, step, enough, bi, bj, ceiling, floor, refund, alike
     cdef const vector* Ki = <const vector*>B.diagonal
     cdef const vector* Kj = Ki
     cdef vector places[GROUP]
@@ -312,6 +334,9 @@ cdef long take_steps(
             curvature = get(like, B.diagonal, i) + get(like, B.diagonal, j) - 2 * get(like, Ki, j)
             gain -= get(like, B.r, j) + get(like, B.down[pairing >> 1], j)
             step = relaxation * gain / max(curvature, flat)
+            if steps >= EXACT_STEPS:
+                alike = 2 * get(like, Ki, j) / max(curvature + 2 * get(like, Ki, j), flat)
+                step *= 1 + OVERSHOOT * min(max(alike, 0.0), 1.0)
             if not step > 0:  # The gains have overflowed or vanished.
                 break
             Kj = line_of(like, B, j)
@@ -374,16 +399,46 @@ cdef void fill_diagonal(const vector* like, Block* B) noexcept nogil:
         apply_form(<vector*>B.diagonal + v * GROUP, B.form)
 
 
+cdef inline Py_ssize_t padded(Py_ssize_t m, Py_ssize_t itemsize) noexcept nogil:
+    cdef Py_ssize_t size = GROUP * VECTOR_BYTES // itemsize
+    return (m + size - 1) // size * size
+
+
 cdef long solve(
-    const vector* like, Block* B, double* slack, double relaxation, double tol, long budget
+    const vector* like, Block* B, double* space, double* slack, double relaxation, double tol,
+    long budget,
 ) noexcept nogil:
+    """`space` has 9 numbers for each padded variable, and a vector more."""
     cdef Py_ssize_t k
-    if B.points != NULL:
+    B.width = padded(B.m, VECTOR_BYTES // lanes(like))
+    B.groups = B.width // (GROUP * lanes(like))
+    space = <double*>((<size_t>space + VECTOR_BYTES - 1) & -<size_t>VECTOR_BYTES)
+    memset(space, 0, 9 * B.width * sizeof(double))
+    B.r = space
+    B.diagonal = space + B.width
+    for k in range(2):
+        B.up[k] = space + (2 + k) * B.width
+        B.down[k] = space + (4 + k) * B.width
+    B.base = space + 6 * B.width
+    cdef double* start = space + 7 * B.width
+    B.used = 0
+    for k in range(B.m):
+        B.used += B.lines[k] >= 0
+        start[k] = B.state[BETA][k]
+    if B.places != NULL:
+        for k in range(B.m):
+            put(like, B.diagonal, k, get(like, B.points, B.places[k] * (B.n + 1)))
+    elif B.points != NULL:
         fill_diagonal(like, B)
     else:
         for k in range(B.m):
             put(like, B.diagonal, k, get(like, line_of(like, B, k), k))
-    return take_steps(like, B, slack, relaxation, tol, budget)
+    cdef long steps = take_steps(like, B, slack, relaxation, tol, budget)
+    if vector is f32v:
+        update_residuals(<const float*>B.values, B, start, start + B.width)
+    else:
+        update_residuals(<const double*>B.values, B, start, start + B.width)
+    return steps
 
 
 def arrange(const real[:, ::1] A, const Py_ssize_t[::1] rows):
@@ -407,24 +462,16 @@ def descend(
     double intercept, double epsilon, int norm, double slack,
     double relaxation, double tol, long budget,
 ):
-    cdef Py_ssize_t size = GROUP * VECTOR_BYTES // sizeof(real), k
+    cdef Py_ssize_t width = padded(state.shape[1], sizeof(real)), k
     cdef const real[::1] arranged
+    cdef const real[:, ::1] whole
+    cdef const int64_t[::1] places
     cdef Block B
     B.m = state.shape[1]
-    B.groups = (B.m + size - 1) // size
-    B.width = B.groups * size
-    if values.shape[0] < B.m or values.shape[1] < B.width or lines.shape[0] != B.m:
+    if values.shape[0] < B.m or values.shape[1] < width or lines.shape[0] != B.m:
         raise ValueError("K needs a line for each variable, padded to whole groups of vectors.")
-    cdef double[::1] space = np.zeros(9 * B.width + F64_LANES)
-    cdef double* free = <double*>((<size_t>&space[0] + VECTOR_BYTES - 1) & -<size_t>VECTOR_BYTES)
-    cdef double* start = free + 7 * B.width
+    cdef double[::1] space = np.empty(9 * width + F64_LANES)
     cdef long steps
-    B.r = free
-    B.diagonal = free + B.width
-    for k in range(2):
-        B.up[k] = free + (2 + k) * B.width
-        B.down[k] = free + (4 + k) * B.width
-    B.base = free + 6 * B.width
     for k in range(4):
         B.state[k] = &state[k, 0]
     B.values = &values[0, 0]
@@ -434,21 +481,65 @@ def descend(
     B.epsilon = epsilon
     B.norm = norm
     B.points = NULL
-    if points is not None:
+    B.places = NULL
+    if form is not None:
         arranged, B.n = points
         B.points = &arranged[0]
         B.form = read_form(form)
+    elif points is not None:
+        whole, places = points
+        B.points = &whole[0, 0]
+        B.n = whole.shape[1]
+        B.places = &places[0]
     with nogil:
-        B.used = 0
-        for k in range(B.m):
-            B.used += lines[k] >= 0
-            start[k] = state[BETA, k]
         if real is float:
-            steps = solve(<f32v*>NULL, &B, &slack, relaxation, tol, budget)
+            steps = solve(<f32v*>NULL, &B, &space[0], &slack, relaxation, tol, budget)
         else:
-            steps = solve(<f64v*>NULL, &B, &slack, relaxation, tol, budget)
-        update_residuals(&values[0, 0], &B, start, start + B.width)
+            steps = solve(<f64v*>NULL, &B, &space[0], &slack, relaxation, tol, budget)
     return steps, slack
+
+
+def descend_each(
+    const double[:, ::1] whole, const int64_t[::1] places, double[:, ::1] state,
+    const int64_t[:, ::1] spans, const double[::1] tols, long budget, double[:, ::1] out,
+):
+    cdef Py_ssize_t most = 0, first, p, k
+    for p in range(spans.shape[0]):
+        most = max(most, padded(spans[p, 1] - spans[p, 0], sizeof(double)))
+    cdef double[::1] space = np.empty((most + 9) * most + 2 * F64_LANES)
+    cdef int32_t[::1] lines = np.empty(most, np.int32)
+    cdef double slack = 0
+    cdef State part
+    cdef Survey found
+    cdef Block B
+    B.values = <void*>((<size_t>&space[9 * most + 2 * F64_LANES]) & -<size_t>VECTOR_BYTES)
+    B.lines = &lines[0]
+    B.intercept = B.epsilon = 0
+    B.norm = PENALISED
+    B.points = &whole[0, 0]
+    B.n = whole.shape[1]
+    with nogil:
+        for p in range(spans.shape[0]):
+            first = spans[p, 0]
+            B.m = spans[p, 1] - first
+            B.stride = padded(B.m, sizeof(double)) * sizeof(double)
+            B.places = &places[first]
+            for k in range(4):
+                B.state[k] = &state[k, first]
+            memset(B.lines, -1, B.m * sizeof(int32_t))
+            solve(<f64v*>NULL, &B, &space[0], &slack, 1, tols[p], budget)
+            part = State(&state[0, first], state.shape[1], B.m)
+            found = survey_of(part, 0, 0)
+            if isnan(found.level):
+                found.level = middle(found.top, found.bottom)
+            out[p, 0], out[p, 1], out[p, 2] = found.top, found.bottom, found.level
+            out[p, 3], out[p, 4] = found.rise, gap_of(part, 0, found.level, INFINITY)
+
+
+cdef inline double middle(double a, double b) noexcept nogil:
+    if isfinite(a) and isfinite(b):
+        return (a + b) / 2
+    return a if isfinite(a) else b if isfinite(b) else 0
 
 
 cdef inline f64v up_shift(f64v b, f64v high, double epsilon) noexcept nogil:
@@ -460,14 +551,21 @@ cdef inline f64v down_shift(f64v b, f64v low, double epsilon) noexcept nogil:
     return -up_shift(-b, -low, epsilon)
 
 
-@cython.boundscheck(False)  # A check would return 0 on failure, which is no vector.
-cdef inline f64v fetch(const double[:, ::1] state, int row, Py_ssize_t v) noexcept nogil:
+cdef inline State view(const double[:, ::1] state):
+    cdef State found = State(NULL, state.shape[1], state.shape[1])
+    if found.m:
+        found.first = &state[0, 0]
+    return found
+
+
+cdef inline f64v fetch(State state, int row, Py_ssize_t v) noexcept nogil:
     """Vector v of that row. Past its end come zeros, which stand for variables that cannot move."""
-    cdef Py_ssize_t left = state.shape[1] - v * F64_LANES
+    cdef const double* first = state.first + row * state.stride + v * F64_LANES
+    cdef Py_ssize_t left = state.m - v * F64_LANES
     if left >= F64_LANES:
-        return (<const f64v*>&state[row, 0])[v]
+        return (<const f64v*>first)[0]
     cdef f64v tail = splat64(0)
-    memcpy(&tail, &state[row, v * F64_LANES], left * sizeof(double))
+    memcpy(&tail, first, left * sizeof(double))
     return tail
 
 
@@ -475,8 +573,9 @@ cdef inline Py_ssize_t vectors(Py_ssize_t m) noexcept nogil:
     return (m + F64_LANES - 1) // F64_LANES
 
 
-def slopes(const double[:, ::1] state, double epsilon):
-    cdef Py_ssize_t m = state.shape[1], v
+def slopes(table, double epsilon):
+    cdef State state = view(table)
+    cdef Py_ssize_t m = state.m, v
     result = np.empty((2, vectors(m) * F64_LANES))
     cdef double[:, ::1] out = result
     cdef f64v b, r
@@ -488,12 +587,17 @@ def slopes(const double[:, ::1] state, double epsilon):
     return result[:, :m]
 
 
-def survey(const double[:, ::1] state, double epsilon, int sign):
+def survey(state, double epsilon, int sign):
+    cdef Survey s = survey_of(view(state), epsilon, sign)
+    return s.top, s.bottom, s.level, s.largest, s.rise, s.growth
+
+
+cdef Survey survey_of(State state, double epsilon, int sign) noexcept nogil:
     cdef f64v zero = splat64(0), top = splat64(-INFINITY), bottom = splat64(INFINITY)
     cdef f64v free = zero, total = zero, largest = zero, rise = zero, growth = zero
     cdef f64v b, r, b0, up, down, low, high, inside
     cdef Py_ssize_t v
-    for v in range(vectors(state.shape[1])):
+    for v in range(vectors(state.m)):
         b = fetch(state, BETA, v)
         r = fetch(state, RESIDUAL, v)
         low = fetch(state, LOW, v)
@@ -515,15 +619,20 @@ def survey(const double[:, ::1] state, double epsilon, int sign):
         b0 = fetch(state, FIRST_BETA, v)
         rise += (b - b0) * (r + fetch(state, FIRST_RESIDUAL, v)) * splat64(0.5)
         growth += abs64(b) - abs64(b0)
-    level = sum64(total) / sum64(free) if sum64(free) else NAN
-    ends = largest64(top), -largest64(-bottom)
-    return *ends, level, largest64(largest), sum64(rise), sum64(growth)
+    cdef double level = sum64(total) / sum64(free) if sum64(free) else NAN
+    return Survey(
+        largest64(top), -largest64(-bottom), level, largest64(largest), sum64(rise), sum64(growth)
+    )
 
 
-def gap(const double[:, ::1] state, double epsilon, double intercept, double reach):
+def gap(state, double epsilon, double intercept, double reach):
+    return gap_of(view(state), epsilon, intercept, reach)
+
+
+cdef double gap_of(State state, double epsilon, double intercept, double reach) noexcept nogil:
     cdef f64v zero = splat64(0), total = zero, eps = splat64(epsilon), b, e, high, low, rise, fall
     cdef Py_ssize_t v
-    for v in range(vectors(state.shape[1])):
+    for v in range(vectors(state.m)):
         b = fetch(state, BETA, v)
         e = fetch(state, RESIDUAL, v) - splat64(intercept)
         high = min64(fetch(state, HIGH, v), splat64(reach))

@@ -13,7 +13,16 @@ cdef extern from *:
     /* Of a vector of 16-bit numbers, those at even places and those at odd ones. */
     #define evens(p) __builtin_convertvector((i32v)(*(const pairs *)(p) & 0xffff), f32v)
     #define odds(p) __builtin_convertvector((i32v)(*(const pairs *)(p) >> 16), f32v)
+
+    #define transpose_4x4(from, step, to, pitch)                                              \\
+        do {                                                                                  \\
+            typedef __typeof__(*(to)) four VECTOR(4 * sizeof(*(to)));                         \\
+            four a[4];                                                                        \\
+            EACH(4) a[k] = *(const four *)((from) + k * (step));                              \\
+            EACH(4) *(four *)((to) + k * (pitch)) = (four){a[0][k], a[1][k], a[2][k], a[3][k]}; \\
+        } while (0)
     """
+    void transpose_4x4(const void* values, Py_ssize_t step, void* out, Py_ssize_t pitch) nogil
     f32v evens(const uint16_t* p) nogil
     f32v odds(const uint16_t* p) nogil
 
@@ -24,15 +33,36 @@ ctypedef fused entry:
 
 cdef enum:
     LEVELS = 65535  # A 16-bit entry counts these parts of 1.
+    BAND = 32  # Rows that are transposed together, into whole cache lines.
     STREAMS = 8  # Lines that are read side by side, to keep the memory busy.
 
 
 def block(const real[:, ::1] M, const int64_t[::1] rows, const int64_t[::1] cols, real[:, :] out):
     cdef Py_ssize_t i, j
+    cdef const real* line
+    cdef real* target
     with nogil:
-        for i in range(rows.shape[0]):
+        for i in range(rows.shape[0] if cols.shape[0] else 0):
+            line = &M[rows[i], 0]
+            target = &out[i, 0]
             for j in range(cols.shape[0]):
-                out[i, j] = M[rows[i], cols[j]]
+                target[j] = line[scalar_index(cols[j])]
+
+
+def transpose(const real[:, :] values, real[:, :] out):
+    cdef Py_ssize_t m = values.shape[0], n = values.shape[1], top, i, j, k
+    cdef Py_ssize_t step = values.strides[0] // <Py_ssize_t>sizeof(real)
+    cdef Py_ssize_t pitch = out.strides[0] // <Py_ssize_t>sizeof(real), whole = n // 4 * 4
+    with nogil:
+        for top from 0 <= top < m by BAND:
+            for j from 0 <= j < whole by 4:
+                i = top
+                while i + 4 <= min(top + BAND, m):
+                    transpose_4x4(&values[i, j], step, &out[j, i], pitch)
+                    i += 4
+        for i in range(m):
+            for k in range(whole if i < m // 4 * 4 else 0, n):
+                out[k, i] = values[i, k]
 
 
 def swap(entry[:, ::1] M, const int64_t[::1] first, const int64_t[::1] second):

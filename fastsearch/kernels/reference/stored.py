@@ -11,6 +11,11 @@ def block(M: Array, rows: Array, cols: Array, out: Array) -> None:
     out[:] = M[np.ix_(rows, cols)]
 
 
+def transpose(values: Array, out: Array) -> None:
+    """out = values'. The rows of both are contiguous."""
+    out[:] = values.T
+
+
 def swap(M: Array, first: Array, second: Array) -> None:
     """Exchange those columns of M, pair by pair. No column is named twice."""
     M[:, first], M[:, second] = M[:, second], M[:, first]

@@ -19,7 +19,7 @@ from fastsearch.runtime.arrays import Array, aligned_empty
 # In multiply-adds, the time of reading a kept value in sequence, of reading it out of order, and
 # of storing it in new memory.
 READ_COST = 10
-GATHER_COST = 150
+GATHER_COST = 120
 WRITE_COST = 80
 USES = 4  # How often a free multiplier's column is needed again, at the least.
 FEWEST_ROWS = 512
@@ -27,10 +27,6 @@ FEWEST_ROWS = 512
 # 16 bits. The solver then corrects the residuals that matter, at the price of their columns once.
 QUANTISED_ROWS = 8000
 SUPPORT_SHARE = 0.5  # A guess at how many variables' columns will be needed.
-# A block that leaves this share of its variables free shows that most rows will be support vectors,
-# unless the rows are far more than it has seen. Then symmetry halves the cost of their columns.
-ALL_FREE = 0.95
-MOST_UNSEEN = 30
 WORTH_REORDERING = 0.55  # The rows in play, as a share of those that a product would read.
 WORTH_STORING = 0.25  # The same share, below which a new column is computed for them alone.
 
@@ -109,10 +105,6 @@ class CachedMatrix(KernelMatrix):
         self._span = len(ids)
 
     def keep(self, cols: Array, free: Array) -> None:
-        if self._needs_every_column(int(free.sum())):
-            self.used = len(self.ids)
-            self.K.write_square(self.ids, self.store[: self.used, : self.used])
-            self.lines[self.ids] = np.arange(self.used)
         cols = cols if self._keeps_all else cols[free]
         cols = cols[self.lines[cols] < 0][: len(self.store) - self.used]
         if len(cols) and self._span > WORTH_STORING * len(self.ids):
@@ -121,10 +113,6 @@ class CachedMatrix(KernelMatrix):
             self.lines[cols] = self.used + np.arange(len(cols))
             self.used += len(cols)
 
-    def _needs_every_column(self, free: int) -> bool:
-        fits = self.used == 0 and len(self.ids) <= min(len(self.store), MOST_UNSEEN * free)
-        return fits and self.cost > GATHER_COST and free >= ALL_FREE * FEWEST_ROWS
-
     def square(self, ids: Array) -> Array:
         """By symmetry, only the values between two columns that are not kept need computing."""
         lines = self.lines[ids]
@@ -132,7 +120,8 @@ class CachedMatrix(KernelMatrix):
         new = np.flatnonzero(lines < 0)
         if len(new) == len(ids) or self.cost < GATHER_COST or places.min() < 0:
             return self.K.square(ids)
-        out = self._padded(len(ids))
+        out = self._lines(len(ids))
+        out[:, len(ids) :] = 0
 
         def read(at: slice) -> None:
             self._kernels.block(self.store, lines[at].clip(0), places, out[at, : len(ids)])

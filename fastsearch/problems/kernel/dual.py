@@ -19,6 +19,7 @@ from fastsearch.problems.kernel.matrices import Block, KernelMatrix
 from fastsearch.runtime.arrays import Array
 
 GOLDEN = (5**0.5 - 1) / 2
+FEW = 12
 ROOM = 4  # The free multipliers that take up a sum's error could take this many times as much.
 FEASIBLE = 1e-11  # A sum that misses its constraint by this share has only been rounded.
 
@@ -176,12 +177,15 @@ class Dual:
         """
         change = part.beta - part.first_beta
         moved = change.nonzero()[0]
-        rest = np.ones(len(self), bool)
-        rest[places] = False
-        others = rest.nonzero()[0]
-        outer = K.product(self.ids[others], part.ids[moved], change[moved])
+        if FEW * len(places) < len(self):  # Computing their rows too is quicker than omitting them.
+            outer = K.product(self.ids, part.ids[moved], change[moved])
+            outer[places] = 0
+            self.residual -= outer
+        else:
+            others = np.delete(np.arange(len(self)), places)
+            outer = K.product(self.ids[others], part.ids[moved], change[moved])
+            self.residual[others] -= outer
         inner = part.residual - part.first_residual
-        self.residual[others] -= outer
         self.beta[places] = part.beta
         self.residual[places] = part.residual
         self.slack = part.slack

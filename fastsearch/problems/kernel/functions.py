@@ -1,6 +1,7 @@
 """The kernel functions, and the kernel matrix that evaluates each one best."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -129,7 +130,8 @@ def is_python(function: Any) -> bool:
 
 def take(X: Any, rows: Array) -> Any:
     """Rows of an array, or of whatever else a Python kernel reads: a frame, a list of texts."""
-    return X[rows] if isinstance(X, np.ndarray) else _safe_indexing(X, rows)
+    plain = isinstance(X, np.ndarray) or sparse.issparse(X)
+    return X[rows] if plain else _safe_indexing(X, rows)
 
 
 def _is_definite(K: Array) -> bool:
@@ -158,19 +160,24 @@ def _dense(X: Any, centre: Array | None = None) -> Array:
 
 
 def _csr(X: Any, centre: Array | None) -> Any:
-    Z = sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else _compress(X)
+    Z = X if sparse.issparse(X) else compress(X)
     if centre is not None:
         Z = Z - sparse.csr_array(np.ones((Z.shape[0], 1))) @ sparse.csr_array(centre[None])
-    arrays = np.ascontiguousarray(Z.data), Z.indices.astype(np.int64), Z.indptr.astype(np.int64)
-    return sparse.csr_array(arrays, Z.shape)
+    Z = copy(Z.tocsr())  # SciPy's constructor would check the indices again.
+    Z.data = np.ascontiguousarray(Z.data, np.float64)
+    Z.indices, Z.indptr = (np.ascontiguousarray(a, np.int64) for a in (Z.indices, Z.indptr))
+    return Z
 
 
-def _compress(X: Array) -> Any:
+def compress(X: Array) -> Any:
     """Several times as fast as SciPy's conversion, which goes through coordinates."""
     m, n = X.shape
     places = np.flatnonzero(X != 0)
     starts = np.searchsorted(places, np.arange(m + 1) * n)
-    return sparse.csr_array((X.take(places).astype(np.float64), places % n, starts), X.shape)
+    index = np.int32 if X.size < 2**31 else np.int64
+    columns = places - np.repeat(np.arange(m) * n, np.diff(starts))
+    parts = X.take(places).astype(np.float64, copy=False), columns.astype(index)
+    return sparse.csr_array((*parts, starts.astype(index)), X.shape)
 
 
 def _dense_blocks(function: Callable[..., Array], A: Any, B: Any, context: Context) -> KernelMatrix:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from itertools import combinations_with_replacement, pairwise
+from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ Form = tuple[str, float, float, int]  # f's name, then scale, offset and degree
 TILE = 1024  # A task takes at most this many columns, and stores about its square in values.
 SQUARE_TILE = 512
 QUANTISED_TILE = 1 << 17  # Values that stay in cache until they are rounded.
-TRANSPOSED_ROWS = 128  # At a time, so that they stay in cache.
+CALL_COST = 1e6  # In multiply-adds, the time of a strip's calls.
+SHARED_SQUARE = 6e7  # Multiply-adds, below which waking a thread costs more than it saves.
 PADDING = 64  # Rows of a block hold whole groups of vectors.
 # Up to this many features, a lone row of K costs no more than twice its share of a tile, provided
 # that the points stay in a core's own cache.
@@ -32,7 +34,7 @@ LARGEST_ARGUMENT = 1e3
 
 
 class Block(NamedTuple):
-    """Row i of a square block is values[lines[i]]. SMO computes a missing one from the points."""
+    """Row i of a square block is values[lines[i]]. SMO makes a missing one from the points."""
 
     values: Array
     lines: Array
@@ -47,6 +49,7 @@ class KernelMatrix(ABC):
     cost: float  # The time of one value, in multiply-adds.
     threaded = True
     column_setup: float = 0  # The time that `fill` takes to prepare a column, in values.
+    strip = SQUARE_TILE  # The fewest columns that `fill` takes at full speed.
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -62,25 +65,38 @@ class KernelMatrix(ABC):
 
     def square(self, ids: Array) -> Array:
         """K[ids, ids], and a few more columns of zeros."""
-        out = self._padded(len(ids))
+        out = self._lines(len(ids))
         self.write_square(ids, out[:, : len(ids)])
+        out[:, len(ids) :] = 0  # Last, so that the threads are the first to touch its pages.
         return out
 
     def write_square(self, ids: Array, out: Array) -> None:
-        """out = K[ids, ids]. A large one takes its lower tiles from the upper ones."""
-        if len(ids) <= SQUARE_TILE or not self.threaded:
+        """out = K[ids, ids], by strips of columns from the diagonal down, and their mirror."""
+        m = len(ids)
+        # A strip's call takes time, and half of its part on the diagonal is wasted.
+        work = m * m * self.cost * self.dtype.itemsize / 4
+        width = m / max(work / 2 / CALL_COST, 1) ** 0.5
+        width = min(ceil(width / self.strip) * self.strip, SQUARE_TILE)
+        if m <= width or not self.threaded:
             return self.write(ids, ids, out)
+        height = max(int(48 * MAX_CALL_WORK / (width * self.cost)), width)
 
-        def tile(pair: tuple[slice, slice]) -> None:
-            rows, cols = pair
-            self.fill(ids[rows], ids[cols], out[rows, cols])
-            if rows != cols:
-                _transpose(out[rows, cols], out[cols, rows])
+        def tile(corner: tuple[int, int]) -> None:
+            top, left = corner
+            cols = slice(left, left + width)
+            self.fill(ids[top : top + height], ids[cols], out[top : top + height, cols])
+            below = slice(max(top, cols.stop), top + height)
+            self.context.kernels.stored.transpose(out[below, cols], out[cols, below])
 
-        count = -(-len(ids) // SQUARE_TILE)
-        edges = [len(ids) * k // count for k in range(count + 1)]
-        strips = [slice(*ends) for ends in pairwise(edges)]
-        self.context.team.map(tile, combinations_with_replacement(strips, 2))
+        corners = [(top, left) for left in range(0, m, width) for top in range(left, m, height)]
+        if work > SHARED_SQUARE:
+            self.context.team.map(tile, corners)
+        else:
+            list(map(tile, corners))
+
+    def whole(self, ids: Array) -> "WholeMatrix":
+        """This matrix, with all of K[ids, ids] kept."""
+        return WholeMatrix(self.square(ids), ids, self.context)
 
     def block(self, ids: Array, lazy: bool = False) -> Block:
         """K[ids, ids] for SMO. Ask for a lazy one only if `is_lazy`."""
@@ -118,7 +134,7 @@ class KernelMatrix(ABC):
         def transposed(at: slice) -> None:
             values = np.empty((len(rows[at]), len(cols)), self.dtype)
             self.fill(rows[at], cols, values)
-            _transpose(values, out[:, at])
+            self.context.kernels.stored.transpose(values, out[:, at])
 
         def quantised(at: slice) -> None:
             width = max(QUANTISED_TILE // len(cols), SQUARE_TILE)
@@ -132,13 +148,11 @@ class KernelMatrix(ABC):
         task = quantised if out.dtype == np.uint16 else task
         self._share(task, len(rows), len(cols), True)
 
-    def _padded(self, m: int) -> Array:
-        out = self._lines(m)
-        out[:, m:] = 0
-        return out
-
     def _lines(self, m: int) -> Array:
-        return aligned_empty((m, -(-m // PADDING) * PADDING), self.dtype)
+        """Lines of an odd number of cache lines, so that a column spreads over the cache's sets."""
+        return aligned_empty(
+            (m, ceil(m / PADDING) * PADDING + 64 // self.dtype.itemsize), self.dtype
+        )
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
         """K[rows, cols] @ coef, for a vector or a matrix."""
@@ -180,7 +194,8 @@ class DotMatrix(KernelMatrix):
         self.dtype = A.dtype
         dense = isinstance(A, np.ndarray)
         self.cost = FORM_COST + A.size / A.shape[0] * (1 if dense else SPARSE_COST)
-        self.column_setup = 32 if dense else 256
+        self.column_setup = 32 if dense else 512
+        self.strip = 48 if dense else 256
         self._kernels = context.kernels.pairwise if dense else context.kernels.sparse_pairwise
 
     def fill(self, rows: Array, cols: Array, out: Array) -> None:
@@ -292,10 +307,41 @@ class StoredMatrix(KernelMatrix):
 
 
 class SymmetricMatrix(StoredMatrix):
-    """Precomputed values among the training rows, whose columns can be read as rows."""
+    """Stored values among the training rows, whose columns can be read as rows."""
+
+    def fill(self, rows: Array, cols: Array, out: Array) -> None:
+        super().fill(self.columns[rows], cols, out)
+
+    def write_square(self, ids: Array, out: Array) -> None:
+        self.write(ids, ids, out)
+
+    def block(self, ids: Array, lazy: bool = False) -> Block:
+        source = self.values, self.columns[ids]
+        return Block(self._lines(len(ids)), np.full(len(ids), -1, np.int32), source)
+
+    def is_lazy(self, m: int) -> bool:
+        return self.context.kernels.backend != "numpy"
 
     def product(self, rows: Array, cols: Array, coef: Array) -> Array:
-        return sum_of_lines(self.values, cols, coef, slice(0, len(self.values)), self.context)[rows]
+        span = slice(0, len(self.values))
+        sums = sum_of_lines(self.values, self.columns[cols], coef, span, self.context)
+        return sums[self.columns[rows]]
+
+
+class WholeMatrix(SymmetricMatrix):
+    """K[ids, ids] as `square` gave it, which SMO can read in place."""
+
+    cost = 40
+
+    def __init__(self, values: Array, ids: Array, context: Context) -> None:
+        super().__init__(values, np.zeros(ids.max() + 1, np.intp), context)
+        self.columns[ids] = np.arange(len(ids))
+        self.dtype = values.dtype
+
+    def block(self, ids: Array, lazy: bool = False) -> Block:
+        if len(ids) < len(self.values):
+            return super().block(ids)
+        return Block(self.values, np.arange(len(ids), dtype=np.int32))
 
 
 def sum_of_lines(M: Array, lines: Array, coef: Array, span: slice, context: Context) -> Array:
@@ -312,17 +358,16 @@ def sum_of_lines(M: Array, lines: Array, coef: Array, span: slice, context: Cont
     return sums
 
 
-def _transpose(values: Array, out: Array) -> None:
-    for first in range(0, len(values), TRANSPOSED_ROWS):
-        piece = slice(first, first + TRANSPOSED_ROWS)
-        out[:, piece] = values[piece].T
-
-
 def squared_norms(A: Any) -> Array:
-    return np.vecdot(A, A) if isinstance(A, np.ndarray) else A.power(2) @ np.ones(A.shape[1])
+    if isinstance(A, np.ndarray):
+        return np.vecdot(A, A)
+    sums = np.add.reduceat(np.append(np.square(A.data), 0), A.indptr[:-1])
+    return np.where(A.indptr[1:] > A.indptr[:-1], sums, 0)
 
 
 def _single(A: Any) -> Any:
     if isinstance(A, np.ndarray):
         return A.astype(np.float32)
-    return type(A)((A.data.astype(np.float32), A.indices, A.indptr), A.shape)
+    single = copy(A)  # SciPy's constructor would check the indices again.
+    single.data = A.data.astype(np.float32)
+    return single

@@ -13,44 +13,51 @@ COUPLED_ENTRIES = 1 << 20  # Of the linear systems that are solved in one call.
 LEAD = 1e-6  # How far a predicted class is put ahead of those that it was pooled with.
 
 
-def fit_sigmoid(scores: Array, positive: Array, weights: Array) -> tuple[float, float]:
-    """A and B in P(positive) = 1 / (1 + exp(A score + B)), with A <= 0.
+def fit_sigmoids(scores: Array, positive: Array, weights: Array, sizes: Array) -> Array:
+    """Two rows: A <= 0 and B in P(positive) = 1 / (1 + exp(A score + B)), for runs of those sizes.
 
     The targets are Platt's, moved in from 0 and 1 by Laplace's rule, so an optimum always exists.
     """
-    plus = np.count_nonzero(positive)
-    minus = len(scores) - plus
-    targets = np.where(positive, (plus + 1) / (plus + 2), 1 / (minus + 2))
-    weights = weights / weights.sum()
-    share = float(weights @ targets)
-    constant = np.array([0.0, np.log(share / (1 - share))])
-    centre = float(weights @ scores)
-    spread = float(weights @ np.square(scores - centre)) ** 0.5
-    if not weights @ ((scores - centre) * (targets - share)) > 0:  # The scores say nothing.
-        return 0.0, -float(constant[1])
-    design = np.array([(scores - centre) / spread, np.ones(len(scores))])
-    slope, offset = _logistic_fit(design, targets, weights, constant)
-    return -slope / spread, slope * centre / spread - offset
+    starts = np.cumsum(sizes) - sizes
 
+    def means(values: Array) -> Array:
+        return np.add.reduceat(weights * values, starts, axis=-1)
 
-def _logistic_fit(design: Array, targets: Array, weights: Array, x: Array) -> Array:
-    """Newton's method. The loss is convex, so a step is safe while its end still slopes down."""
-    p = expit(x @ design)
+    plus = np.add.reduceat(positive, starts, dtype=float)
+    ends = np.repeat([(plus + 1) / (plus + 2), 1 / (sizes - plus + 2)], sizes, axis=1)
+    targets = np.where(positive, *ends)
+    weights = weights / np.add.reduceat(weights, starts).repeat(sizes)
+    share, centre = means(targets), means(scores)
+    x = scores - centre.repeat(sizes)
+    telling = means(x * (targets - share.repeat(sizes))) > 0
+    spread = np.where(telling, np.sqrt(means(x * x)), np.inf)
+    x /= spread.repeat(sizes)
+    # Newton's method. The loss is convex, so a step is safe while its end still slopes down.
+    line = np.array([np.zeros(len(sizes)), np.log(share / (1 - share))])
+    ridge = SHORTEST_STEP * np.array([[1], [0], [1]])
+    powers = np.array([x * x, x, np.ones(len(x))])
+
+    def at(line: Array) -> tuple[Array, Array]:
+        p = expit(line[0].repeat(sizes) * x + line[1].repeat(sizes))
+        return p, means(powers[1:] * (p - targets))
+
+    p, gradient = at(line)
     for _ in range(MOST_STEPS):
-        gradient = design @ (weights * (p - targets))
-        (a, b), (_, c) = (design * (weights * p * (1 - p))) @ design.T + SHORTEST_STEP * np.eye(2)
-        direction = np.array([[-c, b], [b, -a]]) @ gradient / (a * c - b * b)
-        decrement = -gradient @ direction
-        if not decrement > SMALLEST_DECREMENT:
+        a, b, c = means(powers * (p * (1 - p))) + ridge
+        direction = (b * gradient[::-1] - np.array([c, a]) * gradient) / (a * c - b * b)
+        decrement = -(gradient * direction).sum(axis=0)
+        step = (decrement > SMALLEST_DECREMENT).astype(float)
+        if not step.any():
             break
-        change = weights * (direction @ design)
-        step = 1.0
-        p = expit((x + direction) @ design)
-        while change @ (p - targets) > decrement / 4 and step > SHORTEST_STEP:
-            step /= 2
-            p = expit((x + step * direction) @ design)
-        x = x + step * direction
-    return x
+        while True:
+            p, gradient = at(line + step * direction)
+            long = ((gradient * direction).sum(axis=0) > decrement / 4) & (step > SHORTEST_STEP)
+            if not long.any():
+                break
+            step[long] /= 2
+        line += step * direction
+    slope, offset = line
+    return np.array([-slope / spread, slope * centre / spread - offset])
 
 
 def couple(wins: Array, k: int) -> Array:

@@ -56,6 +56,18 @@ def certificate(
     violation = max(survey.top, survey.intercept) - min(survey.bottom, survey.intercept)
     primal, bound = _bounds(dual, survey, weights)
     relative = _relative(primal, bound, survey)
+    return of_figures(primal, bound, relative, violation, tol, definite, largest_gap)
+
+
+def of_figures(
+    primal: float,
+    bound: float,
+    relative: float,
+    violation: float,
+    tol: float,
+    definite: bool,
+    largest_gap: float,
+) -> Certificate:
     kkt = f"the KKT violation {violation:.2g} is"
     gap = "the relative gap" if definite else "the relative first-order gain"
     converged = bool(violation <= tol and relative <= largest_gap)

@@ -11,14 +11,14 @@ from fastsearch.problems.certificate import Certificate, explain
 from fastsearch.problems.kernel import verdict
 from fastsearch.problems.kernel.cache import CachedMatrix, cached
 from fastsearch.problems.kernel.dual import Dual, Survey
-from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatrix
+from fastsearch.problems.kernel.matrices import Block, KernelMatrix, LinearMatrix, WholeMatrix
 from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.smo.check import Check
 from fastsearch.solvers.smo.descent import descend, step_budget
 from fastsearch.solvers.smo.interior import InteriorPoint
 from fastsearch.solvers.smo.progress import Progress, Settings, score_unit
-from fastsearch.solvers.smo.selection import BLOCK, Blocks
+from fastsearch.solvers.smo.selection import BLOCK, LAZY_BLOCK, Blocks, pays_whole
 
 AIM = 0.7  # The share of tol that the solver takes. The rest is for rounding error.
 ROUGH_ERROR = 0.01  # float32 is tried while its likely error is under this share of the targets.
@@ -79,10 +79,10 @@ class Solver:
         if not self._diagonal < LARGEST_VALUE:
             raise ValueError("The kernel's values overflow float64; rescale X, or lower gamma.")
 
-    def with_settings(self, **changes: float) -> "Solver":
+    def with_settings(self, settings: Settings) -> "Solver":
         """A solver that shares this one's kernel values, but not its history."""
         other = copy(self)
-        other.settings = replace(self.settings, **changes)  # type: ignore[arg-type]
+        other.settings = settings
         other.history = History(self.K.context)
         return other
 
@@ -99,6 +99,9 @@ class Solver:
             return solution
         K = self.K.fast if self._suits_float32(dual) else self.K
         aim = AIM * self.settings.tol * verdict.tolerance_unit(dual)
+        if K not in self._kept and pays_whole(K, dual, start, self.settings.memory):
+            self._kept.clear()
+            self._kept[K] = K.whole(self.ids)
         if start is not None and likely is not None and len(dual) > Blocks(K, len(dual)).size:
             self._solve_among(dual, dual.feasible(start), likely, self._with_cache(K), aim)
         elif start is not None or (dual.homogeneous and not dual.beta.any()):
@@ -186,13 +189,15 @@ class Solver:
     def _at_once(self, dual: Dual, K: KernelMatrix, aim: float) -> Solution | None:
         """Try a small problem in one round, since rounds would cost more than its steps."""
         m, settings = len(dual), self.settings
-        blocks = Blocks(K, m)
-        if m > blocks.size or settings.max_iter < inf or K.context.expired:
+        kept = self._kept.get(K)
+        K_at_once = kept if isinstance(kept, WholeMatrix) else K
+        blocks = Blocks(K_at_once, m)
+        if m > min(blocks.size, LAZY_BLOCK) or settings.max_iter < inf or K.context.expired:
             return None
         if not m * self._diagonal * dual.reach * EPS < aim:
             return None  # Rounding error may matter, or the dual be unbounded.
         if K not in self._blocks:
-            self._blocks[K] = K.block(self.ids, blocks.lazy)
+            self._blocks[K] = K_at_once.block(self.ids, blocks.lazy)
         steps = 0
         goal = aim
         for _ in range(TRIES_AT_ONCE):
