@@ -33,7 +33,8 @@ class Logistic(_ClassLoss):
         return rows.context.kernels.logistic.binary_conjugate(u, rows.y, rows.weights)
 
     def best_constant(self, samples: Parts) -> float:
-        return float(np.diff(np.log(samples.total(class_totals, 2)))[0])
+        logs = np.log(samples.total(class_totals, 2))
+        return float(logs[1] - logs[0])
 
     def fused_pass(self, kernels: Kernels) -> Callable[..., float]:
         return kernels.logistic.binary_pass

@@ -6,16 +6,15 @@ from math import isnan
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, explain, from_gap
+from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.least_squares import SquaredFit
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.smooth.datafit import SmoothFit
-from fastsearch.problems.smooth.objective import Objective
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan
 from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
-from fastsearch.solvers.solution import UNJUDGED, Effort, Solution
+from fastsearch.solvers.solution import Effort, Solution
 from fastsearch.solvers.subproblem import Subproblem
 from fastsearch.solvers.working_set import WorkingSet
 
@@ -24,7 +23,6 @@ STATIONARY = 1e-12  # Relative to the slope.
 NOTABLE = 0.25  # Of the largest correlation.
 LEEWAY = 10  # A grid goes at least a hundred times further, which leaves such a column ten.
 REFIT_STEPS = 100
-NOT_REACHED = replace(UNJUDGED, message="Not converged: this alpha was not reached.")
 
 
 def solve_path(
@@ -44,16 +42,10 @@ def solve_path(
     solutions: list[Solution] = []
     if not smooth.all():
         solutions = _by_proximal_newton(problem, fit, alphas[~smooth], effort, start, history)
-    for alpha in alphas[smooth].tolist():
-        if solutions and fit.context.expired:
-            proof = explain(NOT_REACHED, out_of_time=True, out_of_iterations=False)
-            solutions.append(replace(solutions[-1], alpha=alpha, certificate=proof, n_iter=0))
-            continue
-        objective = problem.smooth_objective(alpha)
-        solution = _by_newton(objective, _next_start(objective, solutions, start), effort, history)
-        solutions.append(replace(solution, alpha=alpha))
-        if history is None:
-            fit.context.advance()
+    if smooth.any():
+        from fastsearch.solvers.newton.path import extend_path  # It loads SciPy, unlike the Lasso.
+
+        extend_path(solutions, problem, alphas[smooth], effort, start, history)
     return solutions
 
 
@@ -136,17 +128,6 @@ def _on_working_set(
     return loop.run(None if start is None else start * fit.norms, history)
 
 
-def _by_newton(
-    objective: Objective, start: Array | None, effort: Effort, history: History | None
-) -> Solution:
-    from fastsearch.solvers.newton import driver, gradient  # They load SciPy, unlike the Lasso.
-
-    if effort.solver == "gradient":
-        history = history or History(objective.samples.context)
-        return gradient.gradient_descent(objective, start, effort, history)
-    return driver.minimize(objective, start, effort, history)
-
-
 def _by_proximal_newton(
     problem: LinearProblem,
     fit: SmoothFit,
@@ -183,18 +164,3 @@ def _why_no_optimum(problem: LinearProblem, fit: SmoothFit, alpha: float, values
     point = objective.at(values.reshape(objective.zeros().shape))
     direction = receding_direction(objective, point, rows, penalty)
     return "" if direction is None else no_optimum(objective, direction)
-
-
-def _next_start(objective: Objective, earlier: list[Solution], start: Array | None) -> Array | None:
-    """Under a smooth penalty the path is smooth, and its moves shrink or grow steadily."""
-    shape, size = objective.zeros().shape, objective.zeros().size
-    trail = [solution.dense(size).reshape(shape) for solution in earlier[-3:]]
-    if not trail:
-        return (
-            None if start is None else start.reshape(shape) * objective.by_row(objective.norms > 0)
-        )
-    if len(trail) < 3:
-        return trail[-1]
-    before, after = np.diff(trail, axis=0) * objective.by_row(objective.norms)
-    ratio = np.vdot(before, after) / (np.vdot(before, before) or 1)
-    return trail[-1] + min(max(ratio, 0), 1) * (trail[-1] - trail[-2])

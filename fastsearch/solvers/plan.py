@@ -46,7 +46,7 @@ class Plan:
     --------
     >>> from fastsearch import LogisticRegression
     >>> LogisticRegression().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).plan_.route
-    'Newton, Cholesky'
+    'Newton, conjugate gradient'
     """
 
     route: str
@@ -58,6 +58,8 @@ class Plan:
 
 SMALL_GRAM = Plan("coordinate descent on a Gram matrix", "X is small")
 SMALL_SWEEPS = Plan("coordinate descent on the columns", "X is small and sparse")
+SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
+SMALL_LOGISTIC = Plan(CONJUGATE_GRADIENT, "X is small enough for one compiled loop on a copy")
 AT_ONCE = Plan("none", "the start was already optimal")
 SMALL_RIDGE = Plan(CHOLESKY, "X is small and well conditioned")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
@@ -182,6 +184,15 @@ def for_newton(
     sharing = 4 + 2 * products(1, n) if K > 1 and n <= tuning.LARGEST_SYSTEM else never
     why = f"would cost {cost:.0f} products with it" if fits else "is too large to factor"
     return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), sharing, 2 * cost
+
+
+def is_small_logistic(samples: Samples, K: int) -> bool:
+    """Whether Newton's method runs in one compiled loop, on one thread, for K scores."""
+    X, m = samples.X, samples.shape[0]
+    if samples.has_offset or X.is_mapped:
+        return False
+    entries = X.size * (tuning.SPARSE_ENTRY if X.is_sparse else 1) + tuning.LOGISTIC_ROW * m
+    return entries * (1 + K // tuning.CLASSES_PER_PASS) <= tuning.SMALL_LOGISTIC_ENTRIES
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:

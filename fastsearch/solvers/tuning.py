@@ -43,6 +43,12 @@ COLUMNS_PER_PRODUCT = 4  # Of Cox's Hessian, which take as long as one product w
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
+# The rest were set by timing both routes on the sweep of defaults' kinds of columns.
+SMALL_LOGISTIC_ENTRIES = 1 << 22  # Dense ones, up to which one compiled thread beats two by Python.
+SPARSE_ENTRY = 4  # Dense entries that take as long as a stored one,
+LOGISTIC_ROW = 16  # and as a row's loss.
+CLASSES_PER_PASS = 5  # Each so many take as long again as reading X does.
+SMALL_LOGISTIC_FACTORS = 1 << 22  # From memory: entries of the classes' Cholesky factors.
 
 # Linear support vector machines.
 LARGEST_HINGE_SYSTEM = 1500  # Unknowns, up to which a Cholesky factor beats conjugate gradient.

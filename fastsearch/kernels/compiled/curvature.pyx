@@ -6,7 +6,8 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from .simd cimport F32_LANES, f32v, prefetch, real, splat32, sum32
+from .class_losses cimport softmax_product
+from .simd cimport F32_LANES, f32v, prefetch, real
 from .strips cimport aligned, pack_row, strip_scores, strip_sums
 from .tile cimport STRIP
 
@@ -106,24 +107,12 @@ def product(
             memset(U, 0, STRIP * width * sizeof(float))
             strip_scores(<const f32v*>&Z[i, 0], <f32v*>W, length, K, U, width, later, sizeof(float))
             for r in range(STRIP):
-                bend(U + r * width, <const f32v*>&Q[i + r, 0], vectors, top[i + r], inverse[i + r])
+                softmax_product(
+                    U + r * width, <const f32v*>&Q[i + r, 0], vectors, top[i + r], inverse[i + r]
+                )
             strip_sums(<const f32v*>&Z[i, 0], <f32v*>G, length, K, U, width, later, sizeof(float))
             if (i + STRIP) % RUN == 0 or i + STRIP == m:
                 for j in range(n):
                     for k in range(K):
                         out[j, k] += G[k * line + j] * size * spread[j]
                 memset(G, 0, even * line * sizeof(float))
-
-
-cdef inline void bend(
-    float* dz, const f32v* q, Py_ssize_t vectors, Py_ssize_t top, float inverse
-) noexcept nogil:
-    """About the likeliest class's change, nothing cancels."""
-    cdef f32v* d = <f32v*>dz
-    cdef f32v origin = splat32(dz[top]), mean = splat32(0)
-    cdef Py_ssize_t v
-    for v in range(vectors):
-        mean = mean + q[v] * (d[v] - origin)
-    mean = splat32(sum32(mean) * inverse)
-    for v in range(vectors):
-        d[v] = q[v] * (d[v] - origin - mean)

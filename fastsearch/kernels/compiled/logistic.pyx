@@ -1,8 +1,4 @@
-"""The logistic and softmax losses of scores z, for labels y and weights s, and their conjugates.
-
-One exponential gives a row's loss, slope and curvature, each to full relative accuracy however
-large the score. Rows fill the lanes of a vector, so few classes are no slower than many.
-"""
+"""The logistic and softmax losses for labels y and weights s, and their conjugates."""
 
 import numpy as np
 
@@ -11,32 +7,14 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from .across_rows cimport if_equal, if_positive, load, load_labels, log1p64, log64, store
-from .simd cimport (
-    F64_LANES, abs64, exp64, f64v, largest64, max64, min64, prefetch, real, splat64, sum64, widen
-)
+from .class_losses cimport binary_rows, softmax_rows
+from .simd cimport F64_LANES, f64v, largest64, max64, min64, prefetch, real, splat64, sum64, widen
 from .strips cimport aligned, pack_row, strip_scores, strip_sums
 from .tile cimport STRIP
 
 cdef enum:
     GROUP = 4  # Rows that share the loads of everything else.
     LAG = 8  # Rows between those being scored and those being summed: enough to fill a vector.
-
-
-cdef inline f64v binary_rows(
-    const double* z, const int64_t* y, const double* s, double* slope, double* curvature,
-    Py_ssize_t m,
-) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef f64v one = splat64(1), total = splat64(0), sign, error, e, larger, weight
-    for i from 0 <= i < m by F64_LANES:
-        sign, weight = one - splat64(2) * load_labels(y + i, 1, m - i), load(s + i, 1, m - i)
-        error = sign * load(z + i, 1, m - i)
-        e = exp64(-abs64(error))
-        larger = one / (one + e)
-        total = total + weight * (max64(error, splat64(0)) + log1p64(e))
-        store(slope + i, 1, m - i, weight * sign * if_positive(error, one, e) * larger)
-        store(curvature + i, 1, m - i, weight * e * larger * larger)
-    return total
 
 
 def binary(
@@ -111,30 +89,6 @@ def binary_pass(
     return sum64(total)
 
 
-cdef inline f64v softmax_rows(
-    const double* z, const int64_t* y, const double* s, double* slope, double* curvature,
-    Py_ssize_t m, Py_ssize_t K, f64v* e,
-) noexcept nogil:
-    cdef Py_ssize_t i, k
-    cdef f64v zero = splat64(0), total = zero, label, weight, top, deficit, own, others, share
-    for i from 0 <= i < m by F64_LANES:
-        label, weight = load_labels(y + i, 1, m - i), load(s + i, 1, m - i)
-        top, deficit, own, others = splat64(-INFINITY), zero, zero, zero
-        for k in range(K):
-            e[k] = load(z + i * K + k, K, m - i)
-            top = max64(top, e[k])
-        for k in range(K):
-            deficit = if_equal(label, k, top - e[k], deficit)
-            e[k] = exp64(e[k] - top)
-            own, others = if_equal(label, k, e[k], own), others + if_equal(label, k, zero, e[k])
-        total = total + weight * (deficit + log1p64(others + (own - splat64(1))))
-        share = weight / (others + own)
-        for k in range(K):
-            store(curvature + i * K + k, K, m - i, share * e[k])
-            store(slope + i * K + k, K, m - i, share * if_equal(label, k, -others, e[k]))
-    return total
-
-
 def softmax(
     const double[:, ::1] z, const int64_t[::1] y, const double[::1] s,
     double[:, ::1] slope, double[:, ::1] curvature,
@@ -144,7 +98,7 @@ def softmax(
     cdef f64v* e = <f64v*>&space[0]
     cdef f64v total
     with nogil:
-        total = softmax_rows(&z[0, 0], &y[0], &s[0], &slope[0, 0], &curvature[0, 0], m, K, e)
+        total = softmax_rows(&z[0, 0], &y[0], &s[0], &slope[0, 0], &curvature[0, 0], m, K, K, e)
     return sum64(total)
 
 
@@ -179,7 +133,7 @@ def softmax_pass(
                 for k in range(K):
                     z[i + r, k] = U[r * even + k]
             total = total + softmax_rows(
-                &z[i, 0], &y[i], &s[i], &slope[i, 0], &curvature[i, 0], count, K, e
+                &z[i, 0], &y[i], &s[i], &slope[i, 0], &curvature[i, 0], count, K, K, e
             )
             for r in range(STRIP):
                 for k in range(K):
