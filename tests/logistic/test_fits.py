@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastsearch import InverseTime, LogisticRegression, LogisticRegressionCV, certify
-from fastsearch.solvers import tuning
 from tests.cases import STORAGES, classification
 
 
@@ -216,7 +215,7 @@ def test_bad_parameters_are_named(options):
 def test_short_sparse_rows_are_solved_from_the_dual(
     monkeypatch, backend, monkeypatch, K, intercept
 ):
-    monkeypatch.setattr(tuning, "SMALL_LOGISTIC_ENTRIES", 0)
+    monkeypatch.setattr("fastsearch.solvers.tuning.SMALL_LOGISTIC_ENTRIES", 0)
     r = np.random.default_rng(0)
     X = sparse.random_array((150, 1500), density=0.02, format="csr", rng=r) / 3
     y, s = np.arange(150) % K, r.integers(0, 3, 150)
