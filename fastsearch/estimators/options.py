@@ -84,12 +84,15 @@ class EngineModel(Estimator):
         """Fit, and store all but the certificate and the intercept, which is returned."""
         history = History(problem.datafit.context)
         solution = solve(problem, alpha, self._effort(), start, history)
+        return solution, self._record(problem, solution, history)
+
+    def _record(self, problem: LinearProblem, solution: Solution, history: History) -> float:
         w, intercept = problem.model(solution.dense(problem.datafit.size))
         self.coef_ = w.copy()
         self.n_iter_ = max(solution.n_iter, 1)
         self.history_ = history.columns()
         self.plan_ = solution.plan
-        return solution, float(intercept)
+        return float(intercept)
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -11,9 +11,12 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.parts import split_input
+from fastsearch.problems.datafit import Datafit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import CALLABLE, FRACTION, NONE, Rule
-from fastsearch.selection.cross_validation import Choice, Fold
+from fastsearch.selection.cross_validation import Choice, Fold, Folds
+from fastsearch.selection.path import Regulariser
+from fastsearch.solvers.solution import Effort
 
 SCORER_NAME = Rule("a scorer's name", lambda v: isinstance(v, str) and v in get_scorer_names())
 SCORING = NONE | CALLABLE | SCORER_NAME
@@ -74,12 +77,20 @@ class CrossValidated(Estimator):
             raise ValueError("cv gave no folds; a generator of them can be used only once.")
         return folds
 
-    def _record_alphas(self, choice: Choice, grids: list[Array], automatic: bool) -> None:
-        grid = grids[choice.regulariser]
-        self.alphas_ = np.array(grids) if len(grids) > 1 and automatic else grids[0]
+    def _choose_alpha(
+        self: Any, folds: Folds, whole: Datafit, regularisers: list[Regulariser], effort: Effort
+    ) -> Choice:
+        """Score the paths that `alphas` and `eps` ask for, and store the choice by `rule`."""
+        grids = [one.alphas(whole, self.alphas, self.eps) for one in regularisers]
+        choice = Choice.of(folds.search(regularisers, grids, effort))
+        grid, several = grids[choice.regulariser], len(grids) > 1 and np.ndim(self.alphas) == 0
+        self.alphas_ = np.array(grids) if several else grid
         self.alpha_min_ = grid[choice.least]
         self.alpha_1se_ = grid[choice.within_one_error]
         self.alpha_ = grid[choice.by(self.rule)]
+        if "l1_ratio" in vars(self):  # A Lasso has no ratio to report.
+            self.l1_ratio_ = regularisers[choice.regulariser].l1_ratio
+        return choice
 
 
 def l1_ratios(model: Any) -> list[float]:

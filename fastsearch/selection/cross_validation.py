@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fastsearch.data.samples import Parts, weight
-from fastsearch.problems.certificate import Certificate
+from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.context import History
 from fastsearch.selection.path import Regulariser, models
 from fastsearch.solvers import plan, tuning
-from fastsearch.solvers.engine import solve_path
+from fastsearch.solvers.engine import solve, solve_path
 from fastsearch.solvers.solution import Effort, Solution
 
 Fold = tuple[Array, Array]  # The training rows and the test rows.
@@ -49,6 +50,10 @@ class Folds(ABC):
     @abstractmethod
     def errors(self, k: int, W: Array, intercepts: Array) -> Array:
         """On fold k's test rows, for the models along the first axis. Less is better."""
+
+    def gains_from_threads(self) -> bool:
+        m, n = self.samples.shape
+        return n >= tuning.THREADED_COLUMNS and m >= self.threaded_rows
 
     def start(self, k: int, problem: LinearProblem) -> Array | None:
         return None
@@ -90,16 +95,25 @@ class Folds(ABC):
             return results
 
         context.expect(len(self.folds) * sum(map(len, grids)))
-        m, n = self.samples.shape
-        threaded = (
-            self.may_share_threads and n >= tuning.THREADED_COLUMNS and m >= self.threaded_rows
-        )
-        each = context.team.map if threaded else map
+        each = context.team.map if self.may_share_threads and self.gains_from_threads() else map
         return [results for results in each(fold, range(len(self.folds))) if results]
 
 
 def certificates(results: list[list[Scored]]) -> Iterator[Certificate]:
     return (solution.certificate for fold in results for one in fold for solution in one.path)
+
+
+def refit(
+    results: list[list[Scored]],
+    problem: LinearProblem,
+    alpha: float,
+    effort: Effort,
+    start: Array | None,
+    history: History,
+) -> Solution:
+    """The fit to all the rows, which counts as converged only if every fold's did."""
+    solution = solve(problem, alpha, effort, start, history)
+    return replace(solution, certificate=after_search(solution.certificate, certificates(results)))
 
 
 def one_standard_error(errors: Array) -> int:
@@ -123,6 +137,7 @@ def has_passed_its_best(results: list[list[Scored]]) -> bool:
 class Choice:
     """`errors` has the axes regulariser, alpha and fold. The others are places along those."""
 
+    results: list[list[Scored]]
     errors: Array
     regulariser: int
     least: int
@@ -135,7 +150,21 @@ class Choice:
         if not np.isfinite(means).any():
             raise ValueError("No alpha has a finite score on every fold; use fewer folds.")
         r, least = divmod(int(np.nanargmin(means)), errors.shape[1])
-        return cls(errors, r, least, one_standard_error(errors[r]))
+        return cls(results, errors, r, least, one_standard_error(errors[r]))
 
     def by(self, rule: str) -> int:
         return self.least if rule == "min" else self.within_one_error
+
+    def refit(
+        self,
+        rule: str,
+        problem: LinearProblem,
+        effort: Effort,
+        start: Array | None,
+        history: History,
+    ) -> Solution:
+        """At that rule's alpha, from any `start` or else from the first fold's answer."""
+        near = self.results[0][self.regulariser].path[self.by(rule)]
+        if start is None:
+            start = near.dense(problem.datafit.size)
+        return refit(self.results, problem, near.alpha, effort, start, history)

@@ -13,12 +13,13 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.glm.problem import RULES
 from fastsearch.estimators.options import EngineModel, regulariser_of
 from fastsearch.estimators.search import SCORING, CrossValidated, l1_ratios, on_rows
-from fastsearch.problems.certificate import Certificate, after_search
+from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
-from fastsearch.selection.cross_validation import Choice, Folds, certificates
+from fastsearch.runtime.context import History
+from fastsearch.selection.cross_validation import Folds
 from fastsearch.selection.deviance import path_scores
 
 
@@ -74,26 +75,21 @@ class AlphaSearch(CrossValidated, EngineModel):
     ) -> tuple[Certificate, float]:
         """`final` gives the problem of the last fit, once the choice is stored. Returns its
         certificate and intercept."""
-        ratios = l1_ratios(self)
-        regularisers = [regulariser_of(self, ratio) for ratio in ratios]
-        grids = [one.alphas(whole, self.alphas, self.eps) for one in regularisers]
-        results = folds.search(regularisers, grids, self._effort())
-        choice = Choice.of(results)
-        self._record_alphas(choice, grids, automatic=np.ndim(self.alphas) == 0)
-        self.l1_ratio_ = ratios[choice.regulariser]
+        regularisers = [regulariser_of(self, ratio) for ratio in l1_ratios(self)]
+        choice = self._choose_alpha(folds, whole, regularisers, self._effort())
         for stale in ("deviance_path_", "scores_"):
             self.__dict__.pop(stale, None)
         if self.scoring is None:
             self.deviance_path_ = np.squeeze(choice.errors)
         else:
             self.scores_ = -np.squeeze(choice.errors)
-        problem, near = final(), results[0][choice.regulariser].path[choice.by(self.rule)]
+        problem, history = final(), History(whole.context)
         start = self._earlier(problem)
         # Least squares has no intercept among its coordinates, unless it is refitted as a `Loss`.
-        if start is None and problem.datafit.size == whole.size:
-            start = near.dense(whole.size)
-        solution, intercept = self._solve(problem, self.alpha_, start)
-        return after_search(solution.certificate, certificates(results)), intercept
+        if start is None and problem.datafit.size != whole.size:
+            start = np.zeros(problem.datafit.size)
+        solution = choice.refit(self.rule, problem, self._effort(), start, history)
+        return solution.certificate, self._record(problem, solution, history)
 
 
 class ScoredFolds(Folds):

@@ -13,16 +13,14 @@ from fastsearch.estimators.lasso.targets import Fit
 from fastsearch.estimators.options import regulariser_of
 from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
 from fastsearch.estimators.search import CrossValidated, l1_ratios
-from fastsearch.problems.certificate import after_search
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ARRAY, FRACTION, one_of
-from fastsearch.selection.cross_validation import Choice, Fold, certificates
+from fastsearch.selection.cross_validation import Fold
 from fastsearch.selection.least_squares import MultiTaskFolds, SquaredErrorFolds
 from fastsearch.selection.path import Regulariser
-from fastsearch.solvers.engine import solve
 from fastsearch.solvers.solution import Effort
 
 
@@ -90,20 +88,13 @@ class SquaredErrorSearch(Regressor, CrossValidated):
             start, effort = self._start(samples), Effort(self.tol, self.max_iter)
             folds = self._folds(samples, self._split(X, samples, keywords, self.cv))
             regularisers = [self._regulariser(ratio, samples) for ratio in l1_ratios(self)]
-            grids = [one.alphas(folds.whole, self.alphas, self.eps) for one in regularisers]
-            results = folds.search(regularisers, grids, effort)
-            choice = Choice.of(results)
+            choice = self._choose_alpha(folds, folds.whole, regularisers, effort)
             self.mse_path_ = np.squeeze(choice.errors)
-            self._record_alphas(choice, grids, automatic=np.ndim(self.alphas) == 0)
-            if "l1_ratio" in vars(self):  # Only the elastic net has a ratio to report.
-                self.l1_ratio_ = regularisers[choice.regulariser].l1_ratio
             problem = regularisers[choice.regulariser].problem(self._final(samples, folds.whole))
-            near = results[0][choice.regulariser].path[choice.by(self.rule)]
-            start = near.dense(problem.datafit.size) if start is None else start
             history = History(context)
-            solution = solve(problem, near.alpha, effort, start, history)
+            solution = choice.refit(self.rule, problem, effort, start, history)
             self._store(Fit.of(problem, solution), history)
-        self._conclude(after_search(solution.certificate, certificates(results)))
+        self._conclude(solution.certificate)
         return self
 
     @lazy_on_dask

@@ -29,7 +29,7 @@ from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.selection.cross_validation import Scored, certificates, has_passed_its_best
+from fastsearch.selection.cross_validation import Scored, certificates, has_passed_its_best, refit
 from fastsearch.selection.path import Regulariser
 from fastsearch.solvers.solution import Effort
 
@@ -197,21 +197,25 @@ max_time, verbose, n_jobs
             earlier = self._earlier_table(classes, whole)
             folds = LogisticFolds(self, samples, training, classes, splits, earlier, for_score)
             regularisers = [whole.regulariser(ratio) for ratio in self.l1_ratios_.tolist()]
-            results = self._search(folds, regularisers, whole.effort(bool(self.l1_ratios_.any())))
+            effort = whole.effort(bool(self.l1_ratios_.any()))
+            results = self._search(folds, regularisers, effort)
             scores, steps, tables = self._by_C(results, folds, context.expired)
             c, r, table = choose(scores, tables, self.Cs_, self.refit, self.rule)
             C, l1_ratio = float(self.Cs_[c].mean()), float(self.l1_ratios_[r].mean())
             if self.refit:
-                solution = whole.solve(C, l1_ratio, table, history)
+                problem, alpha = regularisers[r[0]].problem(whole.datafit), alpha_for(C)
+                solution = refit(results, problem, alpha, effort, whole.values(table), history)
                 table, certificate = whole.table(solution), solution.certificate
             else:
+                solution = results[0][r[0]].path[-1]
                 certificate = whole.assess(C, l1_ratio, table, self.tol)
+                certificate = after_search(certificate, certificates(results))
             self._keep(table, classes)
             self._publish(scores, steps, tables, C, l1_ratio)
             self.history_ = history.columns()
-            self.plan_ = solution.plan if self.refit else results[0][r[0]].path[-1].plan
+            self.plan_ = solution.plan
         if self.refit or not all(proof.converged for proof in certificates(results)):
-            self._conclude(after_search(certificate, certificates(results)))
+            self._conclude(certificate)
         else:  # An average is no optimum, and was not meant to be one.
             self.certificate_ = certificate
         return self
