@@ -188,11 +188,14 @@ def for_newton(
 
 def is_small_logistic(samples: Samples, K: int) -> bool:
     """Whether Newton's method runs in one compiled loop, on one thread, for K scores."""
-    X, m = samples.X, samples.shape[0]
-    if samples.has_offset or X.is_mapped:
-        return False
-    entries = X.size * (tuning.SPARSE_ENTRY if X.is_sparse else 1) + tuning.LOGISTIC_ROW * m
-    return entries * (1 + K // tuning.CLASSES_PER_PASS) <= tuning.SMALL_LOGISTIC_ENTRIES
+    plain = not (samples.has_offset or samples.X.is_mapped)
+    return plain and logistic_work(samples.X, K) <= tuning.SMALL_LOGISTIC_ENTRIES
+
+
+def logistic_work(X: Matrix, K: int) -> int:
+    """That of a pass in the compiled loop, in dense entries under one score."""
+    entries = X.size * (tuning.SPARSE_ENTRY if X.is_sparse else 1)
+    return (entries + tuning.LOGISTIC_ROW * X.shape[0]) * (1 + K // tuning.CLASSES_PER_PASS)
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:

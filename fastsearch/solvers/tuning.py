@@ -45,6 +45,7 @@ SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
 # The rest were set by timing both routes on the sweep of defaults' kinds of columns.
 SMALL_LOGISTIC_ENTRIES = 1 << 22  # Dense ones, up to which one compiled thread beats two by Python.
+THREADED_LOGISTIC_ENTRIES = 50_000  # From these on, its folds gain from separate threads.
 SPARSE_ENTRY = 4  # Dense entries that take as long as a stored one,
 LOGISTIC_ROW = 16  # and as a row's loss.
 CLASSES_PER_PASS = 5  # Each so many take as long again as reading X does.

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem, reciprocal
+from fastsearch.estimators.logistic.problem import ABSENT, LogisticProblem, our_solver, reciprocal
 from fastsearch.estimators.logistic.regression import LogisticRegression, log_probabilities
 from fastsearch.estimators.search import on_rows
 from fastsearch.problems.linear import LinearProblem
@@ -16,7 +16,7 @@ from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
 from fastsearch.selection.cross_validation import Fold, Folds, one_standard_error
 from fastsearch.selection.deviance import path_scores
-from fastsearch.solvers import plan
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.solution import Solution
 
 SUMMED_SCORES = ("accuracy", "neg_log_loss")  # These are sums over rows, so X can stay where it is.
@@ -52,6 +52,14 @@ class LogisticFolds(Folds):
         rows = self._weighted.on_rows(self.folds[k][0])
         self._problems[k] = LogisticProblem(self._search, rows, len(self._classes))
         return self._problems[k].datafit
+
+    def gains_from_threads(self) -> bool:
+        samples, K = self.samples, len(self._classes)
+        width = K if K > 2 else 1
+        ridge = our_solver(self._search.solver) == "auto" and not self._search.l1_ratios_.any()
+        if ridge and isinstance(samples, Samples) and plan.is_small_logistic(samples, width):
+            return plan.logistic_work(samples.X, width) >= tuning.THREADED_LOGISTIC_ENTRIES
+        return super().gains_from_threads()
 
     def start(self, k: int, problem: LinearProblem) -> Array | None:
         return None if self._earlier is None else self._problems[k].values(self._earlier)

@@ -45,8 +45,8 @@ class SmallLogistic:
             return None
         if (lines := samples.X.sparse_rows()) is None and samples.X.is_sparse:
             return None
-        far = lines is not None and objective.center is not None
-        if far and (np.abs(objective.center) > FAR * fit.spread)[used].any():
+        center = None if lines is None else objective.center
+        if center is not None and (np.abs(center) > FAR * fit.spread)[used].any():
             return None
         return cls(problem, fit, samples, lines, used, start)
 
