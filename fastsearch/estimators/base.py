@@ -4,13 +4,13 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fastsearch.data.features import Reading, column_names
@@ -27,29 +27,44 @@ from fastsearch.data.samples import (
     in_memory,
     is_dask,
 )
+from fastsearch.estimators import ESTIMATORS
 from fastsearch.estimators.labels import encode_labels
+from fastsearch.estimators.sklearn_bases import BaseEstimator
 from fastsearch.problems.certificate import Certificate, warn_unless_converged
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
+from fastsearch.runtime.docstrings import inherit_sections
 from fastsearch.runtime.rules import COMMON, Rule, check_all
 
 # A product of fewer terms is over before the kernels could be set up for it.
 TINY_PRODUCT = 1 << 14
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class Estimator(BaseEstimator):
-    """A subclass lists its parameters' `_rules`, and fits inside `with self._fitting()`.
+    """A subclass is a dataclass of its parameters. It lists their `_rules`, and fits inside
+    `with self._fitting()`. Its docstring gains the entries of its private bases.
 
     Parameters
     ----------
     categorical : list of column names or positions, optional
         Columns that are factors although they hold numbers, dates or mostly unique text. A data
         frame's category and text columns are factors without it.
-    unseen : "error" or "ignore"
+    unseen : {"error", "ignore"}, default="error"
         Whether a level that the fit did not see is an error, or has no effect.
+    backend : {"auto", "compiled", "numpy"}, default="auto"
+        Which kernels to run.
+    max_time : float, optional
+        Seconds after which the fit stops, warns and keeps its best point.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    n_jobs : int, optional
+        Threads; by default one for each core that the process may use.
 
     Attributes
     ----------
+    backend_ : "compiled" or "numpy"
+    n_features_in_, feature_names_in_ : the columns seen in `fit`
     categories_ : list, if X has factors
         For each column, its levels, or None if it holds numbers. The missing level is None.
     references_ : array of int, if X has factors
@@ -62,10 +77,16 @@ class Estimator(BaseEstimator):
 
     _rules: ClassVar[dict[str, Rule]] = {}
 
-    backend: str
-    max_time: float | None
-    verbose: int
-    n_jobs: int | None
+    categorical: Any = None
+    unseen: str = "error"
+    backend: str = "auto"
+    max_time: float | None = None
+    verbose: int = 0
+    n_jobs: int | None = None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        inherit_sections(cls, public=ESTIMATORS)
 
     @contextmanager
     def _fitting(self) -> Iterator[Context]:

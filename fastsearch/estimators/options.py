@@ -8,7 +8,6 @@ from fastsearch.estimators.glm.problem import RULES
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.runtime.docstrings import inherit_sections
 from fastsearch.selection.path import Regulariser, starting_point
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.solution import Effort, Solution
@@ -29,14 +28,6 @@ class EngineModel(Estimator):
         The limit on outer iterations, each of which makes a pass over X.
     warm_start : bool, default=False
         Whether to start from the last fit's coefficients.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which kernels to run.
-    max_time : float, optional
-        Seconds after which the fit stops, warns and keeps its best point.
-    verbose : int, default=0
-        If positive, show a progress bar.
-    n_jobs : int, optional
-        Threads; by default one for each core that the process may use.
 
     Attributes
     ----------
@@ -47,8 +38,6 @@ class EngineModel(Estimator):
     n_iter_ : int
     history_ : dict
         The lists "objective", "gap" and "seconds", with an entry for each outer iteration.
-    backend_ : "compiled" or "numpy"
-    n_features_in_, feature_names_in_ : the columns seen in `fit`
     """
 
     _rules = RULES
@@ -56,17 +45,6 @@ class EngineModel(Estimator):
     tol: float = TOL
     max_iter: int = 1000
     warm_start: bool = False
-    categorical: Any = None
-    unseen: str = "error"
-    backend: str = "auto"
-    max_time: float | None = None
-    verbose: int = 0
-    n_jobs: int | None = None
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if cls.__module__.startswith("fastsearch."):
-            inherit_sections(cls)
 
     def _effort(self) -> Effort:
         return Effort(self.tol, self.max_iter)

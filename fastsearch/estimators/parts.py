@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import uuid4
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import column_or_1d
 
@@ -38,6 +37,7 @@ from fastsearch.estimators.base import (
     require_target,
 )
 from fastsearch.estimators.labels import encode_labels
+from fastsearch.estimators.sklearn_bases import ClassifierMixin, RegressorMixin
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 

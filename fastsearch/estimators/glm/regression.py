@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastsearch.data.samples import (
     Parts,
@@ -26,6 +25,7 @@ from fastsearch.estimators.parts import (
     predicted_with,
     regression_parts,
 )
+from fastsearch.estimators.sklearn_bases import RegressorMixin
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import deviance
 from fastsearch.problems.certificate import Certificate

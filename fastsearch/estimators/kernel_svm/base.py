@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Any, Self
@@ -38,6 +39,7 @@ AUTO_CACHE_SHARE = 1 / 8
 AUTO_CACHE_BYTES = 2000 * 2**20
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KernelMachine(Estimator):
     """f(x) = sum_i b_i k(x_i, x) + intercept, once for each machine."""
 
@@ -56,15 +58,14 @@ class KernelMachine(Estimator):
         "warm_start": rules.BOOLEAN,
     }
 
-    kernel: Any
-    degree: int
-    gamma: float | str
-    coef0: float
-    shrinking: bool
-    tol: float
-    cache_size: float | str
-    max_iter: int
-    warm_start: bool
+    kernel: Any = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    shrinking: bool = True
+    tol: float = 1e-3
+    cache_size: float | str = "auto"
+    max_iter: int = -1
+    warm_start: bool = False
 
     @property
     def coef_(self) -> Any:

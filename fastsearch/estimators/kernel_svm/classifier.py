@@ -1,6 +1,6 @@
 """Kernel classifiers: a machine for each pair of classes, their vote, and their probabilities."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ def _offers_probabilities(model: Any) -> bool:
     return True
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KernelClassifier(Classifier, KernelMachine):
     """One machine for each pair of classes, and a vote."""
 
@@ -43,10 +44,10 @@ class KernelClassifier(Classifier, KernelMachine):
         "random_state": rules.SEED,
     }
 
-    class_weight: Any
-    decision_function_shape: str
-    break_ties: bool
-    random_state: Any
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """SVC and SVR with their parameters chosen by cross-validation."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from fastsearch.estimators.kernel_svm.base import KernelRegressor
@@ -8,6 +9,7 @@ from fastsearch.estimators.kernel_svm.machines import SVC, SVR
 from fastsearch.estimators.kernel_svm.search import GRID_RULES, KernelSearch
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SVCCV(KernelSearch, KernelClassifier):
     """`SVC` with C and gamma chosen by cross-validation, and then fitted to all the rows.
 
@@ -29,9 +31,9 @@ class SVCCV(KernelSearch, KernelClassifier):
         Start the final fit from the last one's multipliers.
     max_time : float, default=None
         Seconds for the search and the final fit together.
-    kernel, degree, coef0, shrinking, tol, cache_size, class_weight, verbose, max_iter : see `SVC`
+    kernel, degree, coef0, shrinking, tol, cache_size, class_weight, max_iter : see `SVC`
     probability, random_state : see `SVC`. Folds are calibrated only if `scoring` is given.
-    decision_function_shape, break_ties, categorical, unseen, backend, n_jobs : see `SVC`
+    decision_function_shape, break_ties : see `SVC`
 
     Attributes
     ----------
@@ -57,58 +59,10 @@ class SVCCV(KernelSearch, KernelClassifier):
     _rules = KernelClassifier._rules | GRID_RULES
     _machine = SVC
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = (0.1, 1.0, 10.0, 100.0),
-        gammas: Any = ("scale",),
-        cv: Any = None,
-        scoring: Any = None,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool = False,
-        tol: float = 1e-3,
-        cache_size: float | str = "auto",
-        class_weight: Any = None,
-        verbose: int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.gammas = gammas
-        self.cv = cv
-        self.scoring = scoring
-        self.kernel = kernel
-        self.degree = degree
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    probability: bool = False
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SVRCV(KernelSearch, KernelRegressor):
     """`SVR` with C, epsilon and gamma chosen by cross-validation, and then fitted to all the rows.
 
@@ -120,9 +74,8 @@ class SVRCV(KernelSearch, KernelRegressor):
         As in `GridSearchCV`. None is five folds.
     scoring : str or callable, default=None
         One of scikit-learn's scorers. None is R^2.
-    Cs, gammas, warm_start, max_time : see `SVCCV`
-    kernel, degree, coef0, shrinking, tol, cache_size, verbose, max_iter : see `SVR`
-    categorical, unseen, backend, n_jobs : see `SVC`
+    Cs, gammas, warm_start : see `SVCCV`
+    kernel, degree, coef0, shrinking, tol, cache_size, max_iter : see `SVR`
 
     Attributes
     ----------
@@ -140,48 +93,7 @@ class SVRCV(KernelSearch, KernelRegressor):
     _rules = KernelRegressor._rules | GRID_RULES
     _machine = SVR
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = (0.1, 1.0, 10.0, 100.0),
-        epsilons: Any = (0.1,),
-        gammas: Any = ("scale",),
-        cv: Any = None,
-        scoring: Any = None,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float | str = "auto",
-        verbose: int = False,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.epsilons = epsilons
-        self.gammas = gammas
-        self.cv = cv
-        self.scoring = scoring
-        self.kernel = kernel
-        self.degree = degree
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    epsilons: Any = (0.1,)
 
     def _grid(self) -> dict[str, Any]:
         return {"C": self.Cs, "epsilon": self.epsilons, "gamma": self.gammas}

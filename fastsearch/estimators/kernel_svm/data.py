@@ -12,7 +12,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, OutlierMixin
 from sklearn.utils.validation import column_or_1d, validate_data
 
 from fastsearch.data.coded import Coded
@@ -20,6 +19,7 @@ from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import as_matrix, as_numbers, as_targets, as_weights
 from fastsearch.estimators.base import Estimator, read_features, refuse_dask, require_target
 from fastsearch.estimators.labels import class_factors, encode_labels, require_two_classes
+from fastsearch.estimators.sklearn_bases import ClassifierMixin, OutlierMixin
 from fastsearch.problems.kernel.dual import FEASIBLE, Dual, Norm
 from fastsearch.problems.kernel.functions import Kernel, far_centre, is_python, scale_gamma, take
 from fastsearch.runtime.arrays import Array

@@ -1,11 +1,12 @@
 """Support vector classification and regression with a kernel, by SMO on the dual."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from fastsearch.estimators.kernel_svm.base import KernelRegressor
 from fastsearch.estimators.kernel_svm.classifier import KernelClassifier
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SVC(KernelClassifier):
     """Support vector classifier, with one machine for each pair of classes.
 
@@ -16,6 +17,8 @@ class SVC(KernelClassifier):
     and the dual is
 
         max sum_i a_i - sum_ij a_i a_j y_i y_j k(x_i, x_j) / 2,  0 <= a_i <= C s_i,  y'a = 0.
+
+    The kernel sees each factor as one-hot columns.
 
     Parameters
     ----------
@@ -45,8 +48,6 @@ class SVC(KernelClassifier):
         up to 2,000.
     class_weight : dict or "balanced", default=None
         Multiplies C for each class. "balanced" counts rows by their sample weight.
-    verbose : bool or int, default=False
-        Show a progress bar.
     max_iter : int, default=-1
         The most rounds for each machine, or -1 for no limit. A round is many SMO steps.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
@@ -57,13 +58,6 @@ class SVC(KernelClassifier):
         Seeds the folds of `probability`. None is the seed 0. The solver draws nothing.
     warm_start : bool, default=False
         Start from the last fit's multipliers, if it had as many rows and classes.
-    categorical, unseen : see `Estimator`. The kernel sees each factor's one-hot columns.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which build of the inner loops runs.
-    max_time : float, default=None
-        Seconds after which the fit keeps its best point and warns.
-    n_jobs : int, default=None
-        Threads for fitting and predicting. None is every core.
 
     Attributes
     ----------
@@ -88,7 +82,7 @@ class SVC(KernelClassifier):
         The objective, gap and seconds after each round, over the rows then in play.
     fit_status_ : int
         0 if the fit converged, else 1.
-    backend_, n_features_in_, feature_names_in_, shape_fit_
+    shape_fit_
 
     Examples
     --------
@@ -98,54 +92,12 @@ class SVC(KernelClassifier):
     (array([[0.5, 0.5]]), array([-2.]))
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = "deprecated",
-        tol: float = 1e-3,
-        cache_size: float | str = "auto",
-        class_weight: Any = None,
-        verbose: int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    gamma: float | str = "scale"
+    probability: bool | str = "deprecated"
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SVR(KernelRegressor):
     """Support vector regression.
 
@@ -167,8 +119,8 @@ class SVR(KernelRegressor):
         function of this kernel can follow so closely raise a ValueError.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
-    kernel, degree, gamma, coef0, shrinking, cache_size, verbose, max_iter : see `SVC`
-    warm_start, categorical, unseen, backend, max_time, n_jobs : see `SVC`
+    kernel, degree, gamma, coef0, shrinking, cache_size, max_iter : see `SVC`
+    warm_start : see `SVC`
 
     Attributes
     ----------
@@ -178,7 +130,7 @@ class SVR(KernelRegressor):
     n_iter_ : int
         The rounds of SMO.
     support_, support_vectors_, coef_, certificate_, history_, fit_status_ : see `SVC`
-    backend_, n_features_in_, feature_names_in_, shape_fit_
+    shape_fit_
 
     Examples
     --------
@@ -188,41 +140,6 @@ class SVR(KernelRegressor):
     (array([[1.5]]), array([0.5]))
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float | str = "auto",
-        verbose: int = False,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    gamma: float | str = "scale"
+    C: float = 1.0
+    epsilon: float = 0.1

@@ -1,19 +1,21 @@
 """The machines whose nu bounds the share of margin errors above, and of support vectors below."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
 from fastsearch.estimators.kernel_svm.base import KernelMachine, KernelRegressor
 from fastsearch.estimators.kernel_svm.classifier import KernelClassifier
 from fastsearch.estimators.kernel_svm.data import Machine, Training
 from fastsearch.estimators.parts import lazy_on_dask
+from fastsearch.estimators.sklearn_bases import OutlierMixin
 from fastsearch.problems.kernel.dual import FEASIBLE
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class NuSVC(KernelClassifier):
     """Support vector classifier with nu in place of C, and one machine for each pair of classes.
 
@@ -36,9 +38,8 @@ class NuSVC(KernelClassifier):
     class_weight : dict or "balanced", default=None
         Multiplies each class's sample weights. With "balanced", every nu is feasible. A pair for
         which only these factors make nu infeasible is fitted at its largest feasible nu.
-    kernel, degree, gamma, coef0, shrinking, probability, tol, cache_size, verbose : see `SVC`
+    kernel, degree, gamma, coef0, shrinking, probability, tol, cache_size : see `SVC`
     max_iter, decision_function_shape, break_ties, random_state, warm_start : see `SVC`
-    categorical, unseen, backend, max_time, n_jobs : see `SVC`
 
     Attributes
     ----------
@@ -52,52 +53,9 @@ class NuSVC(KernelClassifier):
     (array([[1.]]), array([-2.]))
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = "deprecated",
-        tol: float = 1e-3,
-        cache_size: float | str = "auto",
-        class_weight: Any = None,
-        verbose: int = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    nu: float = 0.5
+    gamma: float | str = "scale"
+    probability: bool | str = "deprecated"
 
     def _machines(self, data: Training) -> list[Machine]:
         machines = super()._machines(data)
@@ -121,6 +79,7 @@ def _largest_nu(totals: Array) -> tuple[float, int, int]:
     return 2 * totals[light] / (totals[light] + totals[heavy]), light, heavy
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class NuSVR(KernelRegressor):
     """Support vector regression that finds the tube's width itself.
 
@@ -140,8 +99,8 @@ class NuSVR(KernelRegressor):
     C : float, default=1.0
         The cost of an error beyond the tube. It must be finite.
     tol : see `SVR`
-    kernel, degree, gamma, coef0, shrinking, cache_size, verbose, max_iter : see `SVC`
-    warm_start, categorical, unseen, backend, max_time, n_jobs : see `SVC`
+    kernel, degree, gamma, coef0, shrinking, cache_size, max_iter : see `SVC`
+    warm_start : see `SVC`
 
     Attributes
     ----------
@@ -156,46 +115,12 @@ class NuSVR(KernelRegressor):
 
     _rules = KernelRegressor._rules | {"C": rules.POSITIVE}
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float | str = "auto",
-        verbose: int = False,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    nu: float = 0.5
+    C: float = 1.0
+    gamma: float | str = "scale"
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class OneClassSVM(OutlierMixin, KernelMachine):
     """Novelty detection: a region that holds all but a share nu of the rows.
 
@@ -211,8 +136,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     ----------
     nu : float in (0, 1], default=0.5
         At least the share of outliers among the rows, and at most that of support vectors.
-    kernel, degree, gamma, coef0, tol, shrinking, cache_size, verbose, max_iter : see `SVC`
-    warm_start, categorical, unseen, backend, max_time, n_jobs : see `SVC`
+    kernel, degree, gamma, coef0, tol, shrinking, cache_size, max_iter : see `SVC`
+    warm_start : see `SVC`
 
     Attributes
     ----------
@@ -226,42 +151,8 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     array([ 1, -1])
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float | str = "auto",
-        verbose: int = False,
-        max_iter: int = -1,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    gamma: float | str = "scale"
+    nu: float = 0.5
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to dense or sparse X. y is ignored. A row of weight 2 counts as two rows."""

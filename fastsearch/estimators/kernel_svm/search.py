@@ -7,6 +7,7 @@ gradients and the kernel values that they have kept.
 import warnings
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -64,12 +65,14 @@ class Fold(NamedTuple):
     for_scorer: dict[str, Any]
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class KernelSearch(CrossValidated, KernelMachine):
     _machine: ClassVar[Any]  # The class whose parameters are chosen.
 
-    Cs: Any
-    gammas: Any
-    scoring: Any
+    Cs: Any = (0.1, 1.0, 10.0, 100.0)
+    gammas: Any = ("scale",)
+    cv: Any = None
+    scoring: Any = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any

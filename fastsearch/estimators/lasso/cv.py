@@ -1,5 +1,6 @@
 """`ElasticNetCV` and `LassoCV`."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -28,53 +29,6 @@ class SquaredErrorSearch(Regressor, CrossValidated):
     """Score a path on each fold, choose a point of it, and refit there on all the rows."""
 
     _rules = RULES | {"l1_ratio": FRACTION | ARRAY, "rule": one_of("min", "1se")}
-
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        copy_X: bool = True,
-        cv: Any = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        rule: str = "min",
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.tol = tol
-        self.copy_X = copy_X
-        self.cv = cv
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.rule = rule
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
@@ -119,7 +73,26 @@ class SquaredErrorSearch(Regressor, CrossValidated):
         store(self, [fit], history)
 
 
-class LassoCV(SquaredErrorSearch):
+@dataclass(kw_only=True, repr=False, eq=False)
+class _OneTargetSearch(SquaredErrorSearch):
+    eps: float = 1e-3
+    alphas: Any = 100
+    fit_intercept: bool = True
+    precompute: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-6
+    copy_X: bool = True
+    cv: Any = None
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+    penalty_weights: Any = None
+    standardize: bool = False
+    rule: str = "min"
+    warm_start: bool = False
+
+
+class LassoCV(_OneTargetSearch):
     """`Lasso` with alpha chosen by cross-validation. See `ElasticNetCV` for the details.
 
     Examples
@@ -134,7 +107,8 @@ class LassoCV(SquaredErrorSearch):
     path = staticmethod(lasso_path)
 
 
-class ElasticNetCV(SquaredErrorSearch):
+@dataclass(kw_only=True, repr=False, eq=False)
+class ElasticNetCV(_OneTargetSearch):
     """`ElasticNet` with alpha and l1_ratio chosen by cross-validation.
 
     The objective is `ElasticNet`'s, as are the parameters and attributes not listed here. Every
@@ -178,53 +152,4 @@ class ElasticNetCV(SquaredErrorSearch):
 
     path = staticmethod(enet_path)
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        precompute: Any = "auto",
-        max_iter: int = 1000,
-        tol: float = 1e-6,
-        copy_X: bool = True,
-        cv: Any = None,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        rule: str = "min",
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            eps=eps,
-            alphas=alphas,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            tol=tol,
-            copy_X=copy_X,
-            cv=cv,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            penalty_weights=penalty_weights,
-            standardize=standardize,
-            rule=rule,
-            warm_start=warm_start,
-            categorical=categorical,
-            unseen=unseen,
-            backend=backend,
-            max_time=max_time,
-            verbose=verbose,
-            n_jobs=n_jobs,
-        )
-        self.l1_ratio = l1_ratio
+    l1_ratio: Any = 0.5

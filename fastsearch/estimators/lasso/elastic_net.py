@@ -1,10 +1,10 @@
 """`ElasticNet` and `Lasso`."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from math import prod
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import Parts, Samples
@@ -13,6 +13,7 @@ from fastsearch.estimators.lasso.path import RULES, enet_path
 from fastsearch.estimators.lasso.targets import Fit, fit_together, worth_sharing
 from fastsearch.estimators.options import alpha_of, regulariser_of
 from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.sklearn_bases import MultiOutputMixin
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime
@@ -28,6 +29,7 @@ from fastsearch.solvers.quadratic.subgradient import solve_by_subgradient
 from fastsearch.solvers.solution import Effort
 
 
+@dataclass(repr=False, eq=False)
 class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     """Least squares with L1 and L2 penalties, by coordinate descent on a working set.
 
@@ -63,18 +65,6 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         "auto" is coordinate descent. Subgradient descent is far slower and leaves no exact zeros.
     learning_rate : float or InverseTime, optional
         The subgradient solver's rate; by default a safe one from the data.
-    categorical : list of column names or positions, optional
-        Columns that are factors although they hold numbers. Category and text columns always are.
-    unseen : "error" or "ignore"
-        Whether a level that the fit did not see is an error, or has no effect.
-    backend : "auto", "compiled" or "numpy"
-        Which kernels to run.
-    max_time : float, optional
-        Seconds after which the fit ends with its best point and a warning.
-    verbose : bool
-        Whether to show a progress bar.
-    n_jobs : int, optional
-        Threads; by default one for each core that the process may use.
     precompute, copy_X, random_state, selection
         These tune scikit-learn's algorithm. They are accepted and have no effect.
 
@@ -91,8 +81,6 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         "objective", "gap" and "seconds", at the start and after each outer iteration.
     plan_ : Plan
         The route that the fit took, and why.
-    backend_ : "compiled" or "numpy"
-    n_features_in_, feature_names_in_ : the columns seen in `fit`
 
     Examples
     --------
@@ -108,52 +96,22 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     }
     path = staticmethod(enet_path)
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        solver: str = "auto",
-        learning_rate: float | InverseTime | None = None,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    precompute: Any = False
+    max_iter: int = 1000
+    copy_X: bool = True
+    tol: float = 1e-6
+    warm_start: bool = False
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+    penalty_weights: Any = None
+    standardize: bool = False
+    solver: str = "auto"
+    learning_rate: float | InverseTime | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit each column of y separately. The input is checked whatever `check_input` says."""
@@ -212,6 +170,7 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         return Fit.of(problem, method(problem, float(self.alpha), effort, start, history))
 
 
+@dataclass(repr=False, eq=False)
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty: `ElasticNet` with l1_ratio = 1. It minimises::
 
@@ -229,53 +188,7 @@ class Lasso(ElasticNet):
     [1.6, 0.0]
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        solver: str = "auto",
-        learning_rate: float | InverseTime | None = None,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-            penalty_weights=penalty_weights,
-            standardize=standardize,
-            solver=solver,
-            learning_rate=learning_rate,
-            categorical=categorical,
-            unseen=unseen,
-            backend=backend,
-            max_time=max_time,
-            verbose=verbose,
-            n_jobs=n_jobs,
-        )
+    l1_ratio: float = field(default=1.0, init=False)
 
 
 def earlier_coefficients(estimator: Any, count: int, n: int) -> Any:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import linear_scores
@@ -13,6 +12,7 @@ from fastsearch.estimators.lasso.path import RULES, by_columns, enet_path, lasso
 from fastsearch.estimators.lasso.targets import Fit
 from fastsearch.estimators.options import TOL, EngineModel, alpha_of, regulariser_of
 from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.sklearn_bases import MultiOutputMixin
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.multi_task import MultiTaskSquares

@@ -1,5 +1,6 @@
 """What the linear SVMs share: running their machines and storing what those find."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from fastsearch.estimators.linear_svm.machines import Machines
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import History
-from fastsearch.runtime.docstrings import inherit_sections
 from fastsearch.solvers.dual.methods import Budget
 
 TOL = 1e-4
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearSVM(Estimator):
     """A linear support vector machine.
 
@@ -30,24 +31,12 @@ class LinearSVM(Estimator):
         Whether to fit b.
     intercept_scaling : float, default=1
         Accepted for scikit-learn's sake. It weakens a penalty on b, and here there is none.
-    verbose : int, default=0
-        Whether to show a progress bar.
     random_state : int, RandomState or None, default=None
         Seeds the order of the coordinate updates. None is a fixed order of its own.
     max_iter : int, default=1000
         The most outer iterations for each machine: Newton steps, or runs of coordinate sweeps.
     warm_start : bool, default=False
         Whether to start from the last fit.
-    categorical : list of names or positions, default=None
-        Columns that are factors, besides a frame's categories and text.
-    unseen : {"error", "ignore"}, default="error"
-        What `predict` does with a level that the fit did not see.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which kernels to run.
-    max_time : float, default=None
-        Seconds after which the fit stops with its best point.
-    n_jobs : int, default=None
-        Threads; by default all the cores that the process may use.
 
     Attributes
     ----------
@@ -59,9 +48,6 @@ class LinearSVM(Estimator):
         The method of the machine that took longest, and why.
     history_ : dict of lists
         "objective", "gap" and "seconds" after each outer iteration, machine after machine.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
     """
 
     _rules = {
@@ -75,15 +61,12 @@ class LinearSVM(Estimator):
         "warm_start": rules.BOOLEAN,
     }
 
-    tol: float
-    fit_intercept: bool
-    random_state: Any
-    max_iter: int
-    warm_start: bool
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        inherit_sections(cls)
+    C: float = 1.0
+    fit_intercept: bool = True
+    dual: str | bool = "auto"
+    random_state: Any = None
+    max_iter: int = 1000
+    warm_start: bool = False
 
     def _solve(self, machines: Machines) -> Certificate:
         starts = (

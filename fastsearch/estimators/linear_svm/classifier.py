@@ -1,20 +1,22 @@
 """The linear support vector classifier."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.estimators.base import classification_samples
 from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
 from fastsearch.estimators.linear_svm.classes import machines_of
 from fastsearch.estimators.parts import LinearClassifier
+from fastsearch.estimators.sklearn_bases import SparseCoefMixin
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import Context
 
 
+@dataclass(repr=False, eq=False)
 class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
     """A linear support vector machine whose intercept is not penalised.
 
@@ -61,46 +63,13 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
         "class_weight": CLASS_WEIGHT,
     }
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: str | bool = "auto",
-        tol: float = TOL,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    tol: float = TOL
+    multi_class: str = "ovr"
+    intercept_scaling: float = 1
+    class_weight: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, and the class labels y."""

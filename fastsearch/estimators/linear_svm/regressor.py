@@ -1,5 +1,6 @@
 """The linear support vector regressor."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from fastsearch.estimators.base import linear_scores, regression_samples
@@ -12,6 +13,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearSVR(Regressor, LinearSVM):
     """Linear support vector regression whose intercept is not penalised.
 
@@ -48,42 +50,10 @@ class LinearSVR(Regressor, LinearSVM):
         "loss": rules.one_of("epsilon_insensitive", "squared_epsilon_insensitive"),
     }
 
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        tol: float = TOL,
-        C: float = 1.0,
-        loss: str = "epsilon_insensitive",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        dual: str | bool = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    epsilon: float = 0.0
+    tol: float = TOL
+    loss: str = "epsilon_insensitive"
+    intercept_scaling: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, and the targets y."""

@@ -1,6 +1,7 @@
 """Logistic regression with C and l1_ratio chosen by cross-validation."""
 
 from copy import copy
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +26,6 @@ from fastsearch.estimators.logistic.search import SUMMED_SCORES, LogisticFolds, 
 from fastsearch.estimators.parts import classification_parts, predicted_with
 from fastsearch.estimators.search import SCORING, CrossValidated
 from fastsearch.problems.certificate import after_search
-from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
@@ -41,6 +41,7 @@ EXTENSIONS = 6
 THEIR_DEFAULT = rules.one_of("warn")
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LogisticRegressionCV(LogisticClassifier, CrossValidated):
     """`LogisticRegression` with C and l1_ratio chosen by cross-validation.
 
@@ -90,7 +91,7 @@ max_time, verbose, n_jobs
         The last entry is the intercept, if one is fitted. Legacy layout: a dict, like `scores_`.
     certificate_, history_
         Those of the last fit, to all the rows. It counts as converged only if the folds' fits did.
-    classes_, coef_, intercept_, solver_, backend_, n_features_in_, feature_names_in_
+    classes_, coef_, intercept_, solver_
         As for `LogisticRegression`.
 
     Examples
@@ -113,64 +114,17 @@ max_time, verbose, n_jobs
         "use_legacy_attributes": rules.BOOLEAN | THEIR_DEFAULT | DEPRECATED,
     }
 
-    def __init__(
-        self,
-        *,
-        Cs: Any = 10,
-        alphas: Any = 10,
-        l1_ratios: Any = None,
-        fit_intercept: bool = True,
-        cv: Any = None,
-        dual: bool = False,
-        penalty: str = "deprecated",
-        scoring: Any = None,
-        solver: str = "auto",
-        tol: float = TOL,
-        max_iter: int = 1000,
-        class_weight: dict[Any, float] | str | None = None,
-        refit: bool = True,
-        rule: str = "min",
-        intercept_scaling: float = 1.0,
-        random_state: Any = None,
-        use_legacy_attributes: bool = True,
-        warm_start: bool = False,
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        learning_rate: float | InverseTime | None = None,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.dual = dual
-        self.penalty = penalty
-        self.scoring = scoring
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.class_weight = class_weight
-        self.refit = refit
-        self.rule = rule
-        self.intercept_scaling = intercept_scaling
-        self.random_state = random_state
-        self.use_legacy_attributes = use_legacy_attributes
-        self.warm_start = warm_start
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.learning_rate = learning_rate
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    Cs: Any = 10
+    alphas: Any = 10
+    l1_ratios: Any = None
+    cv: Any = None
+    penalty: str = "deprecated"
+    scoring: Any = None
+    tol: float = TOL
+    refit: bool = True
+    rule: str = "min"
+    intercept_scaling: float = 1.0
+    use_legacy_attributes: bool = True
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any

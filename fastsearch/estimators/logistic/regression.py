@@ -1,13 +1,12 @@
 """Logistic regression, binary and multinomial, by Newton's method."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from math import inf
 from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
-from sklearn.linear_model._base import SparseCoefMixin
 
 from fastsearch.data.samples import Samples
 from fastsearch.estimators.base import Estimator, classification_samples
@@ -23,6 +22,7 @@ from fastsearch.estimators.logistic.problem import (
     weighted,
 )
 from fastsearch.estimators.parts import LinearClassifier, classification_parts, lazy_on_dask
+from fastsearch.estimators.sklearn_bases import SparseCoefMixin
 from fastsearch.losses.binomial import Logit
 from fastsearch.losses.deviance import Deviance
 from fastsearch.problems.certificate import Certificate
@@ -47,6 +47,7 @@ STRENGTH = rules.number(0, inf, "(]")
 DEPRECATED = rules.one_of("deprecated")  # So that scikit-learn's `get_params` can be passed whole.
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
     """The parameters and predictions that the two logistic estimators share."""
 
@@ -66,8 +67,16 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         "learning_rate": LEARNING_RATE,
     }
 
-    solver: str
-    warm_start: bool
+    fit_intercept: bool = True
+    dual: bool = False
+    solver: str = "auto"
+    max_iter: int = 1000
+    class_weight: dict[Any, float] | str | None = None
+    random_state: Any = None
+    warm_start: bool = False
+    penalty_weights: Any = None
+    standardize: bool = False
+    learning_rate: float | InverseTime | None = None
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
@@ -95,6 +104,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
         self.classes_, self.solver_ = classes, our_solver(self.solver)
 
 
+@dataclass(repr=False, eq=False)
 class LogisticRegression(Summarised, LogisticClassifier):
     """Logistic regression with an L2, L1 or elastic-net penalty, or none.
 
@@ -141,17 +151,6 @@ class LogisticRegression(Summarised, LogisticClassifier):
     learning_rate : float or InverseTime, optional
         For solver="gradient": the rate on the objective divided by C sum(s). Without it, steps
         are scaled to the columns and the rate is read from the objective.
-    categorical : list of column names or positions, optional
-        Columns that are factors although they hold numbers. Category and text columns always are.
-    unseen : {"error", "ignore"}, default="error"
-        Whether a level that the fit did not see is an error, or has no effect.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-    max_time : float, optional
-        Seconds after which the fit stops, warns and keeps its best point.
-    verbose : int, default=0
-        If positive, show a progress bar.
-    n_jobs : int, optional
-        Threads; by default all the cores.
 
     Attributes
     ----------
@@ -166,9 +165,6 @@ class LogisticRegression(Summarised, LogisticClassifier):
         The route that the fit took, and why.
     solver_ : str
         `solver`, by our name for it.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray, if X has column names
 
     Examples
     --------
@@ -184,54 +180,13 @@ class LogisticRegression(Summarised, LogisticClassifier):
         "l1_ratio": rules.NONE | rules.FRACTION,
     }
 
-    def __init__(
-        self,
-        penalty: str | None = "deprecated",
-        *,
-        C: float = 1.0,
-        alpha: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
-        tol: float = TOL,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: dict[Any, float] | str | None = None,
-        random_state: Any = None,
-        solver: str = "auto",
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        learning_rate: float | InverseTime | None = None,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.learning_rate = learning_rate
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    alpha: float = 1.0
+    l1_ratio: float | None = 0.0
+    tol: float = TOL
+    intercept_scaling: float = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, dense or sparse, and the class labels y."""

@@ -1,9 +1,9 @@
 """What the least-squares estimators share: a fit of real targets, or of classes coded as such."""
 
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
-from sklearn.base import MultiOutputMixin
 
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator, linear_scores
@@ -16,6 +16,7 @@ from fastsearch.estimators.parts import (
 )
 from fastsearch.estimators.ridge.problem import by_alpha, penalty_of, signed_parts
 from fastsearch.estimators.ridge.problem import judge as judge
+from fastsearch.estimators.sklearn_bases import MultiOutputMixin
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.problems.schedule import InverseTime
@@ -32,6 +33,7 @@ THEIR_METHODS = {"svd": "newton", "cholesky": "newton"} | dict.fromkeys(
 )
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LeastSquaresModel(Estimator):
     """A subclass says how to `_read` its targets. The options that it lacks keep these values."""
 
@@ -46,12 +48,13 @@ class LeastSquaresModel(Estimator):
         "learning_rate": LEARNING_RATE,
     }
 
-    fit_intercept: bool
-    tol: float
-    solver: str = "auto"
-    positive: bool = False
-    warm_start: bool = False
-    learning_rate: float | InverseTime | None = None
+    # Only some subclasses take these.
+    solver: str = field(default="auto", init=False)
+    positive: bool = field(default=False, init=False)
+    warm_start: bool = field(default=False, init=False)
+    learning_rate: float | InverseTime | None = field(default=None, init=False)
+
+    fit_intercept: bool = True
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Certificate:
         with self._fitting() as context:

@@ -1,5 +1,6 @@
 """`RidgeClassifier`."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from fastsearch.estimators.labels import CLASS_WEIGHT
@@ -8,6 +9,7 @@ from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.estimators.ridge.regression import Ridge
 
 
+@dataclass(repr=False, eq=False)
 class RidgeClassifier(LeastSquaresClassifier):
     """Ridge regression on the classes, each coded as 1 against -1 for the rest.
 
@@ -38,46 +40,18 @@ class RidgeClassifier(LeastSquaresClassifier):
 
     _rules = Ridge._rules | {"class_weight": CLASS_WEIGHT}
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = TOL,
-        class_weight: Any = None,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.class_weight = class_weight
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    alpha: Any = 1.0
+    _: KW_ONLY
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = TOL
+    class_weight: Any = None
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
+    penalty_weights: Any = None
+    standardize: bool = False
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X and the class labels y, or to a matrix y of 0 and 1 for several labels."""

@@ -1,5 +1,6 @@
 """`RidgeCV` and `RidgeClassifierCV`."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.quadratic.ridge.driver import Solver
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _RidgeSearch(LeastSquaresModel):
     _rules = LeastSquaresModel._rules | {
         "alphas": rules.POSITIVE | rules.ARRAY,
@@ -35,11 +37,11 @@ class _RidgeSearch(LeastSquaresModel):
         "class_weight": CLASS_WEIGHT,
     }
 
-    alphas: Any
-    scoring: Any
-    cv: Any
-    store_cv_results: bool
-    alpha_per_target: bool = False
+    alpha_per_target: bool = field(default=False, init=False)
+
+    scoring: Any = None
+    cv: Any = None
+    store_cv_results: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit all the rows with it.
@@ -163,6 +165,7 @@ def _from_fit(method: str) -> MethodMapping:
     return MethodMapping().add(caller="fit", callee=method)
 
 
+@dataclass(repr=False, eq=False)
 class RidgeCV(_RidgeSearch, LeastSquaresRegressor):
     """Ridge regression whose alpha is chosen by cross-validation.
 
@@ -198,40 +201,14 @@ class RidgeCV(_RidgeSearch, LeastSquaresRegressor):
     0.01
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        gcv_mode: str | None = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-        tol: float = TOL,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.gcv_mode = gcv_mode
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
-        self.tol = tol
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    gcv_mode: str | None = None
+    alpha_per_target: bool = False
+    tol: float = TOL
 
 
+@dataclass(repr=False, eq=False)
 class RidgeClassifierCV(_RidgeSearch, LeastSquaresClassifier):
     """A `RidgeClassifier` whose alpha is chosen as by `RidgeCV`.
 
@@ -246,33 +223,7 @@ class RidgeClassifierCV(_RidgeSearch, LeastSquaresClassifier):
     [0, 1]
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        class_weight: Any = None,
-        store_cv_results: bool = False,
-        tol: float = TOL,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.class_weight = class_weight
-        self.store_cv_results = store_cv_results
-        self.tol = tol
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    class_weight: Any = None
+    tol: float = TOL

@@ -1,6 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
 import sys
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +31,7 @@ class _LeastSquaresRegressor(LeastSquaresRegressor):
         return self
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearRegression(Summarised, _LeastSquaresRegressor):
     """Ordinary least squares. With sample weights s it minimises over w and b::
 
@@ -47,8 +49,6 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         Accepted for scikit-learn's sake. X is neither copied nor changed.
     tol : float, default=1e-6
         The bound on (primal - dual) / primal. It never drops a singular value.
-    n_jobs : int, default=None
-        Threads; by default all the cores that the process may use.
     positive : bool, default=False
         Whether to hold w >= 0, by coordinate descent.
     solver : {"auto", "newton", "cg", "gradient"}, default="auto"
@@ -59,16 +59,6 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         The most steps for each target; by default 10,000.
     warm_start : bool, default=False
         Whether an iterative solver starts from the last fit.
-    categorical : list of names or positions, default=None
-        Columns that are factors, besides a frame's categories and text.
-    unseen : {"error", "ignore"}, default="error"
-        What `predict` does with a level that the fit did not see.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which kernels to run.
-    max_time : float, default=None
-        Seconds after which the fit stops with its best point.
-    verbose : int, default=0
-        Whether to show a progress bar.
 
     Attributes
     ----------
@@ -87,9 +77,6 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         Primal, dual and gap, summed over the targets.
     history_ : dict of lists
         "objective", "gap" and "seconds" after each step.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
 
     Examples
     --------
@@ -98,38 +85,13 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
     [2.0, 3.0]
     """
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = TOL,
-        n_jobs: int | None = None,
-        positive: bool = False,
-        solver: str = "auto",
-        learning_rate: float | InverseTime | None = None,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
+    copy_X: bool = True
+    tol: float = TOL
+    positive: bool = False
+    solver: str = "auto"
+    learning_rate: float | InverseTime | None = None
+    max_iter: int | None = None
+    warm_start: bool = False
 
     def _is_unpenalised(self) -> bool:
         return not self.positive
@@ -187,6 +149,7 @@ def _singular_values(root: Array, count: int) -> Array:
     return values
 
 
+@dataclass(repr=False, eq=False)
 class Ridge(_LeastSquaresRegressor):
     """Least squares with an L2 penalty. With sample weights s it minimises over w and b::
 
@@ -226,18 +189,6 @@ class Ridge(_LeastSquaresRegressor):
         squared error. By default a safe one.
     warm_start : bool, default=False
         Whether an iterative solver starts from the last fit.
-    categorical : list of names or positions, default=None
-        Columns that are factors, besides a frame's categories and text.
-    unseen : {"error", "ignore"}, default="error"
-        What `predict` does with a level that the fit did not see.
-    backend : {"auto", "compiled", "numpy"}, default="auto"
-        Which kernels to run.
-    max_time : float, default=None
-        Seconds after which the fit stops with its best point.
-    verbose : int, default=0
-        Whether to show a progress bar.
-    n_jobs : int, default=None
-        Threads; by default all the cores that the process may use.
 
     Attributes
     ----------
@@ -252,9 +203,6 @@ class Ridge(_LeastSquaresRegressor):
         Primal, dual and gap, summed over the targets.
     history_ : dict of lists
         "objective", "gap" and "seconds" after each step.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
 
     Examples
     --------
@@ -271,43 +219,15 @@ class Ridge(_LeastSquaresRegressor):
         "standardize": rules.BOOLEAN,
     }
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = TOL,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-        penalty_weights: Any = None,
-        standardize: bool = False,
-        learning_rate: float | InverseTime | None = None,
-        warm_start: bool = False,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
-        self.penalty_weights = penalty_weights
-        self.standardize = standardize
-        self.learning_rate = learning_rate
-        self.warm_start = warm_start
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    alpha: Any = 1.0
+    _: KW_ONLY
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = TOL
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
+    penalty_weights: Any = None
+    standardize: bool = False
+    learning_rate: float | InverseTime | None = None
+    warm_start: bool = False

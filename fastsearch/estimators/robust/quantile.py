@@ -1,5 +1,6 @@
 """`QuantileRegressor`, and the judge of a fitted one."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ TOL = 1e-6
 THEIR_SOLVERS = ("highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class QuantileRegressor(Regressor, Estimator):
     """A linear model of a quantile of y. With sample weights s that sum to 1, and the residuals
     r = y - Xw - b, it minimises over w and b::
@@ -40,8 +42,6 @@ class QuantileRegressor(Regressor, Estimator):
         Accepted for scikit-learn's sake, and not read. `max_time` limits a fit.
     tol : float, default=1e-6
         The (primal - dual) / primal up to which the certificate says converged.
-    categorical, unseen, backend, max_time, verbose, n_jobs
-        As in `Ridge`.
 
     Attributes
     ----------
@@ -52,9 +52,6 @@ class QuantileRegressor(Regressor, Estimator):
     certificate_ : Certificate
     history_ : dict of lists
         "objective", "gap" and "seconds" after each check against all the rows.
-    backend_ : str
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
 
     Examples
     --------
@@ -74,34 +71,12 @@ class QuantileRegressor(Regressor, Estimator):
         "tol": rules.NONNEGATIVE,
     }
 
-    def __init__(
-        self,
-        *,
-        quantile: float = 0.5,
-        alpha: float = 1.0,
-        fit_intercept: bool = True,
-        solver: str = "highs",
-        solver_options: dict[str, Any] | None = None,
-        tol: float = TOL,
-        categorical: Any = None,
-        unseen: str = "error",
-        backend: str = "auto",
-        max_time: float | None = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.quantile = quantile
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.solver_options = solver_options
-        self.tol = tol
-        self.categorical = categorical
-        self.unseen = unseen
-        self.backend = backend
-        self.max_time = max_time
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    quantile: float = 0.5
+    alpha: float = 1.0
+    fit_intercept: bool = True
+    solver: str = "highs"
+    solver_options: dict[str, Any] | None = None
+    tol: float = TOL
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, which may be dense, sparse, a frame or a Dask collection."""

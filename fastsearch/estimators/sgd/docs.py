@@ -34,8 +34,6 @@ tol : float or None
     so far by this much, in the objective's own units. None runs all `max_iter` epochs.
 shuffle : bool
     Visit the rows in a new order in each epoch.
-verbose : int
-    Show a progress bar.
 epsilon : float
     The width in "huber" and in the two epsilon-insensitive losses.
 random_state : int, RandomState or None
@@ -65,18 +63,7 @@ warm_start : bool
 average : bool or int
     Return the mean of the iterates: all of them, or those from this update on.
 batch_size : int
-    The rows whose mean gradient makes one update. m or more is gradient descent.
-categorical : list of column names or positions
-    Columns that are factors although they hold numbers. Category and text columns always are.
-    The first call of `partial_fit` fixes the levels, so declare them all in the column's type.
-unseen : "error" or "ignore"
-    Whether a level that the fit did not see is an error, or has no effect.
-backend : "auto", "compiled" or "numpy"
-    The kernels. Both give the same model for the same seed, up to rounding.
-max_time : float or None
-    Stop after this many seconds, with a warning, and keep the model so far.
-n_jobs : int or None
-    Threads, for the classes' problems and for whole passes over X. None is every core."""
+    The rows whose mean gradient makes one update. m or more is gradient descent."""
 
 ATTRIBUTES = """\
 n_iter_ : int
@@ -90,11 +77,7 @@ history_ : dict of lists
     For each epoch, "objective": the mean of the losses as they were met, plus the penalty at its
     end; "seconds"; and "gap", which is NaN.
 plan_ : Plan
-    The route that the fit took, and why.
-backend_ : str
-    "compiled" or "numpy".
-n_features_in_, feature_names_in_
-    As in scikit-learn."""
+    The route that the fit took, and why."""
 
 
 def document(estimator: T) -> T:
@@ -108,5 +91,5 @@ def document(estimator: T) -> T:
         if name in defaults and f"\n{name} : " not in text:
             entries.append(f"{heading}, default={defaults[name]!r}\n{description}")
     parts = {"objective": OBJECTIVE, "parameters": "\n".join(entries), "attributes": ATTRIBUTES}
-    estimator.__doc__ = text.format(**parts)
+    estimator.__doc__ = re.sub(r"\{(\w+)\}", lambda place: parts[place[1]], text)
     return estimator

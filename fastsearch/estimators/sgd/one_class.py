@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
 from fastsearch.data.rows import Rows
 from fastsearch.data.samples import Samples
@@ -12,6 +11,7 @@ from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
 from fastsearch.estimators.sgd.judge import DEFAULT_TOL
+from fastsearch.estimators.sklearn_bases import OutlierMixin
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.one_class import OneClassRisk
 from fastsearch.problems.risk import Risk
