@@ -8,8 +8,9 @@ cdef enum:
     ROWS_PER_COLUMN = 8
     LEAST_ROWS = 200
     OVERSAMPLING = 4  # Rows with under the mean curvature over this are always thinned.
+    SPARSE_SAMPLE = 32  # Times as many sparse rows, since a few may be all that a column has.
 
-cdef double NEGLIGIBLE = 3e-3  # Of the mean curvature. Products skip the rows that have less.
+cdef double NEGLIGIBLE = 3e-4  # Of the mean curvature. Products skip the rows that have less.
 cdef double JITTER = 1e-5  # On a block's diagonal, it outweighs the rounding.
 cdef double LEAST_CURVATURE = 1e-20  # Products of less would be subnormal, which is slow.
 
@@ -141,7 +142,8 @@ cdef class Hessian(Owner):
         return self.active * (entry * self.Z.entries / self.Z.m + 2 + 2 * vectors) + 0.5 * self.size
 
     cdef double sample_size(self) noexcept nogil:
-        return min(ROWS_PER_COLUMN * self.Z.n + LEAST_ROWS, OVERSAMPLING * self.active)
+        cdef double rows = min(ROWS_PER_COLUMN * self.Z.n + LEAST_ROWS, OVERSAMPLING * self.active)
+        return rows * SPARSE_SAMPLE if self.Z.sparse else rows
 
     cdef double factor_cost(self) noexcept nogil:
         cdef double n = self.Z.line, length = <double>self.Z.entries / self.Z.m
