@@ -20,6 +20,8 @@ ROW_COST = 16  # Entries that take as long to read as a row's loss does to evalu
 TEMPORARY_COST = 32  # It keeps a block that will be copied small enough for the cache.
 GATHER_COST = 8  # Entries read in order in the time that one is gathered.
 GATHERED_SHARE = 3  # One column in this many is quicker to gather than all are to multiply.
+ORIGIN_ROWS = 16  # Their mean is within a quarter of a deviation of all the rows'.
+LEAST_RATIO = 1e-100  # Of two scales, above which its square cannot underflow.
 CACHE_LINE = 16  # In float32 entries.
 
 
@@ -40,6 +42,8 @@ class DenseMatrix(Matrix):
 
     Other types and strides are converted a tile at a time, so X is never copied whole.
     """
+
+    has_normal_equations = True
 
     def __init__(self, array: Array, context: Context) -> None:
         super().__init__((len(array), array.shape[1]), array.size, context)
@@ -111,6 +115,29 @@ class DenseMatrix(Matrix):
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
         return streamed_gram(self, weights, columns, center, scale, dtype)
+
+    def normal_equations(
+        self, weights: Array, Y: Array, intercept: bool, dtype: DTypeLike
+    ) -> tuple[Array, Array]:
+        m, n = self.shape
+        origin = np.zeros(n + Y.shape[1])
+        if intercept:  # About a row of the data, a constant column becomes exactly 0.
+            rows = slice(None, None, m // ORIGIN_ROWS | 1)
+            A, shares = np.concatenate((self.array[rows], Y[rows]), axis=1), weights[rows]
+            origin += A[shares.argmax()]
+            origin += np.einsum("i,ij", shares, A - origin) / (shares.sum() or 1)
+        terms = np.arange(n), origin, np.ones(n)
+        return streamed_gram(
+            self, weights, *terms, dtype, float(intercept), (Y, origin[n:])
+        ), origin
+
+    def row_gram(self, center: Array, scale: Array, dtype: DTypeLike = float) -> Array:
+        m, top = self.shape[0], scale.max()
+        if not (self.native and (scale[scale > 0] > LEAST_RATIO * top).all()):
+            return super().row_gram(center, scale)
+        terms = np.arange(m), np.zeros(m), np.full(m, top)
+        transposed = DenseMatrix(self.array.T, self.context)
+        return streamed_gram(transposed, (scale / top) ** 2, *terms, dtype, shifts=center)
 
     def row_product(self, rows: slice, W: Array, center: Array) -> Array:
         return (self.array[rows] - center) @ W

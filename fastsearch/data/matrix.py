@@ -62,6 +62,7 @@ class Matrix(ABC):
     # Whether its columns are mostly factors' levels. Methods that move one coordinate at a time are
     # then slow, since each factor sums to a constant, while Gram matrices come cheaply.
     has_factors = False
+    has_normal_equations = False  # Whether it forms them in one pass.
     base: Any = 0.0  # A row that `sparse_columns` leaves out of every row.
 
     def __init__(self, shape: tuple[int, int], size: int, context: Context) -> None:
@@ -121,8 +122,15 @@ class Matrix(ABC):
         G[k, k] = weights.sum() * constant**2
         return G
 
-    def row_gram(self, center: Array, scale: Array) -> Array:
-        """Z Z' for Z = (X - center) * scale, as a new array."""
+    def normal_equations(
+        self, weights: Array, Y: Array, intercept: bool, dtype: DTypeLike
+    ) -> tuple[Array, Array]:
+        """Z' diag(weights) Z for Z = [X - x0, 1, Y - y0], and the origin [x0, y0], which is near
+        the data. With no intercept it is 0, and the ones are left out. No value is checked."""
+        raise NotImplementedError
+
+    def row_gram(self, center: Array, scale: Array, dtype: DTypeLike = float) -> Array:
+        """Z Z' for Z = (X - center) * scale, as a new array, which may be computed in `dtype`."""
         m = self.shape[0]
         columns = np.flatnonzero(scale)
 

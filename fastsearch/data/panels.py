@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastsearch.runtime.arrays import Array, aligned_empty, aligned_zeros
+from fastsearch.runtime.threads import MAX_CALL_WORK, MIN_SHARED_WORK
 
 if TYPE_CHECKING:
     from fastsearch.data.dense import DenseMatrix
 
 WIDTH = 32
-TILE_BYTES = 1 << 19  # Half of a typical L2.
+DEPTH = 128  # Rows of a tile. Two panels' share of them stays in L1.
+FEW_TILES = 32  # The sum of so many in float32 is about as accurate as each of them.
+TILE = 1 << 16  # Entries converted at a time, which stay in L2.
+CALL_PRODUCTS = 1 << 29  # Twice the multiply-adds of a call, which takes about 15 ms.
+NOTHING = np.empty(0)
 PRODUCTS_PER_ENTRY = 32  # Multiply-adds that take as long as reading one entry of X.
 PACKED_ENTRIES = 1 << 22  # Packed columns may take this many entries, or a twentieth of X's.
 GATHER_COST = 4  # Entries read in order in the time that one is gathered.
@@ -50,32 +55,50 @@ def streamed_gram(
     scale: Array,
     dtype: DTypeLike,
     constant: float = 0.0,
+    targets: tuple[Array, Array] | None = None,
+    shifts: Array = NOTHING,
 ) -> Array:
-    """`Matrix.gram`, by cache-sized tiles of rows. A nonzero `constant` is a last column."""
-    kernels, k = X.context.kernels.gram, len(columns) + bool(constant)
-    rows, panels = np.flatnonzero(weights), panel_count(k)
-    depth = max(TILE_BYTES // (max(panels, 1) * WIDTH * np.dtype(dtype).itemsize) // 128, 2) * 128
+    """`Matrix.gram`, by cache-sized tiles of rows. Each row of X is less its entry of `shifts`.
+
+    More columns follow: a nonzero `constant`, and then `targets` less their centre. With targets,
+    the tiles' products are summed in float64, unless they are few.
+    """
+    m, kernels = X.shape[0], X.context.kernels.gram
+    Y, y_center = targets or (np.empty((m, 0)), NOTHING)
+    k = len(columns) + len(y_center) + bool(constant)
+    panels = panel_count(k)
+    terms = center[columns], scale[columns]
+    in_place = X.native and X.context.kernels.backend == "compiled"
+    step = max(CALL_PRODUCTS // (k * k + 1) if in_place else TILE // (k + 1), 2 * DEPTH)
+    sums = np.float64 if targets and m > FEW_TILES * DEPTH else dtype
 
     def partial(block: slice) -> Array:
-        H = aligned_zeros((panels * WIDTH, panels * WIDTH), dtype)
-        P = aligned_zeros((panels, min(depth, block.stop - block.start), WIDTH), dtype)
-        for start in range(block.start, block.stop, depth):
+        H = aligned_zeros((panels * WIDTH, panels * WIDTH), sums)
+        P = aligned_zeros((panels, DEPTH if k <= 2 * DEPTH else 2 * DEPTH, WIDTH), dtype)
+        for start in range(block.start, block.stop, step):
             X.context.checkpoint()
-            tile = rows[start : min(start + depth, block.stop)]
-            roots = np.sqrt(weights[tile])
-            pack(X, tile, columns, roots, center, scale, P[:, : len(tile)])
-            if constant:
-                P[-1, : len(tile), (k - 1) % WIDTH] = constant * roots
-            kernels.multiply(P[:, : len(tile)], 0, k, H)
+            if X.context.team.cancelled:
+                break
+            at = slice(start, min(start + step, block.stop))
+            A, chosen = (X.array[at], columns) if X.native else _converted(X.array[at], columns)
+            kernels.stream(
+                A, weights[at], shifts[at], chosen, *terms, Y[at], y_center, constant, P, H
+            )
         return H
 
-    if k == 0 or len(rows) == 0:
-        return np.zeros((k, k), dtype)
-    # Each block pays for its own H, so blocks are long even where that makes them slow.
-    work = len(rows) * min(k * (1 + k / (2 * PRODUCTS_PER_ENTRY)), 2048)
-    H = X.context.team.total(partial, X.context.team.split(len(rows), work))
+    if k == 0:
+        return np.zeros((0, 0), dtype)
+    work = m * k * (1 + k / (2 * PRODUCTS_PER_ENTRY))
+    if work >= MIN_SHARED_WORK:
+        work *= np.count_nonzero(weights != 0) / m
+    # Each block pays for its own H, so a thread gets only one.
+    H = X.context.team.total(partial, X.context.team.split(m, min(work, MAX_CALL_WORK)))
     kernels.mirror(H, 0, k)
     return H[:k, :k]
+
+
+def _converted(A: Array, columns: Array) -> tuple[Array, Array]:
+    return np.require(A.take(columns, axis=1), np.float64, ["C", "A"]), np.arange(len(columns))
 
 
 def most_packed(X: "DenseMatrix") -> int:

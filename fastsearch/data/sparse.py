@@ -12,6 +12,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 SPARSE_COST = 4  # A stored entry takes about as long as this many dense ones.
+MOST_CENTRED = 0.99  # The share of a column's squares that centring its products may cancel.
 
 
 class SparseMatrix(Matrix):
@@ -27,7 +28,8 @@ class SparseMatrix(Matrix):
 
     def as_format(self, name: str) -> "SparseMatrix":
         """The same matrix as "csr" or "csc": a copy only if it is now the other."""
-        return SparseMatrix(self.array.asformat(name), self.context)
+        same = self.array.format == name
+        return self if same else SparseMatrix(self.array.asformat(name), self.context)
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:
         product = (self._dots if self.by_rows else self._sum)(w)
@@ -37,40 +39,87 @@ class SparseMatrix(Matrix):
         product = (self._sum if self.by_rows else self._dots)(v)
         return product if center is None else product - np.multiply.outer(center, v.sum(axis=0))
 
+    def residual(
+        self, w: Array, y: Array, weights: Array, center: Array | None = None
+    ) -> tuple[Array, Array]:
+        if w.ndim > 1 or not self.by_rows:
+            return super().residual(w, y, weights, center)
+        r, w = np.empty(len(y)), np.ascontiguousarray(w, np.float64)
+        shift = 0.0 if center is None else np.einsum("j,j", center, w)
+
+        def partial(at: slice) -> tuple[Array, float]:
+            out, terms = np.zeros(len(w)), (w, shift, y[at], weights[at], r[at])
+            return out, self._kernels.row_residual(*self.lines(at), *terms, out)
+
+        sums, total = self.context.team.total(partial, self.blocks())
+        return r, sums if center is None else sums - total * center
+
     def gram(
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
-        k, A = len(columns), self.array[:, columns].tocsr()
-        A, c = _standardised(A, center[columns], scale[columns])
-        Z = SparseMatrix(A, self.context)
-        H = Z._row_products(weights)
+        if not (self.by_rows and (columns[1:] > columns[:-1]).all()):
+            Z = canonical(self.array[:, columns].tocsr(), self.context)
+            return Z.gram(weights, np.arange(len(columns)), center[columns], scale[columns], dtype)
+        H, sums = self._row_products(weights, columns, scale)
+        c, total = (center * scale)[columns], weights.sum()
+        # Centring afterwards cancels badly where a column's mean dwarfs its spread. Such a column
+        # has few zeros, so it costs little to centre it beforehand.
+        full = (2 * sums - c * total) * c > MOST_CENTRED * H.diagonal()
+        if full.any():
+            Z = self._less(np.bincount(columns, full, len(center)) * center)
+            H, sums = Z._row_products(weights, columns, scale)
+            c[full] = 0
         if c.any():
-            self._kernels.subtract_outer(H, c, Z.rmatvec(weights) - c * weights.sum() / 2)
-        self.context.kernels.gram.mirror(H, 0, k)
+            self._kernels.subtract_outer(H, c, sums - c * total / 2)
+        self.context.kernels.gram.mirror(H, 0, len(H))
         return H.astype(dtype, copy=False)
 
-    def row_gram(self, center: Array, scale: Array) -> Array:
+    def row_gram(self, center: Array, scale: Array, dtype: DTypeLike = float) -> Array:
         m, n = self.shape
-        A, c = _standardised(self.array.tocsr(copy=True), center, scale)
-        Z = SparseMatrix(A.T.tocsr(), self.context)
-        K = Z._row_products(np.ones(n))
+        columns, squares = self.as_format("csc"), np.zeros(n)
+        self._kernels.line_dots(*columns.lines(slice(0, n)), np.ones(m), squares, True)
+        full = (2 * columns.rmatvec(np.ones(m)) - m * center) * center > MOST_CENTRED * squares
+        A = (self._less(center * full).as_format("csc") if full.any() else columns).array
+        values = A.data * scale.repeat(np.diff(A.indptr))
+        Z = SparseMatrix(sparse.csr_array((values, A.indices, A.indptr), (n, m)), self.context)
+        c = center * scale * ~full
+        K, _ = Z._row_products(np.ones(n), np.arange(m), np.ones(m))
         if c.any():
-            self._kernels.subtract_outer(K, np.ones(m), A @ c - c @ c / 2)
+            self._kernels.subtract_outer(K, np.ones(m), Z.rmatvec(c) - np.einsum("j,j", c, c) / 2)
         self.context.kernels.gram.mirror(K, 0, m)
         return K
 
-    def _row_products(self, weights: Array) -> Array:
-        """The lower triangle of X' diag(weights) X, for CSR."""
-        k = self.shape[1]
+    def _less(self, base: Array) -> "SparseMatrix":
+        """With that row taken from every row, as CSR."""
+        rows = sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array([base])
+        return canonical(self.array - rows, self.context).as_format("csr")
 
-        def partial(at: slice) -> Array:
-            self.context.checkpoint()
-            H = np.zeros((k, k))
-            self._kernels.row_gram(*self.lines(at), weights[at], H)
-            return H
+    def _row_products(self, weights: Array, columns: Array, scale: Array) -> tuple[Array, Array]:
+        """Z' diag(weights) Z below its diagonal, and Z' weights, for Z = (X * scale)[:, columns].
+
+        X is CSR, and the columns rise.
+        """
+        k, team = len(columns), self.context.team
+        slots = np.full(self.shape[1], -1)
+        slots[columns] = np.arange(k)
+
+        def partial(share: list[slice]) -> tuple[Array, Array]:
+            found = np.zeros((k, k)), np.zeros(k)
+            for at in share:
+                self.context.checkpoint()
+                if not team.cancelled:
+                    self._kernels.row_gram(*self.lines(at), weights[at], slots, scale, *found)
+            return found
 
         pairs = np.square(np.diff(self.array.indptr), dtype=float).sum()
-        return self.context.team.total(partial, self.blocks(min(pairs, (pairs / max(k, 1)) ** 2)))
+        # Each thread pays for its own H.
+        blocks = self.blocks(min(pairs, (pairs / max(k, 1)) ** 2))
+        shares = [blocks[t :: team.size] for t in range(min(team.size, len(blocks)))]
+        (H, sums), *others = team.map(partial, shares)
+        for more, more_sums in others:
+            H += more
+            sums += more_sums
+        return H, sums
 
     def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
         A, k, columns = self.array, len(columns), np.ascontiguousarray(columns, np.int64)
@@ -106,8 +155,7 @@ class SparseMatrix(Matrix):
     def with_base(self, base: Array) -> Matrix:
         from fastsearch.data.compressed import CompressedMatrix
 
-        rows = sparse.csr_array(np.ones((self.shape[0], 1))) @ sparse.csr_array([base])
-        return CompressedMatrix(canonical(self.array - rows, self.context), base)
+        return CompressedMatrix(self._less(base).as_format(self.array.format), base)
 
     def take_rows(self, rows: Array | slice) -> "SparseMatrix":
         return canonical(self.array[rows], self.context)
@@ -191,21 +239,6 @@ class SparseMatrix(Matrix):
             full = DenseMatrix(self.array[:, offset][rows].toarray(), self.context)
             origin[offset], sums[:, offset] = full._power_sums(weights[rows], y[rows])
         return origin, sums
-
-
-def _standardised(A: Any, center: Array, scale: Array) -> tuple[Any, Array]:
-    """(A - center) * scale, made from the CSR matrix A in place, and the centre that it lacks.
-
-    Centring a Gram matrix afterwards cancels badly where a column's mean dwarfs its spread. Such
-    a column has few zeros, so it costs little to centre it beforehand.
-    """
-    A = A.astype(np.float64, copy=False)
-    full = (np.bincount(A.indices, minlength=len(center)) > 0.9 * A.shape[0]) & (center != 0)
-    if full.any():
-        A = A - sparse.csr_array(np.ones((A.shape[0], 1))) @ sparse.csr_array([center * full])
-    A.data *= scale[A.indices]
-    A.sort_indices()
-    return A, np.where(full, 0, center * scale)
 
 
 def canonical(X: Any, context: Context) -> SparseMatrix:

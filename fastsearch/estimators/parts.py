@@ -71,6 +71,7 @@ def classification_parts(
     sample_weight: Any,
     context: Context,
     classes: Array | None = None,
+    find_factors: bool = True,
     **vectors: Any,
 ) -> tuple[Parts, Array]:
     """`classification_samples`, for a model that can fit on Dask."""
@@ -78,7 +79,7 @@ def classification_parts(
         samples, classes = classification_samples(
             model, X, y, sample_weight, context, classes, **vectors
         )
-        return with_factors_found(samples), classes
+        return with_factors_found(samples) if find_factors else samples, classes
     parts = _read(model, X, y, sample_weight, context, classes is None, vectors)
     classes = np.unique(np.concatenate(parts.total(_classes))) if classes is None else classes
     return parts.transform(_encoded, classes), classes

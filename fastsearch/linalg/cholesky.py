@@ -4,11 +4,12 @@ The scaling frees the jitter and the condition number from the variables' units.
 factored a panel at a time on the fit's threads, so that `max_time` and Ctrl-C are seen between.
 """
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from fastsearch.kernels import Kernels, select
 from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import Context
 
@@ -23,15 +24,27 @@ MOST_JITTER = 1e-2  # A matrix that needs more is indefinite beyond any rounding
 class Cholesky:
     """D H D + jitter I = R'R, for D = diag(`scale`) and the upper triangle R of `factor`."""
 
-    def __init__(self, factor: Array, scale: Array, jitter: float) -> None:
-        self.factor = factor  # In Fortran order. Its lower triangle means nothing.
+    def __init__(
+        self, kernels: Kernels, U: Array, reciprocals: Array, scale: Array, jitter: float
+    ) -> None:
+        self._kernels = kernels
+        self.packed = U, reciprocals  # As the kernels take the factor.
+        self.reciprocals = reciprocals  # Of R's diagonal, and 0 for a variable that was left out.
         self.scale = scale
         self.jitter = jitter
-        self.rank = len(scale)
+        self.rank = np.count_nonzero(reciprocals)
+
+    @cached_property
+    def factor(self) -> Array:
+        """In Fortran order. Its lower triangle means nothing."""
+        return self._kernels.triangular.unpack(*self.packed)
 
     def solve(self, B: Array) -> Array:
         """H^-1 B, for a vector or for each column of a matrix."""
-        scale = self.scale if B.ndim == 1 else self.scale[:, None]
+        if B.size == len(B):
+            b = np.asarray(B, np.float64).reshape(-1)
+            return self._kernels.triangular.solve(*self.packed, self.scale, b).reshape(B.shape)
+        scale = self.scale[:, None]
         return scale * lapack.dpotrs(self.factor, scale * B, overwrite_b=True)[0]
 
     def root(self) -> Array:
@@ -50,33 +63,42 @@ class Cholesky:
     @property
     def least_pivot(self) -> float:
         """The least share of a variable's curvature that the earlier ones leave unexplained."""
-        return float(self.factor.diagonal().min()) ** 2
+        return float(self.reciprocals.max()) ** -2
 
     def least_eigenvalue(self) -> float:
-        """An estimate for D H D, by Hager's method: seldom more than a few times too high.
+        """An estimate for D H D, by inverse iteration: seldom more than a few times too high.
 
         The largest lies between 1 and the order, so this also gives the condition number.
         """
-        return float(lapack.dpocon(self.factor, 1.0)[0])
+        return min(self._kernels.triangular.least_eigenvalue(*self.packed), self.least_pivot)
 
 
-def cholesky(H: Array, context: Context | None = None, jitter: float = 0.0) -> Cholesky | None:
+def cholesky(
+    H: Array,
+    context: Context | None = None,
+    jitter: float = 0.0,
+    floor: float = 0.0,
+    single: bool = False,
+) -> Cholesky | None:
     """Factor H + jitter diag(H). None if that is not positive definite, or the time ran out.
 
-    Only H's lower triangle is read, and H is left as it was.
+    Only H's lower triangle is read, and H is left as it was. With a `floor`, the variables with no
+    more than that share of their curvature unexplained may be left out, which lowers the `rank`.
+    With `single`, the factor may be float32.
     """
-    if not H.diagonal().min() > LEAST_DIAGONAL:
-        return None
-    A, scale = equilibrated(H)
-    A.flat[:: len(A) + 1] += jitter
-    if context is not None and len(A) > SERIAL_ORDER:
+    kernels = select("numpy")
+    if context is not None and len(H) > SERIAL_ORDER:
         context.team.limit_blas()
-    if context is None or len(A) <= ONE_CALL_ORDER:
-        factor, failed = lapack.dpotrf(A.T, clean=False, overwrite_a=True)
+    if context is None or len(H) <= ONE_CALL_ORDER:
+        kernels = kernels if context is None else context.kernels
+        found = kernels.triangular.factor(H, LEAST_DIAGONAL, jitter, floor, single)
     else:
-        factor, failed = A.T, not _factor_by_panels(A, context)
-    # Some LAPACKs let a NaN through. Any NaN in the factor reaches its diagonal.
-    return None if failed or not factor.diagonal().min() > 0 else Cholesky(factor, scale, jitter)
+        found = _factor_by_panels(H, jitter, context)
+    if found is None:
+        return None
+    U, reciprocals, scale = found
+    factor = Cholesky(kernels, U, reciprocals, scale, jitter)
+    return factor if floor or factor.rank == len(H) else None
 
 
 def jittered_cholesky(
@@ -103,9 +125,15 @@ def equilibrated(H: Array) -> tuple[Array, Array]:
     return A, scale
 
 
-def _factor_by_panels(A: Array, context: Context) -> bool:
-    """Overwrite A's lower triangle with its factor, left-looking. Whether that succeeded."""
-    n = len(A)
+def _factor_by_panels(
+    H: Array, jitter: float, context: Context
+) -> tuple[Array, Array, Array] | None:
+    """As the reference kernel's `factor`, left-looking."""
+    if not H.diagonal().min() > LEAST_DIAGONAL:
+        return None
+    n = len(H)
+    A, scale = equilibrated(H)
+    A.flat[:: n + 1] += jitter
 
     def update(panel: slice, rows: slice) -> None:
         below = A[panel.start :][rows]
@@ -116,9 +144,9 @@ def _factor_by_panels(A: Array, context: Context) -> bool:
         shares = context.team.split(n - start, (n - start) * start * PANEL / 32)
         context.team.map(partial(update, panel), shares)
         R, failed = lapack.dpotrf(A[panel, panel].T)
-        if failed or context.expired:
-            return False
+        if failed or context.expired or not R.diagonal().min() > 0:  # LAPACK may pass a NaN.
+            return None
         A[panel, panel] = R.T
         if panel.stop < n:
             A[panel.stop :, panel] = blas.dtrsm(1.0, R, A[panel.stop :, panel].T, trans_a=True).T
-    return True
+    return A.T, 1 / A.diagonal(), scale

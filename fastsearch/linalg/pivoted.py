@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastsearch.linalg.cholesky import EPS, ONE_CALL_ORDER, PANEL, cholesky, equilibrated
+from fastsearch.linalg.cholesky import EPS, ONE_CALL_ORDER, PANEL, Cholesky, cholesky, equilibrated
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -19,6 +19,14 @@ class Pivoted(NamedTuple):
     rest: Array
     R: Array  # Upper triangular, in Fortran order. Its lower triangle means nothing.
     coupling: Array  # C
+
+    @classmethod
+    def of(cls, factor: Cholesky, H: Array) -> "Pivoted":
+        """From a factor of H that has left some variables out, whose triangle it takes over."""
+        kept, rest = np.flatnonzero(factor.reciprocals), np.flatnonzero(factor.reciprocals == 0)
+        R = factor.factor
+        R /= factor.scale[kept]
+        return cls(kept, rest, R, lapack.dtrtrs(R, H[rest][:, kept].T, trans=True)[0])
 
     def back(self, B: Array, transposed: bool = False) -> Array:
         """R^-1 B, or R'^-1 B."""

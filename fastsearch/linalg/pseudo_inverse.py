@@ -34,10 +34,12 @@ def invert_gram(
     diagonal = H.diagonal()
     largest = diagonal.max()
     floor = DOUBTFUL * largest + 100 * noise.max() ** 2
-    if (factor := cholesky(H, context)) is not None:
+    if (factor := cholesky(H, context, floor=DOUBTFUL)) is not None:
         least = factor.least_eigenvalue() * diagonal.min()
-        if least > max(WELL_CONDITIONED * largest, floor):
-            return factor
+        if least > max(WELL_CONDITIONED * largest, floor):  # So no pivoting is needed.
+            if factor.rank == len(H):
+                return factor
+            return PseudoInverse(Pivoted.of(factor, H), largest, probe, units, noise)
     if (pivoted := pivoted_cholesky(H, floor, context)) is None:
         raise OutOfTime
     return PseudoInverse(pivoted, largest, probe, units, noise)

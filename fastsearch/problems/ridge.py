@@ -10,17 +10,20 @@ gives G' H^-1 G / 2, which is exact and needs no penalty. Arrays z and G have a 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsearch.data.precise import residual_sums
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, from_gap
+from fastsearch.problems.gap import DualPoint, duality_gap
 from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
 from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import EPS, Array
+from fastsearch.runtime.context import Context
 
 LEAST_L2 = 1e-20  # A weaker penalty drowns in the gradient's rounding error, and bounds nothing.
 ROUNDED_GRADIENT = 1e-13  # Of |y|. Behind it, a singular value of 1e-10 hides 1e-6 of |y|^2.
@@ -135,6 +138,15 @@ class RidgeProblem:
     def _cancellation(self) -> Array:
         """How much centring magnifies the rounding error in each entry of the gradient."""
         return np.minimum(1 + np.abs(self.loss.center * self.scale), MOST_CANCELLATION)
+
+
+def ridge_gaps(l2: Array, G: Array, gains: Array | float, context: Context) -> Any:
+    """The gap for each row of G, from the residual after a step that gains so much on the loss.
+
+    Under a ridge, the penalty's share depends only on G, so the point may be taken as 0.
+    """
+    penalty = ElasticNetPenalty.of(np.zeros(len(l2)), l2).on(context.kernels)
+    return duality_gap(penalty, np.zeros(G.shape), DualPoint(G, 0.0, lambda _: gains))
 
 
 def _by_gradient(primal: float, kkt_violation: float, relative: float) -> Certificate:

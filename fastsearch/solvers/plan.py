@@ -61,7 +61,6 @@ SMALL_SWEEPS = Plan("coordinate descent on the columns", "X is small and sparse"
 SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
 SMALL_LOGISTIC = Plan(CONJUGATE_GRADIENT, "X is small enough for one compiled loop on a copy")
 AT_ONCE = Plan("none", "the start was already optimal")
-SMALL_RIDGE = Plan(CHOLESKY, "X is small and well conditioned")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")
 
 
@@ -204,17 +203,31 @@ def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:
     return part.X.product_cost(K), part.X.gram_cost(n, rows)
 
 
-def is_small_ridge(samples: Parts) -> bool:
+def for_plain_ridge(samples: Parts, alpha: float, solver: str) -> Plan | None:
+    """The plan for a penalty of alpha |w|^2, if X's kernels can follow it with no set-up."""
+    if not isinstance(samples, Samples):
+        return None
     m, n = samples.shape
-    dense = isinstance(samples, Samples) and not samples.X.is_sparse
-    return dense and n < m and m * n <= tuning.COPIED_RIDGE_ENTRIES
+    if samples.X.has_normal_equations:
+        route = CHOLESKY if n <= m else None
+    else:
+        suits = alpha and samples.y.size == m and takes_compiled_cg(samples)
+        route = CONJUGATE_GRADIENT if suits else None
+    chosen = for_ridge(samples, n, n * bool(alpha), 1, solver)[0][0] if route else None
+    return chosen if chosen and chosen.route == route else None
 
 
-def takes_rough_gram(samples: Parts, n: int) -> bool:
-    """Whether a float32 Gram matrix saves more than the further passes cost, and may do."""
-    dense = isinstance(samples, Samples) and not (samples.X.is_sparse or samples.X.is_mapped)
-    tall = samples.shape[0] >= tuning.ROUGH_GRAM_ROWS * n
-    return dense and tall and n >= tuning.ROUGH_GRAM_COLUMNS
+def takes_compiled_cg(samples: Parts) -> bool:
+    """Whether X is here as CSR, and too small for threads to pay."""
+    if not (isinstance(samples, Samples) and 0 < samples.X.size <= tuning.COMPILED_CG_ENTRIES):
+        return False
+    return samples.X.by_rows and samples.X.sparse_rows() is not None
+
+
+def takes_rough_gram(terms: int, order: int) -> bool:
+    """Whether a float32 sum of so many outer products saves more than the further passes cost."""
+    large = order >= tuning.ROUGH_GRAM_ORDER and terms * order * order >= tuning.SMALL_GRAM
+    return large and terms >= tuning.ROUGH_GRAM_ASPECT * order
 
 
 def ridge_order(samples: Parts, n: int, penalised: int) -> int:

@@ -77,7 +77,13 @@ SMALL_RIDGE_SYSTEM = 1024  # Unknowns whose Gram matrix is cheap to hold or to s
 FEWEST_CG_STEPS = 6  # A factorisation that costs fewer steps of conjugate gradient is taken.
 CG_OVERRUN = 5  # Otherwise conjugate gradient may cost this many factorisations.
 MAPPED_ASPECT = 80  # From memory: a step's eight Gram matrices stay a tenth of a memory-mapped X.
-COPIED_RIDGE_ENTRIES = 1 << 17  # Up to this, a centred copy of X beats three passes over it.
-ROUGH_GRAM_COLUMNS = 256  # From the costs: half a Gram matrix then outweighs two more passes.
-ROUGH_GRAM_ROWS = 4  # For each column. A squarer X is seldom conditioned well enough for float32.
+ROUGH_GRAM_ORDER = 32  # From the costs: half a Gram matrix then outweighs one more pass.
+ROUGH_GRAM_ASPECT = 1.3  # A squarer X is seldom conditioned well enough for float32.
+# These six come from counting conjugate gradient's steps on the sweep's words and indicators.
+PLAIN_CG_STEPS = 80  # They cost about as much as finding factors and their preconditioner.
+JACOBI_ASPECT = 1.5  # With so many rows for each column, every column is scaled by its length.
+ROWS_PER_SCALED = 10  # With fewer, only the longest are, one for so many rows.
+COLUMNS_PER_HEAVY = 12  # With no penalty, one column in so many is damped,
+MOST_HEAVY = 800  # up to these,
+HEAVY_RATIO = 3  # if their lengths differ by this factor.
 COMPILED_CG_ENTRIES = 1 << 20  # Up to this, one thread's fused steps beat two threads' products.

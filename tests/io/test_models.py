@@ -53,7 +53,7 @@ def assert_same(a, b):
         for pair in zip(a, b, strict=True):
             assert_same(*pair)
     elif hasattr(a, "__dict__") and not isinstance(a, type):
-        assert_same(vars(a), vars(b))
+        assert_same(a.__getstate__() or {}, b.__getstate__() or {})
     else:
         assert a == b or (a != a and b != b)
 
@@ -99,7 +99,7 @@ def test_files_of_format_1_predict_as_they_did_and_warm_start(file):
     model, expected = load(file), json.loads(file.with_suffix(".json").read_text())
     (assert_array_equal if is_classifier(model) else assert_allclose)(model.predict(X), expected)
     assert list(model.feature_names_in_) == ["a", "b", "c"]
-    assert vars(model).keys() >= vars(clone(model).fit(X, target(model))).keys()
+    assert vars(model).keys() >= clone(model).fit(X, target(model)).__getstate__().keys()
     if hasattr(model, "partial_fit"):
         assert load(file).partial_fit(X, target(model)).t_ > model.t_
     if "warm_start" in model.get_params():

@@ -16,6 +16,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import nist
+from benchmarks.sweep.cases import indicators, words
 from fastsearch import InverseTime, LinearRegression, Ridge, certify
 from fastsearch.runtime.context import Context
 from tests.cases import STORAGES, regression
@@ -53,11 +54,40 @@ def test_any_shape_matches_the_svd(backend, m, n, alpha, intercept, storage, sol
     assert not model.certificate_.dual > optimum * (1 + 1e-12) + 1e-12
 
 
-@pytest.mark.parametrize("closeness", [1, 1e-4])
-def test_hundreds_of_columns_lose_no_digits_to_float32(closeness):
-    X, y = regression(1100, 260)
+@pytest.mark.parametrize("closeness", [1, 0.05, 1e-4])
+@pytest.mark.parametrize("shape", [(1100, 260), (6000, 37), (130, 500)])
+@pytest.mark.parametrize("storage", ["C", "F"])
+def test_no_digits_are_lost_to_float32(backend, closeness, shape, storage):
+    X, y = regression(*shape)
     X[:, 1] = X[:, 0] + closeness * X[:, 1]
-    assert_allclose(Ridge(1e-3).fit(X, y).coef_, by_svd(X, y, 1e-3)[0], rtol=1e-8, atol=1e-12)
+    X[1] = X[0] + closeness * X[1]
+    X[:, 2], X[:, 3] = 7.1, X[:, 3] + 100
+    s = np.arange(len(y)) % 3
+    model = Ridge(1e-3, backend=backend).fit(STORAGES[storage](X), y, s)
+    w, b, _ = by_svd(X, y, 1e-3, s)
+    assert_allclose(model.coef_, w, atol=1e-9 * np.abs(w).max())
+    assert model.intercept_ == pytest.approx(b) and model.coef_[2] == 0
+
+
+@pytest.mark.parametrize("shape", [(200, 1500), (2600, 1200)])
+@pytest.mark.parametrize("storage", ["csr", "csc"])
+def test_damping_frequent_words_keeps_the_shortest_answer(backend, shape, storage):
+    r = np.random.default_rng(0)
+    X = words(*shape, r).toarray()
+    X[:, -1], X[-1] = X[:, 1] + X[:, 50], X[0]
+    y = r.normal(size=len(X))
+    model = LinearRegression(solver="cg", backend=backend).fit(STORAGES[storage](X), y)
+    assert_allclose(model.coef_, by_svd(X, y)[0], atol=1e-6)
+
+
+def test_a_long_conjugate_gradient_counts_every_step(backend):
+    r = np.random.default_rng(0)
+    X, y = indicators(500, 900, r), r.normal(size=500)
+    model = Ridge(0.01, solver="cg", backend=backend).fit(X, y)
+    assert 100 < model.n_iter_[0] == len(model.history_["gap"])
+    assert model.certificate_.primal == pytest.approx(by_svd(X.toarray(), y, 0.01)[2], rel=1e-6)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        assert model.set_params(max_iter=90).fit(X, y).n_iter_ == [90]
 
 
 @pytest.mark.parametrize("name", nist.NAMES)

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from fastsearch.data.samples import Parts
+from fastsearch.data.one_hot import with_factors_found
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, linear_scores
 from fastsearch.estimators.lasso.path import starting_point
 from fastsearch.estimators.parts import (
@@ -59,14 +60,19 @@ class LeastSquaresModel(Estimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Certificate:
         with self._fitting() as context:
             solver = self._solver(context)
-            samples = self._read(X, y, sample_weight, context)
+            samples = self._read(X, y, sample_weight, context, find_factors=False)
             alpha = getattr(self, "alpha", 0.0)
             weighted = getattr(self, "penalty_weights", None) is not None
             plain = np.isscalar(alpha) and not (weighted or getattr(self, "standardize", False))
-            if plain and (
-                fits := solver.solve_small(samples, cast(float, alpha), self.fit_intercept)
+            resumed = self.warm_start and hasattr(self, "coef_")
+            if (
+                plain
+                and not resumed
+                and (fits := solver.solve_plain(samples, cast(float, alpha), self.fit_intercept))
             ):
                 return self._store(samples, fits, solver)
+            if isinstance(samples, Samples):
+                samples = with_factors_found(samples)
             return self._solve(RidgeProblem.of(samples, self.fit_intercept), solver)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:

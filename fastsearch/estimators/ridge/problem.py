@@ -36,6 +36,7 @@ def signed_parts(
     sample_weight: Any,
     context: Context,
     classes: Array | None,
+    find_factors: bool = True,
     **vectors: Any,
 ) -> tuple[Parts, Array, bool]:
     """Rows whose targets are 1 for their class and -1 for the others, the classes, and whether y
@@ -54,7 +55,9 @@ def signed_parts(
             np.arange(signs.shape[1]),
             True,
         )
-    parts, classes = classification_parts(model, X, y, sample_weight, context, classes, **vectors)
+    parts, classes = classification_parts(
+        model, X, y, sample_weight, context, classes, find_factors, **vectors
+    )
     totals = parts.total(_class_totals, len(classes))
     factors = class_factors(model.class_weight, classes, totals)
     require_some_class(totals * factors)

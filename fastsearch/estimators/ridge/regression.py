@@ -1,6 +1,7 @@
 """`LinearRegression` and `Ridge`."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -20,8 +21,6 @@ from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.solvers.quadratic.ridge.driver import Fit, Solver
-
-EAGER_RANK = 16  # Up to this, the singular values take microseconds.
 
 
 class _LeastSquaresRegressor(LeastSquaresRegressor):
@@ -113,12 +112,8 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
             self.__dict__.pop(stale, None)
         no_column_varies = self.solver_ == "newton" and certificate.converged
         if solver.system is not None or no_column_varies:
-            root = solver.system.root() if solver.system else np.empty((0, 0))
-            self.rank_ = len(root)
-            if len(root) <= EAGER_RANK:
-                self.singular_ = _singular_values(root, min(samples.shape))
-            else:
-                self._root = root, min(samples.shape)
+            self.rank_ = solver.system.rank if solver.system else 0
+            self._root = solver.system and solver.system.root, min(samples.shape)
         return certificate
 
     @cached_property
@@ -142,9 +137,9 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
         return super().__sklearn_clone__()
 
 
-def _singular_values(root: Array, count: int) -> Array:
+def _singular_values(root: Callable[[], Array] | None, count: int) -> Array:
     values = np.zeros(count)
-    found = np.linalg.svd(root, compute_uv=False)[:count]
+    found = np.linalg.svd(root(), compute_uv=False)[:count] if root else values
     values[: len(found)] = found
     return values
 

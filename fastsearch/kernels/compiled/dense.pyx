@@ -129,6 +129,12 @@ def row_residual(
     cdef f64v dots[GROUP]
     cdef f64v total, shift, factor
     cdef double prediction
+    # A line's last vector overlaps the one before, and only its new lanes count.
+    cdef bint overlaps = n > F64_LANES and n % F64_LANES
+    cdef double lanes[F64_LANES]
+    for k in range(F64_LANES):
+        lanes[k] = w[n - F64_LANES + k] if overlaps and k >= F64_LANES - n % F64_LANES else 0
+    cdef f64v last_factor = widen(&lanes[0]), last = splat64(0)
     cdef const Py_ssize_t[::1] support
     if n >= LONG_LINE and m > 0:
         support = np.flatnonzero(np.asarray(w) != 0)
@@ -152,6 +158,13 @@ def row_residual(
                     total = total + u[k] * (widen(behind[k] + j) - shift)
                 (<f64v*>&out[j])[0] = total
                 j += F64_LANES
+            if overlaps:
+                j = n - F64_LANES
+                shift = widen(&center[j])
+                for k in range(GROUP):
+                    dots[k] = dots[k] + (widen(a[k] + j) - shift) * last_factor
+                    last = last + u[k] * (widen(behind[k] + j) - shift)
+                j = n
             for k in range(GROUP):
                 prediction = sum64(dots[k])
                 for t in range(j, n):
@@ -161,6 +174,9 @@ def row_residual(
                 if i + k < m:
                     r[i + k] = y[i + k] - prediction
                     u[k] = weights[i + k] * r[i + k]
+        (<f64v*>lanes)[0] = last
+        for k in range(F64_LANES - n % F64_LANES, F64_LANES if overlaps else 0):
+            out[n - F64_LANES + k] += lanes[k]
 
 
 def row_moments(

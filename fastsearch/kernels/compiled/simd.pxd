@@ -66,6 +66,21 @@ cdef inline void axpy(real a, const real* x, real* y, Py_ssize_t n) noexcept nog
         y[i] += a * x[i]
 
 
+cdef inline double gathered_dot(
+    const real* x, const index* at, Py_ssize_t count, const double* v
+) noexcept nogil:
+    cdef double total[4]
+    cdef Py_ssize_t p = 0, k
+    total[0] = total[1] = total[2] = total[3] = 0
+    while p + 4 <= count:
+        for k in range(4):
+            total[k] += x[p + k] * v[scalar_index(at[p + k])]
+        p += 4
+    for p in range(p, count):
+        total[0] += x[p] * v[at[p]]
+    return (total[0] + total[1]) + (total[2] + total[3])
+
+
 cdef inline void scatter(
     target a, const real* x, const index* at, Py_ssize_t count, target* y, Py_ssize_t stride
 ) noexcept nogil:

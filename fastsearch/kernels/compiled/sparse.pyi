@@ -27,5 +27,25 @@ def fill_columns(
 def copy_lines(
     data: Array, indices: Array, indptr: Array, lines: Array, out: Array, out_indices: Array
 ) -> None: ...
-def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None: ...
+def row_gram(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    weights: Array,
+    slots: Array,
+    scale: Array,
+    H: Array,
+    sums: Array,
+) -> None: ...
+def row_residual(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    w: Array,
+    shift: float,
+    y: Array,
+    weights: Array,
+    r: Array,
+    out: Array,
+) -> float: ...
 def subtract_outer(H: Array, a: Array, b: Array) -> None: ...

@@ -6,11 +6,15 @@
 from libc.stdint cimport int64_t
 
 from .simd cimport (
-    F64_LANES, axpy, f64v, index, prefetch, real, scalar_index, scatter, splat64, widen,
+    F64_LANES, axpy, f64v, gathered_dot, index, prefetch, real, scalar_index, scatter, splat64,
+    widen,
 )
+
+import numpy as np
 
 cdef enum:
     LEAD = 16  # Entries by which a block's rows are fetched early.
+    GROUP = 4
 
 
 def inspect(const index[::1] indices, const index[::1] indptr):
@@ -244,18 +248,61 @@ def copy_lines(
 
 def row_gram(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
-    const double[::1] weights, double[:, ::1] H,
+    const double[::1] weights, const Py_ssize_t[::1] slots, const double[:] scale,
+    double[:, ::1] H, double[::1] sums,
 ):
-    cdef Py_ssize_t i, p, first
-    cdef double factor
-    cdef double* row
+    cdef Py_ssize_t i, p, q, count, k
+    cdef double[::1] x = np.empty(H.shape[0] + 1)
+    cdef Py_ssize_t[::1] at = np.empty(H.shape[0] + 1, np.intp)
+    cdef double factors[GROUP]
+    cdef double* rows[GROUP]
     with nogil:
         for i in range(indptr.shape[0] - 1):
-            if weights[i] != 0:
-                first = indptr[i]
-                for p in range(first, indptr[i + 1]):
-                    row, factor = &H[indices[p], 0], weights[i] * data[p]
-                    scatter(factor, &data[first], &indices[first], p + 1 - first, row, 1)
+            if weights[i] == 0:
+                continue
+            count = 0
+            for p in range(indptr[i], indptr[i + 1]):
+                at[count], x[count] = slots[indices[p]], data[p] * scale[indices[p]]
+                count += at[count] >= 0
+            for p in range(count):
+                sums[at[p]] += weights[i] * x[p]
+            for p in range(count % GROUP):
+                for q in range(p + 1):
+                    H[at[p], at[q]] += weights[i] * x[p] * x[q]
+            for p from count % GROUP <= p < count by GROUP:  # These rows of H share their loads.
+                for k in range(GROUP):
+                    rows[k], factors[k] = &H[at[p + k], 0], weights[i] * x[p + k]
+                for q in range(p):
+                    add_to_each(rows, factors, at[q], x[q], 0)
+                for k in range(GROUP):
+                    add_to_each(rows, factors, at[p + k], x[p + k], k)
+
+
+cdef inline void add_to_each(
+    double** rows, const double* factors, Py_ssize_t place, double x, Py_ssize_t first
+) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(first, GROUP):
+        rows[k][scalar_index(place)] += factors[k] * x
+
+
+def row_residual(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr, const double[::1] w,
+    double shift, const double[:] y, const double[:] weights, double[::1] r, double[::1] out,
+):
+    cdef Py_ssize_t i, count
+    cdef double total = 0
+    cdef const real* x
+    cdef const index* at
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            count = indptr[i + 1] - indptr[i]
+            x = &data[indptr[i]] if count else NULL
+            at = &indices[indptr[i]] if count else NULL
+            r[i] = y[i] - (gathered_dot(x, at, count, &w[0]) - shift)
+            total += weights[i] * r[i]
+            scatter(weights[i] * r[i], x, at, count, &out[0], 1)
+    return total
 
 
 def subtract_outer(double[:, ::1] H, const double[::1] a, const double[::1] b):

@@ -29,6 +29,32 @@ def multiply(P: Array, start: int, stop: int, H: Array) -> None:
     H[start:stop, :stop] += A[:, start:].T @ A
 
 
+def stream(
+    X: Array,
+    weights: Array,
+    shifts: Array,
+    columns: Array,
+    center: Array,
+    scale: Array,
+    Y: Array,
+    y_center: Array,
+    constant: float,
+    P: Array,
+    H: Array,
+) -> None:
+    """As `multiply`, for Z' diag(weights) Z. Rows of weight 0 are not read.
+
+    Z has (X[:, columns] - center - shifts[:, None]) * scale, where `shifts` may be empty; then any
+    nonzero `constant`; then Y - y_center. P is scratch that starts as zeros, and its type is
+    that of the products.
+    """
+    rows = np.flatnonzero(weights)
+    A = X[np.ix_(rows, columns)] - center - (shifts[rows, None] if len(shifts) else 0)
+    Z = np.hstack([A * scale, np.full((len(A), int(constant != 0)), constant), Y[rows] - y_center])
+    Z = (Z * np.sqrt(weights[rows, None])).astype(P.dtype, copy=False)
+    H[: Z.shape[1], : Z.shape[1]] += Z.T @ Z
+
+
 def mirror(H: Array, start: int, stop: int) -> None:
     """Copy rows start:stop of the lower triangle to the upper."""
     lower = np.tri(stop - start, stop, start - 1, dtype=bool)

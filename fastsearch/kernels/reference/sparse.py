@@ -87,10 +87,41 @@ def copy_lines(
     out[:], out_indices[:] = data[places], indices[places]
 
 
-def row_gram(data: Array, indices: Array, indptr: Array, weights: Array, H: Array) -> None:
-    """Add the lower triangle of X' diag(weights) X."""
-    X = _lines(data, indices, indptr, len(H))
-    H += np.tril((X.T @ (X * weights[:, None])).toarray())
+def row_gram(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    weights: Array,
+    slots: Array,
+    scale: Array,
+    H: Array,
+    sums: Array,
+) -> None:
+    """Add the lower triangle of Z' diag(weights) Z, and Z' weights.
+
+    Z has the columns of X * scale whose `slots` are not -1. Those count up from 0.
+    """
+    Z = (_lines(data, indices, indptr, len(slots)) * scale).tocsr()[:, slots >= 0]
+    H += np.tril((Z.T @ (Z * weights[:, None])).toarray())
+    sums += weights @ Z
+
+
+def row_residual(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    w: Array,
+    shift: float,
+    y: Array,
+    weights: Array,
+    r: Array,
+    out: Array,
+) -> float:
+    """Write r = y - (X w - shift), add X' (weights r) to `out`, and return sum weights r."""
+    X = _lines(data, indices, indptr, len(w))
+    r[:] = y - (X @ w - shift)
+    out += (weights * r) @ X
+    return float((weights * r).sum())
 
 
 def subtract_outer(H: Array, a: Array, b: Array) -> None:

@@ -8,7 +8,7 @@ first. That gains G_B' H_BB^-1 G_B / 2 and leaves a residual with no gradient on
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.ridge import LEAST_L2, Point, RidgeProblem
+from fastsearch.problems.ridge import LEAST_L2, Point, RidgeProblem, ridge_gaps
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 
@@ -30,7 +30,7 @@ class Bound:
         outside[columns] = self.block is None
         self._is_whole = not outside.any()
         self.is_bounded = bool((problem.l2[outside] >= LEAST_L2).all())
-        self.inverse_l2 = outside / np.maximum(problem.l2, LEAST_L2)
+        self.outside = outside
 
     def at(self, problem: RidgeProblem, z: Array) -> Point:
         """The point, with more digits if the block would magnify its rounding error."""
@@ -51,7 +51,8 @@ class Bound:
             if exact and not self._is_whole:
                 G = G - np.array([problem.hessian_product(row) for row in dz])
         if self.is_bounded:
-            return point, gaps + np.einsum("kj,kj,j->k", G, G, self.inverse_l2) / 2
+            l2 = np.maximum(problem.l2, LEAST_L2)
+            return point, ridge_gaps(l2, G * self.outside, gaps, problem.loss.context)
         settled = gaps <= SETTLED * point.value
         return point._replace(G=np.where(settled[:, None], G, point.G)), gaps + np.nan
 

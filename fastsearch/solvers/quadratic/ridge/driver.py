@@ -1,14 +1,14 @@
 """Ridge regression and least squares: choose a method for the data, run it, or judge a model."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.linalg.cholesky import SERIAL_ORDER, Cholesky
-from fastsearch.problems.certificate import Certificate, explain, scaled
+from fastsearch.data.samples import Samples
+from fastsearch.linalg.cholesky import SERIAL_ORDER
+from fastsearch.problems.certificate import Certificate, combine, explain, scaled
 from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
@@ -16,9 +16,10 @@ from fastsearch.runtime.context import History
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.ridge import iterative, leave_one_out
 from fastsearch.solvers.quadratic.ridge.bound import Bound
+from fastsearch.solvers.quadratic.ridge.diagonal import solve_plain
+from fastsearch.solvers.quadratic.ridge.direct import Direct
 from fastsearch.solvers.quadratic.ridge.leave_one_out import Summary
 from fastsearch.solvers.quadratic.ridge.newton import ByColumns, ByRows, newton_steps
-from fastsearch.solvers.quadratic.ridge.small import solve_small
 
 JUDGE_STEPS = 10_000
 SOLVER_NAMES = {
@@ -51,19 +52,23 @@ class Solver:
     max_iter: int
     history: History
     learning_rate: float | InverseTime | None = None
-    system: ByColumns | ByRows | Cholesky | None = None  # The last that Newton's method solved.
+    system: ByColumns | ByRows | Direct | None = None  # The last that Newton's method solved.
     _gram: Array | None = None
+    _covariance: Array | None = None
+    _begun: Fit | None = None
 
     def solve(self, problem: RidgeProblem, start: Array) -> list[Fit]:
         """`start` has a row of coefficients for each target."""
         context = self.history.context
         if _order(problem) > SERIAL_ORDER:
             context.team.limit_blas()
+        start, spent = (self._begun.w[None], self._begun.iterations) if self._begun else (start, 0)
         z = start * problem.loss.norms * (problem.scale > 0)
         best: list[Fit] = []
         for chosen, most in _routes(problem, self.method):
             if chosen.route in SOLVER_NAMES:
-                fits = self._iterate(problem, z, chosen, int(min(most, self.max_iter)))
+                fits = self._iterate(problem, z, chosen, int(min(most, self.max_iter - spent)))
+                fits = [fit._replace(iterations=fit.iterations + spent) for fit in fits]
             else:
                 fits = self._newton(problem, z, chosen)
             best = list(map(_better, best, fits)) if best else fits
@@ -71,16 +76,35 @@ class Solver:
                 break
         return best
 
-    def solve_small(self, samples: Any, alpha: float, intercept: bool) -> list[Fit] | None:
-        """The fit, if it is one that needs no `RidgeProblem`."""
-        quick = self.method == "auto" and plan.is_small_ridge(samples)
-        if not quick or self.history.context.expired:
+    @np.errstate(all="ignore")
+    def solve_plain(self, samples: Any, alpha: float, intercept: bool) -> list[Fit] | None:
+        """The fit, if it is one that needs no `RidgeProblem`. `solve` goes on from what it left."""
+        chosen = plan.for_plain_ridge(samples, alpha, self.method)
+        if chosen is None or self.history.context.expired:
             return None
-        if (found := solve_small(samples, alpha, intercept, self.tol)) is None:
-            return None
-        W, b, proofs, self.system = found
-        self.history.record(sum(c.primal for c in proofs), sum(c.gap for c in proofs))
-        return [Fit(*each, 1, plan.SMALL_RIDGE) for each in zip(W, b, proofs, strict=True)]
+        if chosen.route == plan.CHOLESKY:
+            return self._direct(samples, alpha, intercept, chosen)
+        if self.max_iter > tuning.PLAIN_CG_STEPS and (
+            found := solve_plain(samples, alpha, intercept, self.tol, self.history)
+        ):
+            self._begun = Fit(*found, chosen)
+            return [self._begun] if self._begun.certificate.converged else None
+        return None
+
+    def _direct(
+        self, samples: Samples, alpha: float, intercept: bool, chosen: plan.Plan
+    ) -> list[Fit] | None:
+        # The singular values of an unpenalised fit need a float64 factor.
+        for rough in (True, False)[not (alpha and plan.takes_rough_gram(*samples.shape)) :]:
+            with samples.context.abandonable():
+                system = Direct(samples, alpha, intercept, rough)
+                if found := system.solve(self.tol):
+                    self.system = system
+                    total = combine([proof for _, _, proof in found])
+                    self.history.record(total.primal, total.gap)
+                    return [Fit(*each, 1, chosen) for each in found]
+                self._covariance = system.covariance()
+        return None
 
     def leave_one_out(self, problem: RidgeProblem, factors: Array, summary: Summary) -> Any:
         """A summary of the left-out residuals, for the problem's penalty times each factor."""
@@ -105,8 +129,9 @@ class Solver:
         system: ByColumns | ByRows | None = None
         if len(problem.columns) and not context.expired:
             with context.abandonable():
-                system = ByRows(problem) if by_rows else self._rough(problem)
-                system = system or self._by_columns(problem)
+                shape = len(problem.columns), problem.samples.shape[0]
+                rough = problem.l2.any() and plan.takes_rough_gram(*shape)
+                system = ByRows(problem, bool(rough)) if by_rows else self._by_columns(problem)
         self.system = system
         steps = 0
         if system is None:
@@ -130,19 +155,15 @@ class Solver:
             for w, b, proof in zip(W, B, proofs, strict=True)
         ]
 
-    def _rough(self, problem: RidgeProblem) -> ByColumns | None:
-        """The system from a float32 Gram matrix, if that pays and is accurate enough."""
-        columns = problem.columns
-        first = self.system is None and self._gram is None  # Further alphas share an exact one.
-        if first and problem.l2.any() and plan.takes_rough_gram(problem.samples, len(columns)):
-            with suppress(np.linalg.LinAlgError):
-                return ByColumns(problem, columns, problem.loss.gram(columns, np.float32))
-        return None
-
     def _by_columns(self, problem: RidgeProblem) -> ByColumns:
-        if self._gram is None or len(self._gram) != len(problem.columns):
-            self._gram = problem.loss.gram(problem.columns)
-        return ByColumns(problem, problem.columns, self._gram)
+        columns = problem.columns
+        if self._covariance is not None:
+            scale = problem.scale[columns]
+            self._gram = self._covariance[columns].take(columns, axis=1) * scale * scale[:, None]
+            self._covariance = None
+        if self._gram is None or len(self._gram) != len(columns):
+            self._gram = problem.loss.gram(columns)
+        return ByColumns(problem, columns, self._gram)
 
     def _iterate(self, problem: RidgeProblem, z: Array, chosen: plan.Plan, limit: int) -> list[Fit]:
         method = SOLVER_NAMES[chosen.route]

@@ -3,32 +3,28 @@ coordinate descent for coefficients that must not be negative. Each goes from z 
 best point, that point's certificate and the iterations taken.
 """
 
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 
-from fastsearch.data.matrix import Matrix
-from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, explain, scaled
 from fastsearch.problems.linear import LinearProblem
-from fastsearch.problems.ridge import EPS, ROUNDED_GRADIENT, Point, RidgeProblem
+from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.problems.sufficient import row_loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.runtime.threads import MAX_CALL_WORK
-from fastsearch.solvers import tuning
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.first_order import descend
-from fastsearch.solvers.krylov import solve_cg
+from fastsearch.solvers.krylov import Product, solve_cg
+from fastsearch.solvers.loop import Stopping
 from fastsearch.solvers.quadratic.ridge.bound import Bound
+from fastsearch.solvers.quadratic.ridge.diagonal import Steps, jacobi_floor
 from fastsearch.solvers.quadratic.ridge.factors import flat_part, storage_inverse
 from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 from fastsearch.solvers.solution import Effort
 
-JACOBI_SHARE = 0.01  # The share of the loss's diagonal that the preconditioner counts.
 FAINT_L2 = 1e-14  # A weaker ridge is lost in the gradient's rounding, and cannot shorten w.
 TIGHTENING = 100  # An estimate of the gap that proved too hopeful must fall this much further.
 
@@ -58,15 +54,20 @@ def _restarted(
     max_iter: int,
     history: History,
     bound: Bound,
-    inverse: Callable[[Array], Array] | None,
+    inverse: Product | None,
 ) -> Answer:
     """The recurrence's gradient drifts, so the true one checks it and restarts the iteration."""
-    context = history.context
+    context, goal = history.context, tol
+    stopping = Stopping(context, max_iter, patience=1)
     point = problem.at(z[None])
-    proof = bound.certificate(problem, point, tol)
-    steps = 0
-    goal = tol
-    X = None if inverse or bound.block else _compressed(problem)
+    proof, progressed = bound.certificate(problem, point, tol), True
+    diagonal, block = _jacobi(problem, bound.block), bound.block
+    plain = (
+        None if inverse or block or proof.converged else Steps(problem, diagonal, bound.is_bounded)
+    )
+
+    def precondition(G: Array) -> Array:
+        return G * diagonal + cast(ByColumns, block).solve(G[None])[0]
 
     def stop(dz: Array, G: Array) -> bool:
         value = np.maximum(point.value - np.einsum("j,j", dz, point.G[0] + G) / 2, 0)
@@ -74,93 +75,32 @@ def _restarted(
         history.record(estimate.primal, estimate.gap)
         return estimate.converged or context.expired
 
-    while not (proof.converged or context.expired) and steps < max_iter:
-        left = max_iter - steps
-        if X is None:
-            precondition = inverse or _preconditioner(problem, bound.block)
-            dz, _, taken, _ = solve_cg(
-                problem.hessian_product, point.G[0], 0, left, precondition, stop
-            )
+    while not (ended := stopping.ended(proof, proof.converged, progressed)):
+        left = max_iter - stopping.steps
+        if plain:
+            dz, taken = plain.take(point, goal, left, history)
         else:
-            dz, taken = _compiled_steps(problem, X, point, goal, left, history, bound)
-        steps += taken
+            dz, _, taken, _ = solve_cg(
+                problem.hessian_product, point.G[0], 0, left, inverse or precondition, stop
+            )
+        stopping.steps += taken
         before, point = point, bound.at(problem, point.z + dz)
         proof = bound.certificate(problem, point, tol)
-        if not np.abs(point.G).max() < np.abs(before.G).max() / 2:
-            break
+        progressed = np.abs(point.G).max() < np.abs(before.G).max() / 2
         goal /= TIGHTENING
-    return point.z[0], explain(proof, context.expired, steps == max_iter), steps
-
-
-def _compiled_steps(
-    problem: RidgeProblem,
-    X: Matrix,
-    point: Point,
-    goal: float,
-    most: int,
-    history: History,
-    bound: Bound,
-) -> tuple[Array, int]:
-    """The step and its count, as `solve_cg` would find them with Jacobi's preconditioner.
-
-    Unlike it, this reads X once a step and passes over the columns that are empty.
-    """
-    columns, null = problem.columns, problem.null_loss[0]
-    importance = bound.inverse_l2 if bound.is_bounded else np.ones(X.shape[1])
-    tol, floor = (goal, EPS * null) if bound.is_bounded else (0, ROUNDED_GRADIENT**2 * null)
-    rows = problem.scale, problem.loss.center, problem.l2, _jacobi(problem, None), importance
-    terms = np.array([row[columns] for row in rows])
-    G = point.G[0, columns]
-    state = np.array([0 * G, G, G * terms[3]])
-    fixed = (
-        X.sparse_rows() or (),
-        cast(Samples, problem.samples).weights,
-        X.shape[1],
-        columns,
-        terms,
-    )
-    value, steps, going = point.value[0], 0, True
-    while going and steps < most and not X.context.expired:
-        log = np.empty(
-            (min(most - steps, MAX_CALL_WORK // (X.size + X.shape[0] + len(columns)) + 1), 2)
-        )
-        taken = X.context.kernels.ridge_cg.steps(
-            *fixed[0], *fixed[1:], tol, floor, value, state, log
-        )
-        for value, gap in log[:taken].tolist():
-            history.record(
-                problem.factor * value, problem.factor * gap if bound.is_bounded else np.nan
-            )
-        steps += taken
-        going = taken == len(log) and log[-1, 1] > tol * value + floor
-    dz = np.zeros(X.shape[1])
-    dz[columns] = state[0]
-    return dz, steps
-
-
-def _compressed(problem: RidgeProblem) -> Matrix | None:
-    """X, if it is here as CSR and too small for threads to pay."""
-    rows = problem.samples
-    if not (isinstance(rows, Samples) and 0 < rows.X.size <= tuning.COMPILED_CG_ENTRIES):
-        return None
-    return rows.X if rows.X.by_rows and rows.X.sparse_rows() is not None else None
-
-
-def _preconditioner(problem: RidgeProblem, block: ByColumns | None) -> Callable[[Array], Array]:
-    """The exact inverse on the block, and Jacobi's elsewhere."""
-    diagonal = _jacobi(problem, block)
-    if block is None:
-        return lambda G: G * diagonal
-    return lambda G: G * diagonal + block.solve(G[None])[0]
+    return point.z[0], ended, stopping.steps
 
 
 def _jacobi(problem: RidgeProblem, block: ByColumns | None) -> Array:
-    """It leans to the penalty, so as to keep together the many eigenvalues that that dominates.
+    """The diagonal preconditioner, which leaves the block to its exact inverse.
 
     With no penalty to speak of it undoes the scaling, which makes the answer the shortest w.
     """
+    diagonal = problem.loss.norms**2
     penalised = problem.l2.max(initial=0) > FAINT_L2
-    diagonal = 1 / (JACOBI_SHARE + problem.l2) if penalised else problem.loss.norms**2
+    if penalised:
+        floor = jacobi_floor(diagonal[problem.columns], problem.samples.shape[0])
+        diagonal = 1 / (np.maximum(1, floor * problem.scale**2) + problem.l2)
     if block is not None:
         diagonal[block.columns] = 0
     return diagonal if penalised else diagonal / (diagonal.max() or 1)

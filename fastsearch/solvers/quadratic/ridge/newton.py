@@ -8,22 +8,25 @@ from functools import partial
 from typing import cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastsearch.data.samples import Samples
 from fastsearch.linalg import Cholesky, cholesky
 from fastsearch.linalg.pseudo_inverse import PseudoInverse, invert_gram
 from fastsearch.problems.ridge import EPS, Point, RidgeProblem
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.context import Context
 
 TILE = 1 << 17  # Entries of a product with X that are worth a pass of their own.
-LEAST_ROUGH_EIGENVALUE = 1e-3  # Above this, float32 moves a step or a gap by under 1%.
+LEAST_ROUGH_EIGENVALUE = 2e-4  # Above this, float32 moves a step or a gap by about 1% at most.
 NEGLIGIBLE = 1e-9  # A relative step this small leaves an error of about its square.
+SETTLED = 1e-12  # The relative error that the steps on a float32 matrix may leave.
 SMALL_PIVOT = 1e-5  # A step divides the gradient's rounding error by the pivots. Here it shows.
 
 
 class ByColumns:
     """z += H^-1 G on those columns, given the loss's Hessian there. It may raise `OutOfTime`."""
+
+    rough = False
 
     def __init__(self, problem: RidgeProblem, columns: Array, gram: Array) -> None:
         self.problem = problem
@@ -31,15 +34,17 @@ class ByColumns:
         loss = problem.loss
         l2 = problem.l2[columns]
         self.unit = (1 + l2) ** -0.5  # It gives H a diagonal of ones.
-        H = gram * self.unit
-        H *= self.unit[:, None]
-        H.flat[:: len(H) + 1] += l2 / (1 + l2)
+        H = gram
+        if l2.any():
+            H = gram * self.unit
+            H *= self.unit[:, None]
+            H.flat[:: len(H) + 1] += l2 / (1 + l2)
         noise = 4 * EPS * np.abs(loss.center * loss.scale)[columns] * self.unit
         units = problem.scale[columns] * self.unit
-        if gram.dtype == np.float32:
-            self.inverse: Cholesky | PseudoInverse = _firm_factor(H, loss.context)
-        else:
-            self.inverse = invert_gram(H, self._probe, units, noise, loss.context)
+        self.inverse = invert_gram(H, self._probe, units, noise, loss.context)
+        self.rank = self.inverse.rank
+        # A small matrix with the singular values of the centred, weighted X. It holds no rows.
+        self.root = partial(_root, self.inverse, loss.norms[columns] * loss.weight**0.5)
 
     def solve(self, G: Array) -> Array:
         """H^-1 G on the columns and 0 elsewhere, for each row of G."""
@@ -56,11 +61,6 @@ class ByColumns:
     def needs_precision(self) -> bool:
         return bool(self.inverse.least_pivot < SMALL_PIVOT)
 
-    def root(self) -> Array:
-        """A small matrix with the singular values of the centred, weighted X."""
-        loss = self.problem.loss
-        return self.inverse.root() * (loss.norms[self.columns] * loss.weight**0.5)
-
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem
         dz = V * self.unit[:, None]
@@ -73,36 +73,51 @@ class ByColumns:
         return products, inner + dz.T @ shrinkage
 
 
-def _firm_factor(H: Array, context: Context) -> Cholesky:
-    factor = cholesky(H, context)
-    if factor is None or factor.least_eigenvalue() < LEAST_ROUGH_EIGENVALUE:
-        context.checkpoint()
-        raise np.linalg.LinAlgError("float32's rounding error would show in the inverse.")
-    return factor
+def _root(inverse: Cholesky | PseudoInverse, scale: Array | float) -> Array:
+    return inverse.root() * scale
 
 
 class ByRows:
     """w = D^2 X'a, where (X D^2 X' + ridge) a = y and ridge / D^2 is the penalty on w.
 
     It needs every column penalised or none, and the rows in one part. It starts from w = 0.
+    With `rough`, it tries a float32 matrix first.
     """
 
-    def __init__(self, problem: RidgeProblem) -> None:
+    def __init__(self, problem: RidgeProblem, rough: bool) -> None:
         self.problem, l2 = problem, problem.l2[problem.columns]
         self.ridge, self.D = l2.min(), np.zeros(len(problem.scale))
         scale = problem.scale[problem.columns]
         self.D[problem.columns] = scale * np.sqrt(self.ridge / l2) if self.ridge else scale.min()
-        K = problem.samples.total(_row_gram, self.D, problem.loss.center)
+        context = problem.loss.context
+        factor = cholesky(self._matrix(np.float32), context, single=True) if rough else None
+        self.rough = factor is not None and factor.least_eigenvalue() > LEAST_ROUGH_EIGENVALUE
+        ones = np.ones(problem.samples.shape[0])
+        if factor is not None and self.rough:
+            self.inverse: Cholesky | PseudoInverse = factor
+        else:
+            noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(ones) ** 0.5
+            self.inverse = invert_gram(
+                self._matrix(float), self._probe, ones, noise * ones, context
+            )
+        self.a = np.zeros((len(problem.y_center), len(ones)))
+        self.rank = self.inverse.rank
+        self.root = partial(_root, self.inverse, problem.loss.weight**0.5 / self.D.max())
+
+    def _matrix(self, dtype: DTypeLike) -> Array:
+        p = self.problem
+        rows = cast(Samples, p.samples)
+        K = rows.X.row_gram(p.loss.center, self.D, dtype)
+        roots = np.sqrt(rows.weights).astype(K.dtype)
+        K *= roots
+        K *= roots[:, None]
         K.flat[:: len(K) + 1] += self.ridge
         # Centring leaves K only the ridge along the weights' roots. No residual has a part there,
         # so curvature may be added, which spares the factorisation its pivoting.
-        lift = bool(self.ridge and problem.has_intercept) * K.diagonal().mean()
-        self._lift = np.sqrt(lift * cast(Samples, problem.samples).weights)
-        K += np.outer(self._lift, self._lift)
-        noise = 4 * EPS * np.linalg.norm(self.D * problem.loss.center) / len(K) ** 0.5
-        ones = np.ones(len(K))
-        self.inverse = invert_gram(K, self._probe, ones, noise * ones, problem.loss.context)
-        self.a = np.zeros((len(problem.y_center), len(K)))
+        self._lift = roots * (bool(self.ridge and p.has_intercept) * K.diagonal().mean()) ** 0.5
+        if self._lift.any():
+            K += np.outer(self._lift, self._lift)
+        return K
 
     def step(self, point: Point) -> tuple[Array, Array]:
         """As for the columns. Here ridge * a is a dual point, whose gap is its distance from r."""
@@ -114,9 +129,6 @@ class ByRows:
         dz = p.samples.total(_row_sums, da, p.loss.center).T * self.D * (self.D * p.loss.norms)
         # With no penalty, K may have lost the small columns among the large, and bounds nothing.
         return dz, (r * r).sum(axis=1) / 2 if self.ridge else np.full(len(r), np.nan)
-
-    def root(self) -> Array:
-        return self.inverse.root() * (self.problem.loss.weight**0.5 / self.D.max())
 
     def _probe(self, V: Array) -> tuple[Array, Array]:
         p = self.problem
@@ -133,13 +145,24 @@ def newton_steps(system: ByColumns | ByRows) -> Iterator[tuple[Point, Array]]:
     while True:
         point = problem.at(point.z + step)
         step, gaps = system.step(point)
-        size = (np.abs(step).max(axis=1) / np.abs(point.z).max(axis=1, initial=1e-300)).max()
-        if size <= NEGLIGIBLE:  # It lowers F by less than F's rounding error, so it needs no pass.
+        size = relative_size(step, point.z)
+        settled = is_settled(size, min(last, 1), system.rough)
+        if settled:  # The step lowers F by less than F's rounding error, so it needs no pass.
             point = point._replace(z=point.z + step)
         yield point, gaps
-        if not NEGLIGIBLE < size < last / 2:
+        if settled or not size < last / 2:
             return
         last = size
+
+
+def relative_size(step: Array, z: Array) -> float:
+    """The largest over the targets, which are the rows."""
+    return (np.abs(step).max(axis=1) / np.abs(z).max(axis=1, initial=1e-300)).max()
+
+
+def is_settled(size: float, last: float, rough: bool) -> bool:
+    """Whether a step of that relative size, after one of the `last`, leaves no error to mend."""
+    return size <= NEGLIGIBLE or (rough and size * size <= SETTLED * last)
 
 
 def _column_probe(part: Samples, W: Array, center: Array) -> tuple[Array, Array]:
@@ -156,15 +179,6 @@ def _column_probe(part: Samples, W: Array, center: Array) -> tuple[Array, Array]
         products += X.rmatvec(weighted, center)
         inner += Y.T @ weighted
     return products, inner
-
-
-def _row_gram(part: Samples, D: Array, center: Array) -> Array:
-    """A A' for A = S^1/2 (X - center) D."""
-    roots = np.sqrt(part.weights)
-    K = part.X.row_gram(center, D)
-    K *= roots
-    K *= roots[:, None]
-    return K
 
 
 def _row_probe(part: Samples, V: Array, D: Array, center: Array) -> tuple[Array, Array]:
