@@ -18,6 +18,7 @@ class Subproblem(ABC):
 
     records_start = True  # Whether a history has a row for the start, beside one for each round.
     gains_by_continuation = True
+    wants_a_verdict = False  # Whether the last solve left a model too dear to form again for it.
 
     def __init__(self, precise: bool) -> None:
         self.coordinates = np.zeros(0, np.int64)

@@ -249,7 +249,7 @@ class WorkingSet:
         """Solve the new alphas from place b on, until a point's support is `crowded`."""
         Z, alphas = self.Z, self._alphas()
         while b < len(Z):
-            if b and _count(Z[b - 1]) > crowded:
+            if b and (_count(Z[b - 1]) > crowded or self.subproblem.wants_a_verdict):
                 self.waiting = self.open[b:] + self.waiting
                 self.open, self.Z = self.open[:b], Z[:b]
                 return

@@ -1,93 +1,124 @@
-# A Cholesky factor U'U = (H + diag(l2) + damping diag(H))[order, order], kept up to date as the support
-# changes. Included by coordinate.pyx.
+# A Cholesky factor U'U = (H + diag(l2) + damping diag(H))[order, order], kept up to date as the
+# support changes. A coordinate that leaves makes a hole, whose row is 0. Included by coordinate.pyx.
+
+cdef extern from *:
+    """
+    /* `panel_width` as a constant. */
+    #define PANEL (2 * F64_LANES > VECTOR_REGISTERS / 4 ? 2 * F64_LANES : VECTOR_REGISTERS / 4)
+    #define PANEL_VECTORS (PANEL / F64_LANES)
+    """
+    enum: PANEL, PANEL_VECTORS
 
 cdef enum:
-    PANEL = 2 * F64_LANES  # Columns appended together, for the price of one.
+    LINE = 64  # Bytes.
 
 
+@cython.final
 cdef class Factor:
-    cdef double[:, ::1] U
+    cdef double[::1] space
+    cdef double* U  # Within `space`, in panels.
+    cdef double[::1] inverse  # Of the diagonal, or 0 at a hole.
     cdef Py_ssize_t[::1] order  # The coordinate at each place of the factor.
     cdef unsigned char[::1] member  # Whether each coordinate has a place.
     cdef double[::1] l2  # The l2 that each place was factored with.
-    cdef double[:, ::1] work  # Scratch vectors for a Newton step.
-    cdef Py_ssize_t size
+    cdef double[:, ::1] work  # Scratch vectors: six for a Newton step, and two for rotations.
+    cdef Py_ssize_t size  # With the holes.
+    cdef Py_ssize_t holes
     cdef double damping  # Keeps the factor definite where columns are dependent.
     cdef double credit  # Cycles spent on sweeps since the last Newton step.
 
     def __init__(self, double damping):
         self.damping = damping
-        self.U, self.l2 = np.zeros((0, 0)), np.zeros(0)
+        self.space = self.l2 = self.inverse = np.zeros(0)
         self.order, self.member = np.zeros(0, np.intp), np.zeros(0, np.uint8)
 
     cdef widen_to(self, Py_ssize_t k):
-        """Allow for k coordinates."""
-        if k > self.member.shape[0]:
-            self.order, self.l2 = grown(self.order, 2 * k), grown(self.l2, 2 * k)
-            self.member, self.work = grown(self.member, 2 * k), np.empty((6, 2 * k))
+        """Allow for k coordinates, and as many holes."""
+        cdef Py_ssize_t places = 3 * k + PANEL
+        if 2 * k + PANEL > self.member.shape[0]:
+            self.order, self.l2 = grown(self.order, places), grown(self.l2, places)
+            self.member, self.inverse = grown(self.member, places), grown(self.inverse, places)
+            self.work = np.empty((8, places))
 
     cdef int reserve(self, Py_ssize_t size) except -1 nogil:
-        """Allow for that many places, and for a tile that hangs over the edge."""
-        if size + PANEL + STRIP > self.U.shape[0]:
+        cdef double* old = self.U
+        if panel_start(old, padded(old, size)) + LINE > self.space.shape[0]:
             with gil:
-                capacity = (3 * size // 2 + PANEL + STRIP) // 16 * 16 + 24  # No power of two.
-                U = np.zeros((capacity, capacity))
-                U[:self.size, :self.size] = self.U[:self.size, :self.size]
-                self.U = U
+                kept = self.space
+                self.space = np.empty(panel_start(old, padded(old, 3 * size // 2)) + LINE)
+                self.U = &self.space[(-<uintptr_t>&self.space[0]) % LINE // sizeof(double)]
+                if self.size:
+                    memmove(self.U, old, panel_start(old, padded(old, self.size)) * sizeof(double))
         return 0
 
-    cdef void clear(self) noexcept nogil:
+    cdef inline double* column(self, Py_ssize_t p) noexcept nogil:
+        """Its entries lie PANEL apart."""
+        return self.U + panel_start(self.U, p - p % PANEL) + p % PANEL
+
+    cdef void truncate(self, Py_ssize_t size) noexcept nogil:
         cdef Py_ssize_t p
-        for p in range(self.size):
-            self.member[self.order[p]] = False
-        self.size = 0
+        for p in range(size, self.size):
+            if self.inverse[p] != 0:
+                self.member[self.order[p]] = False
+            else:
+                self.holes -= 1
+        self.size = size
 
     cdef void remove(self, Py_ssize_t p) noexcept nogil:
-        """Close the gap at place p; Givens rotations fold its row into those below."""
-        cdef Py_ssize_t k = self.size - 1, i, j
-        cdef double* above
-        cdef double* below
-        cdef double c, s, r, a, b
-        self.member[self.order[p]] = False
-        for i in range(p + 1):
-            memmove(&self.U[i, p], &self.U[i, p + 1], (k - p) * sizeof(double))
-        for i in range(p, k):
-            above, below = &self.U[i, 0], &self.U[i + 1, 0]
-            r = sqrt(above[i] * above[i] + below[i + 1] * below[i + 1])
-            c, s = above[i] / r, below[i + 1] / r
-            for j in range(i, k):
-                a, b = above[j], below[j + 1]
-                above[j], below[j] = c * a + s * b, c * b - s * a
-            self.order[i], self.l2[i] = self.order[i + 1], self.l2[i + 1]
-        self.size = k
-
-    cdef void eliminate(self, Py_ssize_t stop, const double* least) noexcept nogil:
-        """Turn columns size:stop, at most PANEL of them, from the matrix's into the factor's."""
-        cdef Py_ssize_t k = self.size, stride = self.U.shape[1], top, i, l, v
+        """Make place p a hole. Givens rotations fold its row into those below."""
+        cdef Py_ssize_t first, i, v
+        cdef double* cosines = &self.work[6, 0]
+        cdef double* sines = &self.work[7, 0]
+        cdef double* panel
+        cdef f64v x[PANEL_VECTORS]
         cdef f64v* row
-        cdef double inverse
-        for top from 0 <= top < stop by STRIP:
-            if top:
-                add_tile(-1, &self.U[0, top], &self.U[0, k], stride, top, &self.U[top, k], stride)
-            for i in range(top, min(top + STRIP, stop)):
-                row = <f64v*>&self.U[i, k]
-                for l in range(top, i):
-                    for v in range(2):
-                        row[v] -= self.U[l, i] * (<f64v*>&self.U[l, k])[v]
-                if i >= k:
-                    self.U[i, i] = max(self.U[i, i], least[i - k])
-                inverse = 1 / (self.U[i, i] if i < k else sqrt(self.U[i, i]))
-                for v in range(2):
-                    row[v] *= inverse
-        self.size = stop
+        cdef f64v old
+        cdef double a, b
+        self.member[self.order[p]], self.inverse[p] = False, 0
+        self.holes += 1
+        for first from p - p % PANEL <= first < self.size by PANEL:
+            panel = self.column(first)
+            memcpy(x, panel + p * PANEL, sizeof(x))
+            memset(panel + p * PANEL, 0, sizeof(x))
+            for i in range(p + 1, min(first + PANEL, self.size)):
+                if i >= first:
+                    cosines[i], sines[i] = 1, 0
+                    if self.inverse[i] != 0:
+                        a, b = panel[i * PANEL + i - first], (<double*>x)[i - first]
+                        self.inverse[i] = 1 / sqrt(a * a + b * b)
+                        cosines[i], sines[i] = a * self.inverse[i], b * self.inverse[i]
+                row = <f64v*>(panel + i * PANEL)
+                for v in range(PANEL_VECTORS):
+                    old = row[v]
+                    row[v] = cosines[i] * old + sines[i] * x[v]
+                    x[v] = cosines[i] * x[v] - sines[i] * old
+
+    cdef void close_holes(self) noexcept nogil:
+        cdef Py_ssize_t* sources = <Py_ssize_t*>&self.work[6, 0]
+        cdef Py_ssize_t size = 0, p, i
+        cdef double* old
+        cdef double* new
+        for p in range(self.size):
+            if self.inverse[p] != 0:
+                sources[size], old, new = p, self.column(p), self.column(size)
+                for i in range(size + 1 if size < p else 0):
+                    new[i * PANEL] = old[sources[i] * PANEL]
+                self.order[size], self.l2[size] = self.order[p], self.l2[p]
+                self.inverse[size] = self.inverse[p]
+                size += 1
+        self.size, self.holes = size, 0
+        self.pad()
+
+    cdef void pad(self) noexcept nogil:
+        """Fill the last panel with columns of zeros."""
+        cdef Py_ssize_t p, i
+        for p in range(self.size, padded(self.U, self.size)):
+            for i in range(self.size):
+                self.column(p)[i * PANEL] = 0
 
     cdef void solve(self, double* x) noexcept nogil:
-        cdef Py_ssize_t k = self.size, i
-        for i in range(k):
-            x[i] /= self.U[i, i]
-            axpy(-x[i], &self.U[i, i + 1], x + i + 1, k - i - 1)
-        for i in range(k - 1, -1, -1):
-            x[i] = (x[i] - dot64(&self.U[i, i + 1], x + i + 1, k - i - 1)) / self.U[i, i]
+        memset(x + self.size, 0, (padded(self.U, self.size) - self.size) * sizeof(double))
+        substitute(self.U, &self.inverse[0], self.size, x)
 
 
 cdef grown(values, Py_ssize_t length):
@@ -100,17 +131,27 @@ cdef grown(values, Py_ssize_t length):
 cdef void append(
     Factor factor, const real[:, :] H, const double* l2, Py_ssize_t stop
 ) noexcept nogil:
-    """Factor the places size:stop, whose coordinates are already in `order`."""
-    cdef Py_ssize_t k = factor.size, i, p, j
+    """Factor one more panel, of the places size:stop, whose coordinates are already in `order`."""
+    cdef Py_ssize_t first = factor.size, i, p, j
+    cdef double* panel = factor.column(first)
+    cdef const Py_ssize_t* order = &factor.order[0]
+    cdef const real* rows[PANEL]
     cdef double damping[PANEL]
-    for i in range(stop + STRIP):
-        memset(&factor.U[i, k], 0, PANEL * sizeof(double))
-        if i < stop:
-            for p in range(k, stop):
-                factor.U[i, p] = H[factor.order[p], factor.order[i]]
-    for p in range(k, stop):
-        j = factor.order[p]
+    for p in range(PANEL):
+        rows[p] = &H[order[min(first + p, stop - 1)], 0]
+    for i in range(stop):
+        for p in range(PANEL):
+            panel[i * PANEL + p] = rows[p][order[i]]
+    memset(panel + stop * PANEL, 0, (first + PANEL - stop) * PANEL * sizeof(double))
+    for p in range(first, stop):
+        j = order[p]
         factor.member[j], factor.l2[p] = True, l2[j]
-        damping[p - k] = factor.damping * H[j, j]
-        factor.U[p, p] += l2[j] + damping[p - k]
-    factor.eliminate(stop, damping)
+        damping[p - first] = factor.damping * H[j, j] + 1e-300
+        panel[p * PANEL + p - first] += l2[j] + damping[p - first]
+    factor.size = stop
+    factor.pad()
+    eliminate(factor.U, &factor.inverse[0], stop, first, 0, damping)
+    for p in range(first, stop):
+        if factor.inverse[p] == 0:  # Its pivot was not finite.
+            factor.member[order[p]] = False
+            factor.holes += 1

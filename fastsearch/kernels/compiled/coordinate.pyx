@@ -7,13 +7,15 @@ S_l1(H_jj w_j + corr_j) / (H_jj + l2_j), clipped to its bounds.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, copysign, fabs, sqrt
+from libc.stdint cimport uintptr_t
 from libc.stdlib cimport qsort
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove, memset
 
+from .panel_factor cimport eliminate, padded, panel_start, substitute
 from .prox cimport Terms, is_smooth_at, minimiser, terms_of, worth_moving
-from .simd cimport F64_LANES, axpy, dot64, f64v, real
-from .tile cimport STRIP, add_tile
+from .simd cimport F64_LANES, dot64, f64v, real
 
 include "cholesky.pxi"
 
@@ -65,6 +67,11 @@ cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation)
     return worst
 
 
+cdef inline bint is_leaving(Problem* q, Factor factor, Py_ssize_t p) noexcept nogil:
+    cdef Py_ssize_t j = factor.order[p]
+    return factor.inverse[p] != 0 and (not is_smooth_at(&q.h, j, q.w[j]) or q.h.l2[j] != factor.l2[p])
+
+
 cdef double newton_cycles(Problem* q, Factor factor) noexcept nogil:
     """The cost of a Newton step. Empties a factor that is quicker to rebuild than to mend."""
     cdef Py_ssize_t p, j, size = 0, leaving = 0
@@ -72,13 +79,12 @@ cdef double newton_cycles(Problem* q, Factor factor) noexcept nogil:
     for j in range(q.k):
         size += is_smooth_at(&q.h, j, q.w[j])
     for p in range(factor.size):
-        j = factor.order[p]
-        leaving += not is_smooth_at(&q.h, j, q.w[j]) or q.h.l2[j] != factor.l2[p]
+        leaving += is_leaving(q, factor, p)
     if leaving > min(factor.size // 4, 100):
-        factor.clear()
+        factor.truncate(0)
         leaving = 0
-    kept = factor.size - leaving
-    return (<double>size ** 3 - kept ** 3) / 48 + size * (size * (leaving / 8.0 + 0.5) + q.k / 4.0)
+    kept = factor.size - factor.holes - leaving
+    return (<double>size ** 3 - kept ** 3) / 40 + size * (size * (leaving / 8.0 + 0.5) + q.k / 4.0)
 
 
 cdef struct Ranked:
@@ -95,22 +101,30 @@ cdef int match_support(Problem* q, const real[:, :] H, Factor factor, Ranked* ne
     """Make the factor that of the support. Returns False if the call's time runs out first."""
     cdef Py_ssize_t p, j, start, count = 0
     for p in range(factor.size - 1, -1, -1):
-        j = factor.order[p]
-        if not is_smooth_at(&q.h, j, q.w[j]) or q.h.l2[j] != factor.l2[p]:
+        if is_leaving(q, factor, p):
             factor.remove(p)
+    if factor.holes > factor.size // 8:
+        factor.close_holes()
     for j in range(q.k):
         if is_smooth_at(&q.h, j, q.w[j]) and not factor.member[j]:
             new[count].size, new[count].j = fabs(q.w[j]), j
             count += 1
+    if not count:
+        return True
+    start = factor.size - factor.size % PANEL  # The last panel is made afresh.
+    for p in range(start, factor.size):
+        if factor.inverse[p] != 0:
+            new[count].size, new[count].j = fabs(q.w[factor.order[p]]), factor.order[p]
+            count += 1
+    factor.truncate(start)
     # Small coefficients are the likeliest to leave, and the last places the cheapest to remove.
     qsort(new, count, sizeof(Ranked), larger_first)
-    start = factor.size
     factor.reserve(start + count)
     for p in range(count):
         factor.order[start + p] = new[p].j
     while factor.size < start + count and q.cycles < CALL_CYCLES:
         append(factor, H, q.h.l2, min(factor.size + PANEL, start + count))
-        q.cycles += factor.size * factor.size
+        q.cycles += factor.size * factor.size / 2
     return factor.size == start + count
 
 
@@ -173,7 +187,7 @@ cdef double step_length(Problem* q, const real[:, :] H, Factor factor, Step* s) 
 
 cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double* w) noexcept nogil:
     """Minimise over the support with its signs held, dropping what meets a kink, into w."""
-    cdef Py_ssize_t a, p, j, tail
+    cdef Py_ssize_t a, p, j
     cdef double t
     memmove(w, q.w, q.k * sizeof(double))
     for p in range(factor.size):
@@ -184,6 +198,8 @@ cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double*
         factor.solve(s.d)
         t = step_length(q, H, factor, s)
         for p in range(factor.size):
+            if factor.inverse[p] == 0:
+                continue
             j = factor.order[p]
             s.w[p] = kink_ahead(q, s, p, j) if reach(q, s, p, j) <= t else s.w[p] + t * s.d[p]
             s.downhill[p] *= 1 - t
@@ -196,11 +212,7 @@ cdef void newton(Problem* q, const real[:, :] H, Factor factor, Step* s, double*
         if s.crossings == 0 or s.crossings > 100 or q.cycles > 2 * CALL_CYCLES:
             return
         for a in range(s.crossings - 1, -1, -1):
-            p = s.crossing[a]
-            factor.remove(p)
-            tail = (factor.size - p) * sizeof(double)
-            memmove(s.w + p, s.w + p + 1, tail)
-            memmove(s.downhill + p, s.downhill + p + 1, tail)
+            factor.remove(s.crossing[a])
 
 
 cdef void accept_if_better(
@@ -224,7 +236,7 @@ cdef void accept_if_better(
         memmove(q.w, old_w, q.k * sizeof(double))
         memmove(q.corr, old_corr, q.k * sizeof(double))
         factor.damping = min(10 * factor.damping, 1e-3)
-        factor.clear()
+        factor.truncate(0)
 
 
 cdef double minimise(

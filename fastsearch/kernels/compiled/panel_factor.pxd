@@ -33,11 +33,13 @@ cdef inline void subtract_row(real factor, const real* x, real* y) noexcept nogi
 
 
 cdef inline Py_ssize_t eliminate(
-    real* U, double* inverse, Py_ssize_t n, Py_ssize_t first, double floor
+    real* U, double* inverse, Py_ssize_t n, Py_ssize_t first, double floor,
+    const double* least=NULL,
 ) noexcept nogil:
     """Turn one panel from the matrix's into the factor's; the earlier ones are done.
 
-    A variable whose pivot is not above `floor` is left out. Returns how many were.
+    The panel's pivots are raised to any `least`. A variable whose pivot is then not above `floor`
+    is left out. Returns how many were.
     """
     cdef Py_ssize_t width = panel_width(U), dropped = 0, top, i, l, c
     cdef real* panel = U + panel_start(U, first)
@@ -53,6 +55,8 @@ cdef inline Py_ssize_t eliminate(
             for l in range(top, i):
                 subtract_row(strip[l * width + i - top], panel + l * width, row)
             if i >= first:
+                if least != NULL:
+                    row[i - first] = max(row[i - first], <real>least[i - first])
                 inverse[i] = 1 / sqrt(row[i - first]) if row[i - first] > floor else 0
                 dropped += inverse[i] == 0
                 for c in range(i - first):

@@ -35,6 +35,7 @@ SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
 DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
+DEAR = 50  # Steps that one solve's Gram matrices may cost before it is judged alone.
 SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix.
 
 
@@ -55,6 +56,7 @@ class ProximalNewton(Subproblem):
         self._takes_all = X is not None and plan.gram_covers_all(X)
         self._sweeps_work = True
         self._damping = DAMPING[0]
+        self._reached = np.finfo(float).max  # The loss where the last solve ended.
         self.forget()
 
     def forget(self) -> None:
@@ -91,16 +93,17 @@ class ProximalNewton(Subproblem):
     ) -> bool:
         loss = self._current()
         at = loss.at(z if guess is None else guess)
-        defect = None
+        defect, self.wants_a_verdict = None, False
         if guess is None:
             if loss.block is not None and not self.precise:
                 defect = corr - at.corr  # From rounding the columns to float32.
-        elif np.isfinite(at.value):
+        elif at.value + penalty.value(guess) <= self._reached + penalty.value(z):
             z[:] = guess
         else:
             at = loss.at(z)
-        previous, stalls = np.inf, 0
+        previous, stalls, spent = np.inf, 0, 0.0
         for count in range(MAX_STEPS):
+            self._reached = at.value
             corr[:] = at.corr if defect is None else at.corr + defect
             violation = penalty.violation(z, corr)
             worst = violation.max()
@@ -113,6 +116,8 @@ class ProximalNewton(Subproblem):
                 fresh = not self._grow(loss, z, corr, penalty)
             if fresh:
                 self._renew(loss, at, z, corr, penalty)
+                spent += self._steps_left
+            self.wants_a_verdict = spent > DEAR
             end = self._model_minimiser(z, corr, penalty, tol, worst)
             before = at.value + penalty.value(z)
             t, at, after = self._advance(loss, at, z, end, corr, penalty, before, defect)
