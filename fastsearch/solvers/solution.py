@@ -10,6 +10,7 @@ from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.plan import AT_ONCE, Plan
 
+NOWHERE, NOTHING = np.zeros(0, np.int64), np.zeros(0)
 UNJUDGED = Certificate(inf, -inf, inf, inf, False, "Not converged: no objective was finite.")
 
 
@@ -26,8 +27,8 @@ class Solution:
     """The `values` are the point's, in the units of X, on its `coordinates`; the others are 0."""
 
     alpha: float
-    coordinates: Array | slice = field(default_factory=lambda: np.zeros(0, np.int64))
-    values: Array = field(default_factory=lambda: np.zeros(0))
+    coordinates: Array | slice = field(default_factory=lambda: NOWHERE)
+    values: Array = field(default_factory=lambda: NOTHING)
     certificate: Certificate = UNJUDGED
     n_iter: int = 0
     loss: float = inf

@@ -90,8 +90,8 @@ class WorkingSet:
             if history is not None and (
                 self.subproblem.records_start or self.open[0].stopping.steps
             ):
-                factor = self.problem.factor(self.open[0].alpha)
-                history.record(factor * found.primal[0], factor * found.gap[0])
+                kept = self.open[0].solution.certificate
+                history.record(kept.primal, kept.gap)
             elif history is None:
                 self.context.advance(len(self.open) - len(pending))
             if not (pending or self.waiting):

@@ -62,7 +62,7 @@ class ColumnBlock(ABC):
 
     @abstractmethod
     def reweight(self, weights: Array) -> WeightedColumns:
-        """The columns as sweeps need them. Dense ones must be float32."""
+        """The columns as sweeps need them, until the next call. Dense ones must be float32."""
 
     @abstractmethod
     def sweep_cost(self, k: int) -> float:

@@ -19,6 +19,7 @@ class SparseBlock(ColumnBlock):
         self._data = np.zeros(0, dtype)
         self._indices = np.zeros(0, np.int32)
         self._indptr = np.zeros(1, np.int32)
+        self._space = self._data, self._indices, self._data  # The last is for the weighted values.
         self._rows: tuple[Array, Array, Array] | None = None  # The same as CSR, once it is wanted.
 
     @property
@@ -30,11 +31,17 @@ class SparseBlock(ColumnBlock):
         scale, indptr = self.scale[columns], indptr.astype(np.int64)
         old, size = self.size, self.size + len(data)
         index = np.int32 if max(size, self.X.shape[0]) < 2**31 else np.int64
-        values = np.empty(size, self.dtype)
-        values[:old] = self._data
-        self._kernels.columns.scale_sparse(data, indptr, scale, values[old:])
-        self._data = values
-        self._indices = np.concatenate([self._indices, indices], dtype=index)
+        if size > len(self._space[0]) or index != self._indices.dtype:
+            room = max(min(3 * size, self.X.size), size)  # Pages that are never touched are free.
+            self._space = (
+                np.empty(room, self.dtype),
+                np.empty(room, index),
+                np.empty(room, self.dtype),
+            )
+            self._space[0][:old], self._space[1][:old] = self._data, self._indices
+        self._data, self._indices = self._space[0][:size], self._space[1][:size]
+        self._kernels.columns.scale_sparse(data, indptr, scale, self._data[old:])
+        self._indices[old:] = indices
         self._indptr = np.concatenate([self._indptr, old + indptr[1:]], dtype=index)
         self._rows = None
         offset = (self.center - self.X.base)[columns] * scale
@@ -88,7 +95,7 @@ class SparseBlock(ColumnBlock):
 
     def reweight(self, weights: Array) -> WeightedColumns:
         roots = np.sqrt(weights).astype(self.dtype)
-        weighted = np.empty_like(self._data)
+        weighted = self._space[2][: self.size]
         sums = np.empty((2, len(self)))
 
         def weigh(at: slice) -> None:

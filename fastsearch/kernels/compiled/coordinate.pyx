@@ -21,6 +21,8 @@ include "cholesky.pxi"
 
 cdef double CALL_CYCLES = 2e8  # A call returns after about this much work.
 cdef double SLOW_SWEEPS = 30
+cdef double NEWTON_SWEEPS = 12  # A Newton step that costs fewer sweeps than this goes first,
+cdef int NEWTON_TRIES = 5  # this many times in one solve.
 cdef double RELAXATION = 1.3
 
 
@@ -51,6 +53,25 @@ cdef inline void move(Problem* q, const real* row, Py_ssize_t j, double w) noexc
     q.cycles += q.k / 4 + 20
 
 
+cdef void move_all(Problem* q, const real[:, :] H, const double* w) noexcept nogil:
+    """Four rows at a time, which share the loads and stores of corr."""
+    cdef Py_ssize_t count = 0, i, j, t
+    cdef const real* x[4]
+    cdef double step[4]
+    cdef double* corr = q.corr
+    for j in range(q.k + 1):
+        if j < q.k and w[j] != q.w[j]:
+            x[count], step[count], q.w[j] = &H[j, 0], w[j] - q.w[j], w[j]
+            count += 1
+        if count == 4 or (count and j == q.k):
+            for t in range(count, 4):
+                x[t], step[t] = x[0], 0
+            for i in range(q.k):
+                corr[i] -= step[0] * x[0][i] + step[1] * x[1][i] + (step[2] * x[2][i] + step[3] * x[3][i])
+            q.cycles += q.k
+            count = 0
+
+
 cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation) noexcept nogil:
     """Visit each coordinate, and return the largest violation met."""
     cdef Py_ssize_t j
@@ -64,6 +85,20 @@ cdef double sweep(Problem* q, const real[:, :] H, double tol, double relaxation)
             if worth_moving(&q.h, j, q.w[j], w, violation, tol):
                 move(q, &H[j, 0], j, overshoot(q, j, w, relaxation))
     q.cycles += 4 * q.k
+    return worst
+
+
+cdef double admit(Problem* q, const real[:, :] H, double tol) noexcept nogil:
+    """As `sweep`, but the coordinates that a Newton step covers stay where they are."""
+    cdef Py_ssize_t j
+    cdef double w, violation, worst = 0
+    for j in range(q.k):
+        if q.w[j] != 0 or fabs(q.corr[j]) > q.h.l1[j]:
+            w = minimiser(&q.h, j, H[j, j] * q.w[j] + q.corr[j], H[j, j])
+            violation = fabs(w - q.w[j]) * (H[j, j] + q.h.l2[j])
+            worst = max(worst, violation)
+            if not is_smooth_at(&q.h, j, q.w[j]) and worth_moving(&q.h, j, q.w[j], w, violation, tol):
+                move(q, &H[j, 0], j, w)
     return worst
 
 
@@ -223,9 +258,7 @@ cdef void accept_if_better(
     cdef double change = 0, size = 0, step
     memmove(old_w, q.w, q.k * sizeof(double))
     memmove(old_corr, q.corr, q.k * sizeof(double))
-    for j in range(q.k):
-        if w[j] != old_w[j]:
-            move(q, &H[j, 0], j, w[j])
+    move_all(q, H, w)
     for j in range(q.k):
         step = w[j] - old_w[j]
         if step != 0:
@@ -246,16 +279,27 @@ cdef double minimise(
     cdef double* work = &factor.work[0, 0]
     cdef Py_ssize_t n = factor.work.shape[1]
     cdef Step s = Step(work, work + n, work + 2 * n, work + 3 * n, <Py_ssize_t*>(work + 4 * n), 0)
-    cdef double violation = INFINITY, before
+    cdef double violation = INFINITY, before, cost
+    cdef int tries = NEWTON_TRIES
+    cdef bint current
     q.sweeps = 0
     while violation > tol and q.sweeps < max_sweeps and q.cycles < CALL_CYCLES:
-        # Waiting until the sweeps have cost as much as the step at most doubles the time.
-        if q.sweeps and factor.credit >= newton_cycles(q, factor):
+        cost = newton_cycles(q, factor) if q.sweeps or factor.size else INFINITY
+        # Along a path the factor is nearly current, and then Newton's steps alone are the quickest.
+        current = tries > 0 and cost < NEWTON_SWEEPS * factor.size * (q.k / 4 + 20)
+        # Otherwise, waiting until the sweeps have cost as much as the step at most doubles the time.
+        if current or (q.sweeps and factor.credit >= cost):
             if not match_support(q, H, factor, <Ranked*>s.w):
                 break
             newton(q, H, factor, &s, work + 5 * n)
             accept_if_better(q, H, factor, work + 5 * n, s.w, s.d)
             factor.credit = 0
+        if current:
+            tries -= 1
+            violation = admit(q, H, tol)
+            if not violation <= tol:
+                q.sweeps += 1
+                continue
         before = q.cycles
         violation = sweep(q, H, tol, RELAXATION if q.sweeps > 1 else 1)
         # Sweeps that move only a few nearly equal columns are cheap, but could go on for ever.

@@ -56,7 +56,7 @@ class ProximalNewton(Subproblem):
         self._takes_all = X is not None and plan.gram_covers_all(X)
         self._sweeps_work = True
         self._damping = DAMPING[0]
-        self._reached = np.finfo(float).max  # The loss where the last solve ended.
+        self._reached = float(np.finfo(float).max)  # The loss where the last solve ended.
         self.forget()
 
     def forget(self) -> None:

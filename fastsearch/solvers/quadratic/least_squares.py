@@ -95,6 +95,8 @@ class LeastSquaresSubproblem(Subproblem):
     def _column_quota(self, support: int) -> int:
         X, n = self._X, len(self._loss.scale)
         few = tuning.FEW_COLUMNS * min(self._penalty.largest_group // self._width, 4)
+        if self._loss.samples is None:  # The Gram matrix of all the columns is at hand.
+            return 4 * n
         if self._sent:  # Every part sends its own Gram matrix, so keep it small.
             return max(support, few)
         if X is not None and X.is_sparse:
