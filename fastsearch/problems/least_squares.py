@@ -99,7 +99,7 @@ class SquaredLoss(SquaredFit):
         if not np.isfinite(self.spread).all():
             raise ValueError("X is too large to square in float64; rescale it.")
         self.null_point = np.zeros(len(offset))
-        self.null_loss = (y_variance + y_offset**2) / 2
+        self.null_loss = float(y_variance + y_offset**2) / 2
         self.slope_norm = (2 * self.null_loss) ** 0.5
         self._cross = moments.cross + offset * y_offset
         self._set_norms(self.spread)

@@ -56,8 +56,8 @@ class Plan:
         return f"{self.route}: {self.reason}"
 
 
-SMALL_GRAM = Plan("coordinate descent on a Gram matrix", "X is small")
-SMALL_SWEEPS = Plan("coordinate descent on the columns", "X is small and sparse")
+SMALL_GRAM = Plan("coordinate descent on the whole Gram matrix", "X has few columns")
+SWEEPS_FIRST = Plan(SWEEPS, "sweeps converged before a Gram matrix could have been formed")
 SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
 SMALL_LOGISTIC = Plan(CONJUGATE_GRADIENT, "X is small enough for one compiled loop on a copy")
 AT_ONCE = Plan("none", "the start was already optimal")
@@ -114,6 +114,18 @@ def for_least_squares(
     if X is not None and n > tuning.FEW_COLUMNS and k <= X.most_packed():
         return Plan(PACKED_GRAM, f"{k} of the {n} columns were needed, few enough to keep packed")
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
+
+
+def is_narrow(X: Matrix) -> bool:
+    """Whether the Gram matrix of all the columns costs less than choosing among them."""
+    m, n = X.shape
+    cheap = n <= tuning.FEW_COLUMNS or (m + n) * n * n <= tuning.WHOLE_GRAM
+    return X.has_normal_equations and cheap
+
+
+def sweeps_may_win(X: Matrix, k: int, precise: bool) -> bool:
+    """Whether a Gram matrix of k columns costs enough sweeps to give those a trial."""
+    return X.is_sparse or (not precise and tuning.SWEPT_COLUMNS <= k <= most_gathered(X))
 
 
 def sweeps_per_gram(block: ColumnBlock) -> float:

@@ -159,10 +159,10 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         plain = start is None and self.solver != "subgradient" and not options
         if plain and isinstance(samples, Samples) and is_small(samples):
             l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
-            if found := solve_small(samples, l1, l2, self.fit_intercept, self.tol, history):
-                if found.solution is not None:
-                    return Fit(found.solution, found.w, found.intercept)
-                start = found.w
+            point, solution = solve_small(samples, l1, l2, self.fit_intercept, self.tol, history)
+            if point is not None and solution is not None:
+                return Fit(solution, point.w, point.intercept)
+            start = None if point is None else point.w
         loss = row_loss(with_factors_found(samples), self.fit_intercept)
         problem = regulariser_of(self).problem(loss)
         effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)

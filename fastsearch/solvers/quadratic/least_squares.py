@@ -26,9 +26,12 @@ SPARE_DIGITS = 1e-6  # Where a solve is cheap, these may save a pass over X.
 
 
 class LeastSquaresSubproblem(Subproblem):
-    """`loss` speaks for the columns. Each has `width` coordinates, which are admitted together."""
+    """`loss` speaks for the columns. Each has `width` coordinates, which are admitted together.
 
-    def __init__(self, loss: SquaredLoss, width: int, penalty: Penalty) -> None:
+    If it `tries_sweeps`, a Gram matrix is formed only once they have cost as much as it would.
+    """
+
+    def __init__(self, loss: SquaredLoss, width: int, penalty: Penalty, tries_sweeps: bool = False) -> None:
         rows = loss.samples
         self._loss = loss
         self._width = width
@@ -36,6 +39,8 @@ class LeastSquaresSubproblem(Subproblem):
         self._X = rows.X if isinstance(rows, Samples) else None
         self._sent = rows is not None and rows.is_remote and not is_tall(rows)
         super().__init__(not self._sent if self._X is None else self._X.size < tuning.SMALL_ENTRIES)
+        self._tries_sweeps = tries_sweeps
+        self.precise |= tries_sweeps and self._X is not None and self._X.is_sparse
         self._crowded = False
         self.forget()
 
@@ -72,6 +77,11 @@ class LeastSquaresSubproblem(Subproblem):
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:
         quadratic = self._current()
+        if self.plan is plan.SWEEPS_FIRST:
+            assert isinstance(quadratic, SweptQuadratic)
+            quadratic.most_sweeps = min(plan.sweeps_per_gram(self._store), SweptQuadratic.most_sweeps)
+            self._tries_sweeps = quadratic.minimize(z, corr, penalty, tol)
+            return self._tries_sweeps or self._current().minimize(z, corr, penalty, tol)
         # An updated Cholesky factor follows the path exactly, and gains nothing from a guess.
         factored = self.plan.route in GRAM_ROUTES and not isinstance(penalty, GroupPenalty)
         if guess is not None and not factored:
@@ -115,6 +125,8 @@ class LeastSquaresSubproblem(Subproblem):
         return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def _plan_for(self, k: int) -> plan.Plan:
+        if self._tries_sweeps and self._X is not None and plan.sweeps_may_win(self._X, k, self.precise):
+            return plan.SWEEPS_FIRST
         penalty = self._penalty if self._width == 1 else None
         return plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
 
@@ -123,8 +135,8 @@ class LeastSquaresSubproblem(Subproblem):
 
     def _current(self) -> Quadratic:
         k = len(self.coordinates) // self._width
-        if k > self._built or self._route(k) != self.plan.route:
-            before, self.plan = self.plan, self._plan_for(k)
+        before, self.plan = self.plan, self._plan_for(k)
+        if k > self._built or self.plan.route != before.route:
             if self.plan.route != before.route:
                 self.forget()
             self._extend(self.coordinates[:: self._width] // self._width)

@@ -1,158 +1,140 @@
 """The plain elastic net on a small X, where the engine's own calls would take most of the time.
 
-A round admits the columns near their threshold, makes one compiled solve, and one pass for the gap.
-Whatever is unusual, from a large support to a gap that does not close, is left to the engine.
+A round is one compiled solve and one pass for the gap. Whatever is unusual, from a large support to
+a gap that does not close, is left to the engine.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastsearch.data.blocks import column_block
-from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import from_gap
+from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.gram import GramQuadratic
-from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
+from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
 from fastsearch.solvers.solution import Solution
 
-ORDINARY = 1e100  # A variance of y beyond this, or below its inverse, needs the engine's checks.
+ORDINARY = {True: 1e20, False: 1e100}  # Variances this near 1 need no care; True is float32.
 DIGITS = 1e-3  # Of tol, for the KKT violation.
+ROUGH = 0.03  # The share of the largest violation that is left while violators wait outside,
+FLOAT32 = 1e-5  # and that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
-ROUNDS = 6
+ROUNDS = 8
 
 
-class Attempt(NamedTuple):
+class Point(NamedTuple):
     w: Array
     intercept: float
-    solution: Solution | None  # If w is certified.
+    loss: float
+    corr: Array  # X' (s r)
+    plan: plan.Plan
 
 
 def is_small(samples: Samples) -> bool:
     X = samples.X
-    narrow = X.shape[1] <= tuning.FEW_COLUMNS and not X.is_sparse
-    return not X.has_factors and (narrow or X.size + X.shape[1] <= tuning.SMALL_LASSO_ENTRIES)
-
-
-class _Columns:
-    """The columns admitted so far, and the quadratic on them, in units that give them norm 1."""
-
-    def __init__(self, X: Matrix, weights: Array, center: Array, norms: Array) -> None:
-        self.X = X
-        self.terms = weights, center, np.divide(1, norms, out=np.zeros(len(norms)), where=norms > 0)
-        self.chosen = np.zeros(0, np.int64)
-        self.quadratic: Any = None
-        self.plan = plan.AT_ONCE
-        self._store: Any = None
-
-    def admit(self, corr: Array, l1: float, w: Array) -> bool:
-        """Take in the columns nearest to entering. Returns False if they are too many."""
-        X, n, pull = self.X, len(corr), np.abs(corr)
-        pull[self.chosen] = 0
-        if not pull.max() > l1:
-            return True
-        dense_and_few = not X.is_sparse and n <= tuning.FEW_COLUMNS
-        new = (
-            np.arange(n)
-            if dense_and_few and not len(self.chosen)
-            else (pull > NEAR * l1).nonzero()[0]
-        )
-        if not X.is_sparse and len(new) > (
-            quota := max(2 * int(np.count_nonzero(w)), 2 * tuning.FEW_COLUMNS)
-        ):
-            new = np.sort(pull.argpartition(n - quota)[n - quota :])
-        new = new[self.terms[2][new] > 0]
-        self.chosen = np.concatenate([self.chosen, new])
-        if X.is_sparse:
-            self._sweep(new)
-        elif dense_and_few:
-            self.form_gram()
-        elif len(self.chosen) <= min(X.most_packed(), X.shape[0]):
-            self._store = self._store or X.growing_gram(*self.terms, self._precision())
-            self._use(self._store.extend(new))
-        else:
-            return False
-        return True
-
-    def form_gram(self) -> None:
-        weights, center, scale = self.terms
-        self._use(self.X.gram(weights, self.chosen, center, scale, self._precision()))
-
-    def _use(self, H: Array) -> None:
-        if not isinstance(self.quadratic, GramQuadratic):
-            self.quadratic, self.plan = GramQuadratic(H, self.X.context), plan.SMALL_GRAM
-        self.quadratic.H = H
-
-    def _precision(self) -> type:
-        """float32 costs another round."""
-        dear = not self.X.is_sparse and len(self.chosen) >= tuning.ROUGH_LASSO_COLUMNS
-        return np.float32 if dear and self.X.size >= tuning.SMALL_ENTRIES else np.float64
-
-    def _sweep(self, new: Array) -> None:
-        if isinstance(self.quadratic, GramQuadratic):
-            return self.form_gram()
-        weights, center, scale = self.terms
-        if self._store is None:
-            self._store = column_block(self.X, center, scale, np.float64)
-        self._store.extend(new)
-        self.quadratic = SweptQuadratic(
-            self._store, weights, bool(center.any()), updates_corr=False
-        )
-        self.quadratic.most_sweeps = plan.sweeps_per_gram(self._store)
-        self.plan = plan.SMALL_SWEEPS
+    return plan.is_narrow(X) or (not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES)
 
 
 @np.errstate(all="ignore")
 def solve_small(
     samples: Samples, l1: float, l2: float, intercept: bool, tol: float, history: History
-) -> Attempt | None:
-    """Under l1 |w|_1 + l2 |w|^2 / 2."""
-    X, context, n = samples.X, samples.context, samples.shape[1]
-    s = samples.weights / samples.weights.sum()
-    # About one of its values, a constant y becomes exactly 0.
-    first = samples.y[s.argmax()] * intercept
-    y_center = first + np.einsum("i,i", s, samples.y - first) * intercept
-    y = samples.y - y_center
-    loss = null = float(np.einsum("i,i,i", s, y, y)) / 2
-    if not 1 / ORDINARY < null < ORDINARY:
-        return None
-    moments = X.moments(s, y)
-    center, corr, squares = moments.mean, moments.cross, moments.squares
-    if not intercept:
-        center, corr, squares = np.zeros(n), corr + center * moments.target, squares + center**2
-    if not squares.max() < ORDINARY:
-        return None
-    norms = np.sqrt(squares)
-    columns, w = _Columns(X, s, center, norms), np.zeros(n)
-    violation, records = max(DIGITS * tol, 1e-15) * (2 * null) ** 0.5, []
-    for rounds in range(ROUNDS + 1):
-        primal, gap, kkt = context.kernels.elastic_net.judge_squares(l1, l2, w, corr, loss)
+) -> tuple[Point | None, Solution | None]:
+    """Under l1 |w|_1 + l2 |w|^2 / 2: the last point of use, and its solution if it is certified."""
+    context, best = samples.context, None
+    judge = context.kernels.elastic_net.judge_squares
+    records: list[tuple[float, float]] = []
+    method = _on_all_columns if plan.is_narrow(samples.X) else _on_some_columns
+    for point in method(samples, l1, l2, intercept, max(DIGITS * tol, 1e-15)):
+        primal, gap, kkt = judge(l1, l2, point.w, point.corr, point.loss)
+        if not primal <= (records[0][0] if records else np.inf):
+            break
+        best = point
         records.append((primal, min(gap, primal)))
         if gap <= tol * primal:
-            proof = from_gap(primal, gap, kkt, tol)
             for record in records:
                 history.record(*record)
-            solution = Solution(l1 + l2, slice(None), w, proof, rounds, loss, columns.plan)
-            return Attempt(w, y_center - np.einsum("j,j", center, w), solution)
-        known = len(columns.chosen)
-        if not primal <= null:
-            return None
-        if rounds == ROUNDS or context.expired or not columns.admit(corr, l1, w):
+            verdict = from_gap(primal, gap, kkt, tol), len(records) - 1
+            return point, Solution(l1 + l2, slice(None), point.w, *verdict, point.loss, point.plan)
+        if len(records) > ROUNDS or context.expired:
             break
-        at = columns.chosen
-        scale = columns.terms[2][at]
-        z, penalty = w[at] * norms[at], ElasticNetPenalty.of(l1 * scale, l2 * scale * scale)
-        violation *= 0.01 if len(at) == known else 1
-        solved = columns.quadratic.minimize(z, corr[at] * scale, penalty, violation)
-        w[at] = z * scale
-        r, corr = X.residual(w, y, s, center)
-        loss = float(np.einsum("i,i,i", s, r, r)) / 2
-        if not solved:
-            if columns.plan != plan.SMALL_SWEEPS or len(at) > tuning.GRAM_COLUMNS:
-                break
-            columns.form_gram()
-    return Attempt(w, 0.0, None) if np.isfinite(w).all() else None
+    return best, None
+
+
+def _on_all_columns(
+    samples: Samples, l1: float, l2: float, intercept: bool, digits: float
+) -> Iterator[Point]:
+    """One pass forms the Gram matrix of X, the ones and y."""
+    X, n, s = samples.X, samples.shape[1], samples.weights / samples.weights.sum()
+    rough = n >= tuning.ROUGH_LASSO_COLUMNS and X.size >= tuning.SMALL_ENTRIES
+    M, center = X.normal_equations(s, samples.y[:, None], intercept, np.float32 if rough else float)
+    if intercept:
+        center[:n] += M[n, :n]
+        center[n] += M[n, -1]
+        M -= M[n, :, None] * M[n]
+    y = samples.y - center[n]
+    variance = M[n, n] = M[-1, -1] = float(np.einsum("i,i,i", s, y, y))
+    constant = (M.diagonal() == 0).nonzero()[0]
+    M[constant, constant] = variance  # Any curvature holds them at 0.
+    least = float(M.diagonal().min())
+    if not 1 / ORDINARY[rough] < least <= M.diagonal().max() < ORDINARY[rough]:
+        return
+    w, corr = np.zeros(n), M[-1, :n].astype(float)
+    if not rough or np.abs(corr).max() > 2 * l1:  # float32 must not certify.
+        yield Point(w, center[n], variance / 2, corr, plan.AT_ONCE)
+    quadratic = GramQuadratic(M[:n, :n], samples.context)
+    penalty = ElasticNetPenalty.of(np.full(n, l1), np.full(n, l2))
+    violation = digits * (variance * least) ** 0.5  # In the units of the shortest column.
+    while quadratic.minimize(w := w.copy(), corr, penalty, violation):
+        r, corr = X.residual(w, y, s, center[:n])
+        if len(constant) and corr[constant].any():  # Their squares had underflowed.
+            return
+        if rough and intercept:
+            y -= (level := np.einsum("i,i", s, r))
+            center[n] += level
+        b, loss = center[n] - center[:n].dot(w), float(np.einsum("i,i,i", s, r, r)) / 2
+        yield Point(w, b, loss, corr, plan.SMALL_GRAM)
+        violation /= 10
+
+
+def _on_some_columns(
+    samples: Samples, l1: float, l2: float, intercept: bool, digits: float
+) -> Iterator[Point]:
+    """Each round admits the columns near their threshold."""
+    fit = LeastSquares(samples, intercept)
+    X, scale, rows, (m, n) = samples.X, fit.scale, fit.samples, samples.shape
+    assert isinstance(rows, Samples)
+    if not (1 / ORDINARY[False] < fit.null_loss and max(fit.null_loss, fit.norms.max()) < 1e50):
+        return
+    w, corr = np.zeros(n), fit.null_corr * fit.norms
+    yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
+    inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), tries_sweeps=True)
+    violation = digits * fit.slope_norm
+    while True:
+        pull, support = np.abs(corr), np.count_nonzero(w)
+        pull[inner.coordinates] = 0
+        excess, share = (pull - l1) * scale, 0.0 if inner.precise else FLOAT32
+        if (worst := excess.max()) > 0:
+            new, quota = ((pull > NEAR * l1) & (scale > 0)).nonzero()[0], 2 * max(support, 100)
+            if not X.is_sparse and len(new) > quota:
+                new, share = np.sort(new[excess[new].argpartition(-quota)[-quota:]]), ROUGH
+            inner.add(new)
+        else:
+            violation /= 100
+        at = inner.coordinates
+        if not len(at) or (not X.is_sparse and 2 * support > m and len(at) > 2 * m):
+            return
+        z, own = w[at] * fit.norms[at], scale[at]
+        penalty, tol = ElasticNetPenalty.of(l1 * own, l2 * own * own), max(violation, share * worst)
+        if not inner.minimize(z, corr[at] * own, penalty, tol, None):
+            return
+        w = np.zeros(n)
+        w[at] = z * own
+        r, corr = X.residual(w, rows.y, rows.weights, fit.center)
+        loss = float(np.einsum("i,i,i", rows.weights, r, r)) / 2
+        yield Point(w, fit.y_center - np.einsum("j,j", fit.center, w), loss, corr, inner.plan)
