@@ -31,7 +31,9 @@ class LeastSquaresSubproblem(Subproblem):
     If it `tries_sweeps`, a Gram matrix is formed only once they have cost as much as it would.
     """
 
-    def __init__(self, loss: SquaredLoss, width: int, penalty: Penalty, tries_sweeps: bool = False) -> None:
+    def __init__(
+        self, loss: SquaredLoss, width: int, penalty: Penalty, tries_sweeps: bool = False
+    ) -> None:
         rows = loss.samples
         self._loss = loss
         self._width = width
@@ -79,7 +81,9 @@ class LeastSquaresSubproblem(Subproblem):
         quadratic = self._current()
         if self.plan is plan.SWEEPS_FIRST:
             assert isinstance(quadratic, SweptQuadratic)
-            quadratic.most_sweeps = min(plan.sweeps_per_gram(self._store), SweptQuadratic.most_sweeps)
+            quadratic.most_sweeps = min(
+                plan.sweeps_per_gram(self._store), SweptQuadratic.most_sweeps
+            )
             self._tries_sweeps = quadratic.minimize(z, corr, penalty, tol)
             return self._tries_sweeps or self._current().minimize(z, corr, penalty, tol)
         # An updated Cholesky factor follows the path exactly, and gains nothing from a guess.
@@ -125,7 +129,11 @@ class LeastSquaresSubproblem(Subproblem):
         return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def _plan_for(self, k: int) -> plan.Plan:
-        if self._tries_sweeps and self._X is not None and plan.sweeps_may_win(self._X, k, self.precise):
+        if (
+            self._tries_sweeps
+            and self._X is not None
+            and plan.sweeps_may_win(self._X, k, self.precise)
+        ):
             return plan.SWEEPS_FIRST
         penalty = self._penalty if self._width == 1 else None
         return plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)

@@ -85,6 +85,8 @@ def _on_all_columns(
     if not 1 / ORDINARY[rough] < least <= M.diagonal().max() < ORDINARY[rough]:
         return
     w, corr = np.zeros(n), M[-1, :n].astype(float)
+    if corr[constant].any():  # Their squares have underflowed.
+        return
     if not rough or np.abs(corr).max() > 2 * l1:  # float32 must not certify.
         yield Point(w, center[n], variance / 2, corr, plan.AT_ONCE)
     quadratic = GramQuadratic(M[:n, :n], samples.context)
@@ -92,7 +94,7 @@ def _on_all_columns(
     violation = digits * (variance * least) ** 0.5  # In the units of the shortest column.
     while quadratic.minimize(w := w.copy(), corr, penalty, violation):
         r, corr = X.residual(w, y, s, center[:n])
-        if len(constant) and corr[constant].any():  # Their squares had underflowed.
+        if rough and corr[constant].any():
             return
         if rough and intercept:
             y -= (level := np.einsum("i,i", s, r))
@@ -116,7 +118,7 @@ def _on_some_columns(
     inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), tries_sweeps=True)
     violation = digits * fit.slope_norm
     while True:
-        pull, support = np.abs(corr), np.count_nonzero(w)
+        pull, support = np.abs(corr), int(np.count_nonzero(w))
         pull[inner.coordinates] = 0
         excess, share = (pull - l1) * scale, 0.0 if inner.precise else FLOAT32
         if (worst := excess.max()) > 0:
