@@ -1,6 +1,7 @@
 """The choice of a route, from the problem's shape and the costs that its `Matrix` states."""
 
 from dataclasses import dataclass
+from math import log10
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,6 +58,7 @@ class Plan:
 
 
 SMALL_GRAM = Plan("coordinate descent on the whole Gram matrix", "X has few columns")
+SAMPLED_GRAM = Plan("coordinate descent on a sample's Gram matrix", "X is very tall")
 SWEEPS_FIRST = Plan(SWEEPS, "sweeps converged before a Gram matrix could have been formed")
 SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
 SMALL_LOGISTIC = Plan(CONJUGATE_GRADIENT, "X is small enough for one compiled loop on a copy")
@@ -121,6 +123,15 @@ def is_narrow(X: Matrix) -> bool:
     m, n = X.shape
     cheap = n <= tuning.FEW_COLUMNS or (m + n) * n * n <= tuning.WHOLE_GRAM
     return X.has_normal_equations and cheap
+
+
+def lasso_stride(X: Matrix, tol: float) -> int:
+    """The Gram matrix comes from every so many rows. It is odd, lest it meet a period of 2."""
+    m, n = X.shape
+    passes = 1 - log10(tol + 1e-16)  # Those that a sample adds: one for each digit.
+    pays = tuning.COLUMNS_PER_PASS * max(passes, 2) <= n <= m**0.5
+    suits = pays and X.has_normal_equations and not X.is_mapped
+    return (m // (tuning.LASSO_ROWS_PER_COLUMN * n) | 1) if suits else 1
 
 
 def sweeps_may_win(X: Matrix, k: int, precise: bool) -> bool:

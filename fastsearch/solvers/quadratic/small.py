@@ -1,4 +1,5 @@
-"""The plain elastic net on a small X, where the engine's own calls would take most of the time.
+"""The plain elastic net on a small or narrow X, where the engine's own calls and passes would take
+much of the time.
 
 A round is one compiled solve and one pass for the gap. Whatever is unusual, from a large support to
 a gap that does not close, is left to the engine.
@@ -25,7 +26,8 @@ DIGITS = 1e-3  # Of tol, for the KKT violation.
 ROUGH = 0.03  # The share of the largest violation that is left while violators wait outside,
 FLOAT32 = 1e-5  # and that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
-ROUNDS = 8
+SLOW = 0.06  # A sample fails if a step's square is more than this share of the last's.
+ROUNDS = 12
 
 
 class Point(NamedTuple):
@@ -34,11 +36,16 @@ class Point(NamedTuple):
     loss: float
     corr: Array  # X' (s r)
     plan: plan.Plan
+    # A dual point must sum to 0. Taking the residual's sum from the rows that gave the centre
+    # leaves corr as it is, and adds at most this to the gap's square root.
+    imbalance: float = 0.0
 
 
-def is_small(samples: Samples) -> bool:
+def is_small(samples: Samples, tol: float) -> bool:
     X = samples.X
-    return plan.is_narrow(X) or (not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES)
+    if plan.is_narrow(X) or plan.lasso_stride(X, tol) > 1:
+        return True
+    return not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES
 
 
 @np.errstate(all="ignore")
@@ -49,10 +56,10 @@ def solve_small(
     context, best = samples.context, None
     judge = context.kernels.elastic_net.judge_squares
     records: list[tuple[float, float]] = []
-    method = _on_all_columns if plan.is_narrow(samples.X) else _on_some_columns
-    for point in method(samples, l1, l2, intercept, max(DIGITS * tol, 1e-15)):
+    for point in _points(samples, l1, l2, intercept, tol):
         primal, gap, kkt = judge(l1, l2, point.w, point.corr, point.loss)
-        if not primal <= (records[0][0] if records else np.inf):
+        gap = (max(gap, 0) ** 0.5 + point.imbalance) ** 2 if point.imbalance else gap
+        if not primal <= (2 * records[0][0] if records else np.inf):
             break
         best = point
         records.append((primal, min(gap, primal)))
@@ -66,13 +73,28 @@ def solve_small(
     return best, None
 
 
+def _points(samples: Samples, l1: float, l2: float, intercept: bool, tol: float) -> Iterator[Point]:
+    terms, stride = (l1, l2, intercept, max(DIGITS * tol, 1e-15)), plan.lasso_stride(samples.X, tol)
+    if stride == 1 and not plan.is_narrow(samples.X):
+        yield from _on_some_columns(samples, *terms)
+        return
+    s = samples.weights / samples.weights.sum()
+    if stride > 1:
+        some = np.zeros(len(s))
+        some[::stride] = s[::stride]
+        yield from _on_all_columns(samples, s, some, *terms)
+    yield from _on_all_columns(samples, s, s, *terms)
+
+
 def _on_all_columns(
-    samples: Samples, l1: float, l2: float, intercept: bool, digits: float
+    samples: Samples, s: Array, some: Array, l1: float, l2: float, intercept: bool, digits: float
 ) -> Iterator[Point]:
-    """One pass forms the Gram matrix of X, the ones and y."""
-    X, n, s = samples.X, samples.shape[1], samples.weights / samples.weights.sum()
+    """One pass forms the Gram matrix of X, the ones and y, under `some` of the weights s.
+    The rounds correct the error of a sample, or of float32."""
+    X, n, share = samples.X, samples.shape[1], 1.0 if some is s else float(some.sum())
     rough = n >= tuning.ROUGH_LASSO_COLUMNS and X.size >= tuning.SMALL_ENTRIES
-    M, center = X.normal_equations(s, samples.y[:, None], intercept, np.float32 if rough else float)
+    dtype, weights = np.float32 if rough else np.float64, s if some is s else some / share
+    M, center = X.normal_equations(weights, samples.y[:, None], intercept, dtype)
     if intercept:
         center[:n] += M[n, :n]
         center[n] += M[n, -1]
@@ -84,24 +106,31 @@ def _on_all_columns(
     least = float(M.diagonal().min())
     if not 1 / ORDINARY[rough] < least <= M.diagonal().max() < ORDINARY[rough]:
         return
-    w, corr = np.zeros(n), M[-1, :n].astype(float)
+    w, corr, exact = np.zeros(n), M[-1, :n].astype(float), some is s and not rough
     if corr[constant].any():  # Their squares have underflowed.
         return
-    if not rough or np.abs(corr).max() > 2 * l1:  # float32 must not certify.
-        yield Point(w, center[n], variance / 2, corr, plan.AT_ONCE)
-    quadratic = GramQuadratic(M[:n, :n], samples.context)
+    # Figures that are rough, or that have skipped rows, are for the history and never certify.
+    yield Point(
+        w, center[n], variance / 2, corr, plan.AT_ONCE, 0.0 if exact and s.all() else np.inf
+    )
+    quadratic, taken = GramQuadratic(M[:n, :n], samples.context), plan.SMALL_GRAM
     penalty = ElasticNetPenalty.of(np.full(n, l1), np.full(n, l2))
-    violation = digits * (variance * least) ** 0.5  # In the units of the shortest column.
-    while quadratic.minimize(w := w.copy(), corr, penalty, violation):
+    violation, last = digits * (variance * least) ** 0.5, np.inf  # In the shortest column's units.
+    while quadratic.minimize(new := w.copy(), corr, penalty, violation):
+        if some is not s:
+            size, taken = float((new - w) @ quadratic.product(new - w)), plan.SAMPLED_GRAM
+            if not (size < SLOW * last or size == 0):
+                return
+            last = size or np.inf
+        w, violation = new, violation / 10
         r, corr = X.residual(w, y, s, center[:n])
-        if rough and corr[constant].any():
+        if not exact and corr[constant].any():
             return
-        if rough and intercept:
-            y -= (level := np.einsum("i,i", s, r))
-            center[n] += level
+        level = float(np.einsum("i,i", s, r)) if intercept and not exact else 0.0
         b, loss = center[n] - center[:n].dot(w), float(np.einsum("i,i,i", s, r, r)) / 2
-        yield Point(w, b, loss, corr, plan.SMALL_GRAM)
-        violation /= 10
+        yield Point(w, b, loss, corr, taken, abs(level) / (2 * share) ** 0.5)
+        y -= level
+        center[n] += level
 
 
 def _on_some_columns(
