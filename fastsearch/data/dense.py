@@ -54,6 +54,7 @@ class DenseMatrix(Matrix):
         self.by_rows = m == 1 or (n > 1 and abs(array.strides[1]) <= abs(array.strides[0]))
         self.lines = array if self.by_rows else array.T
         self.native = is_native(self.lines)
+        self.rows_in_place = self.native and self.by_rows
         self._kernels = context.kernels.dense
         self._compressed: dict[bool, Matrix | None] = {}
         self._compressing = threading.Lock()
@@ -213,7 +214,7 @@ class DenseMatrix(Matrix):
         # With several vectors it pays to gather rows from columns.
         if not (self.by_rows or (width > 1 and (n <= FEW_COLUMNS or self.size <= SMALL))):
             return None
-        in_place = self.native and self.by_rows and self.context.kernels.backend == "compiled"
+        in_place = self.rows_in_place and self.context.kernels.backend == "compiled"
         work = m * (n + ROW_COST) * (1 + width / 4)
         return self.context.team.split(m, work if in_place else TEMPORARY_COST * work)
 

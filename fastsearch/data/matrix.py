@@ -57,6 +57,7 @@ class Matrix(ABC):
 
     array: Any  # The NumPy or SciPy object, if there is one. Solvers do not read it.
     by_rows = False  # Whether it is stored a row at a time.
+    rows_in_place = False  # Whether `dense_rows` copies nothing.
     is_sparse = False  # Whether a pass skips the zeros, so that gathered columns should too.
     is_mapped = False  # Whether it may lie on disk, and be too large to copy.
     # Whether its columns are mostly factors' levels. Methods that move one coordinate at a time are

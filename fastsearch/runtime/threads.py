@@ -6,8 +6,9 @@ Each fit owns its pool and ends it, so nothing outlives a fit or breaks in a for
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -84,11 +85,16 @@ class Team:
         self._sharing = False
         self._pool: ThreadPoolExecutor | None = None
 
+    @property
+    def free(self) -> int:
+        """The threads that a call from here could use."""
+        return 1 if self._sharing else self.size
+
     def split(self, n: int, work: float, multiple: int = 1) -> list[slice]:
         """Cut range(n), which costs `work` in all, into equal bounded pieces for the threads."""
         if work < MIN_SHARED_WORK:
             return [slice(0, n)]
-        threads = 1 if self._sharing else self.size
+        threads = self.free
         units = -(-n // multiple)
         pieces = max(min(threads * int(-(-work // (MAX_CALL_WORK * threads))), units), 1)
         edges = [min(units * k // pieces * multiple, n) for k in range(pieces + 1)]
@@ -116,6 +122,20 @@ class Team:
         shares = [items[k :: self.size] for k in range(min(self.size, len(items)))]
         sums = self.map(lambda share: reduce(add, map(task, self._until_cancelled(share))), shares)
         return reduce(add, sums)
+
+    @contextmanager
+    def helping(self, loop: Any, count: int) -> Iterator[None]:
+        """While the block runs a compiled loop, so many helpers wait inside it for its passes."""
+        self.limit_blas()
+        assert self._pool is not None
+        helpers: list[Future[None]] = []
+        loop.summon()
+        try:
+            helpers.extend(self._pool.submit(loop.help, k + 1) for k in range(count))
+            yield
+        finally:
+            loop.dismiss()
+            wait([helper for helper in helpers if not helper.cancel()])
 
     def limit_blas(self) -> None:
         """Hold BLAS to one thread until `close`: its idle threads spin and would fight ours."""

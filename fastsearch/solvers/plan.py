@@ -208,16 +208,41 @@ def for_newton(
     return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), sharing, 2 * cost
 
 
+def is_tall(m: int, unknowns: int) -> bool:
+    """Whether a sketch of the rows gives Newton's method a good start."""
+    return m > tuning.SKETCH_ROWS * tuning.SKETCH_STRIDE * unknowns
+
+
 def is_small_logistic(samples: Samples, K: int) -> bool:
-    """Whether Newton's method runs in one compiled loop, on one thread, for K scores."""
-    plain = not (samples.has_offset or samples.X.is_mapped)
-    return plain and logistic_work(samples.X, K) <= tuning.SMALL_LOGISTIC_ENTRIES
+    """Whether Newton's method runs in one compiled loop on a copy of X, for K scores.
+
+    The loop keeps fewer vectors of scores than the general one does, which the copy may take up.
+    """
+    X, (m, n) = samples.X, samples.shape
+    has_shortcut = X.has_factors or is_tall(m, (n + 1) * K)  # A preconditioner, or a sketch.
+    if has_shortcut and logistic_work(X, K) > tuning.SHORTCUT_ENTRIES:
+        return False
+    copied = X.size * (16 if X.is_sparse else 4 if X.rows_in_place else 12)
+    room = tuning.SMALL_LOGISTIC_BYTES + 16 * m * (K - 1)
+    return copied <= room and not (samples.has_offset or X.is_mapped)
+
+
+def logistic_factors(n: int, K: int) -> int:
+    """How many Cholesky factors of n columns that loop may hold: 0, 1 or K."""
+    room = tuning.SMALL_LOGISTIC_FACTORS // n**2
+    return K if room >= K else min(room, 1)
 
 
 def logistic_work(X: Matrix, K: int) -> int:
     """That of a pass in the compiled loop, in dense entries under one score."""
     entries = X.size * (tuning.SPARSE_ENTRY if X.is_sparse else 1)
     return (entries + tuning.LOGISTIC_ROW * X.shape[0]) * (1 + K // tuning.CLASSES_PER_PASS)
+
+
+def logistic_parts(X: Matrix, n: int, K: int) -> int:
+    """How many threads share a pass over n columns. Each adds up coefficients of its own."""
+    work = logistic_work(X, K) // (tuning.LOGISTIC_PART + tuning.PART_COEFFICIENT * n * K)
+    return max(min(X.context.team.free, work), 1)
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:

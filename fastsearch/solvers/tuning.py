@@ -45,11 +45,16 @@ PRODUCTS_PER_SOLVE = 8  # What conjugate gradient needs at the least, for one sc
 PRODUCTS_PER_ROUGH_SOLVE = 3  # and with several, whose products come from a sample.
 COLUMNS_PER_PRODUCT = 4  # Of Cox's Hessian, which take as long as one product with it.
 ROWS_PER_COLUMN = 16  # In the first sampled Hessian. Its relative error is about 1 / sqrt(that).
+SKETCH_STRIDE = 13  # A prime, which data with a period is unlikely to share.
+SKETCH_ROWS = 20  # For each unknown. With fewer, a fit would mostly fit their noise.
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
 # The rest were set by timing both routes on the sweep of defaults' kinds of columns.
-SMALL_LOGISTIC_ENTRIES = 1 << 22  # Dense ones, up to which one compiled thread beats two by Python.
+SMALL_LOGISTIC_BYTES = 1 << 25  # From memory: the compiled loop's copy of X.
+SHORTCUT_ENTRIES = 1 << 21  # Dense ones, beyond which a sketch or the factors beat that loop.
 THREADED_LOGISTIC_ENTRIES = 50_000  # From these on, its folds gain from separate threads.
+LOGISTIC_PART = 1 << 17  # A thread's share of a pass has at least these,
+PART_COEFFICIENT = 4  # and these more for each coefficient.
 SPARSE_ENTRY = 4  # Dense entries that take as long as a stored one,
 LOGISTIC_ROW = 16  # and as a row's loss.
 CLASSES_PER_PASS = 5  # Each so many take as long again as reading X does.

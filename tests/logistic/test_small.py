@@ -70,7 +70,18 @@ def test_the_routes_for_a_large_x_agree(backend, monkeypatch, K, sparse_rows):
     X, y = classes(400, 1200 if sparse_rows else 40, K)
     X = sparse.csr_array(X * (abs(X) > 2) / 15) if sparse_rows else X
     small = LogisticRegression(backend=backend).fit(X, y)
-    monkeypatch.setattr(tuning, "SMALL_LOGISTIC_ENTRIES", 0)
+    monkeypatch.setattr(tuning, "SMALL_LOGISTIC_BYTES", -np.inf)
     large = LogisticRegression(backend=backend).fit(X, y)
     assert large.plan_ != small.plan_
     assert objective(large, X, y) == pytest.approx(objective(small, X, y), rel=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("K", "room"), [(2, 1), (5, 0), (5, 1), (5, 5)])
+def test_threads_share_the_passes_and_repeat_their_answer(monkeypatch, K, room, form):
+    monkeypatch.setattr(tuning, "LOGISTIC_PART", 1)
+    monkeypatch.setattr(tuning, "SMALL_LOGISTIC_FACTORS", room * 22**2)
+    X, y, s = awkward(1001, 21, K)
+    first, second = (LogisticRegression(C=30.0, n_jobs=3).fit(form(X), y, s) for _ in range(2))
+    assert first.plan_ == plan.SMALL_LOGISTIC and np.array_equal(first.coef_, second.coef_)
+    assert objective(first, X, y, s) <= optimum(X, y, s, C=30.0) * (1 + 1e-6)

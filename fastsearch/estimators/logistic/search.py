@@ -58,7 +58,10 @@ class LogisticFolds(Folds):
         width = K if K > 2 else 1
         ridge = our_solver(self._search.solver) == "auto" and not self._search.l1_ratios_.any()
         if ridge and isinstance(samples, Samples) and plan.is_small_logistic(samples, width):
-            return plan.logistic_work(samples.X, width) >= tuning.THREADED_LOGISTIC_ENTRIES
+            long = plan.logistic_work(samples.X, width) >= tuning.THREADED_LOGISTIC_ENTRIES
+            return long and plan.logistic_parts(samples.X, samples.shape[1], width) < len(
+                self.folds
+            )
         return super().gains_from_threads()
 
     def start(self, k: int, problem: LinearProblem) -> Array | None:

@@ -13,6 +13,7 @@ from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .class_losses cimport binary_rows, softmax_product, softmax_rows
+from .row_ops cimport head
 from .simd cimport *
 
 cdef extern from *:
@@ -30,6 +31,9 @@ cdef extern from *:
 cdef enum:
     PATIENCE = 3  # Steps in a row that lower neither the objective nor its gradient.
 
+cdef enum:
+    EVALUATE, LINK, CORRECT, FIND_MARGINS, DIFFERENTIATE
+
 cdef double ROUNDING = 1e-13  # Of the objective, relative to itself.
 # These were chosen on the sweep of defaults. Twice or half of each changes the time by a few percent.
 cdef double LEAST_FORCING = 1e-3  # The relative residual at which conjugate gradient stops,
@@ -41,6 +45,7 @@ cdef double QUADRATIC = 1e-4  # A step that promises less, relative to the objec
 cdef double FLAT = 0.25  # A slope within this share of the first ends the line search.
 cdef double SHORTEST_MOVE = 0.1  # Of the path's last, below which repeating it is not worth a pass.
 
+include "crew.pxi"
 include "design.pxi"
 include "class_blocks.pxi"
 
@@ -58,8 +63,8 @@ cdef class Newton(Owner):
     cdef double* earlier  # W under the ridge before the last.
     cdef double* z
     cdef double* curvature
-    cdef double* slopes  # Of a block.
-    cdef double* space  # For a block of rows, or the equations of the intercepts.
+    cdef double* shifts  # The step in the intercepts that corrects the dual point.
+    cdef float trial  # A length of the step.
     cdef float* x  # These five are conjugate gradient's vectors.
     cdef float* r
     cdef float* p
@@ -74,11 +79,11 @@ cdef class Newton(Owner):
 
     def __init__(
         self, Design Z, const int64_t[::1] y, const double[::1] s, const double[::1] center,
-        const double[::1] norms, bint may_factor,
+        const double[::1] norms, Py_ssize_t most_factors,
     ):
         cdef Py_ssize_t size = Z.line * Z.width, rows = whole(Z.m, F32_LANES), j, k
         self.Z, self.y, self.s, self.center, self.norms, self.size = Z, y, s, center, norms, size
-        self.H = Hessian(Z, norms[Z.n] > 0, may_factor)
+        self.H = Hessian(Z, norms[Z.n] > 0, most_factors)
         self.W = <double*>self.reserve(8 * (4 * size + Z.line))
         self.gradient = self.W + size
         self.step = self.gradient + size
@@ -86,8 +91,7 @@ cdef class Newton(Owner):
         self.ridge = self.earlier + size
         self.z = <double*>self.reserve(8 * rows * Z.width, False)
         self.curvature = <double*>self.reserve(8 * rows * Z.width)
-        self.slopes = <double*>self.reserve(8 * Z.width * (BLOCK + Z.width + F64_LANES + 2))
-        self.space = self.slopes + BLOCK * Z.width
+        self.shifts = <double*>self.reserve(16 * Z.width)
         self.x = <float*>self.reserve(20 * size)
         self.r = self.x + size
         self.p = self.r + size
@@ -97,6 +101,16 @@ cdef class Newton(Owner):
         for j in range(Z.n + 1):
             for k in range(Z.K):
                 self.H.moves[j * Z.width + k] = norms[j] > 0
+
+    def summon(self):
+        write_atomically(&self.Z.crew.dismissed, 0)
+
+    def help(self, Py_ssize_t number):
+        with nogil:
+            self.Z.crew.help(number)
+
+    def dismiss(self):
+        write_atomically(&self.Z.crew.dismissed, 1)
 
     def start_at(self, const double[:, ::1] W):
         cdef Py_ssize_t j
@@ -126,6 +140,7 @@ cdef class Newton(Owner):
                     self.H.ridge[k], self.importance[k] = own, half
             for k in range(n * width, (n + 1) * width):
                 self.importance[k] = INTERCEPT_REACH * self.softness
+            self.Z.complete()
             if not self.evaluated:
                 self.evaluate()
             self.add_penalty()
@@ -150,29 +165,47 @@ cdef class Newton(Owner):
             violation = self.violation()
         return self.value, gap, violation, steps
 
+    cdef void work(self, int task, Part* part) noexcept nogil:
+        if task == EVALUATE:
+            self.evaluate_rows(part)
+        elif task == LINK:
+            self.link_classes(part)
+        elif task == CORRECT:
+            self.correct_rows(part)
+        elif task == FIND_MARGINS:
+            self.find_margins(part)
+        else:
+            self.differentiate(part)
+
     cdef void evaluate(self) noexcept nogil:
-        cdef Py_ssize_t width = self.Z.width, first = 0, count
+        memset(self.gradient, 0, self.size * sizeof(double))
+        self.Z.crew.share(self, EVALUATE)
+        self.Z.crew.collect(self.gradient, self.size)
+        if not self.H.intercept:
+            memset(self.gradient + self.Z.n * self.Z.width, 0, self.Z.width * sizeof(double))
+        self.loss, self.evaluated = self.Z.crew.total(0), True
+
+    cdef void evaluate_rows(self, Part* part) noexcept nogil:
+        cdef Py_ssize_t width = self.Z.width, first, count
+        cdef double* out = self.Z.crew.sums(part, self.gradient, self.size)
+        cdef double* slopes = <double*>memset(part.scores, 0, 8 * BLOCK * width)
         cdef double* z
         cdef double* curvature
         cdef f64v total = splat64(0)
-        memset(self.gradient, 0, self.size * sizeof(double))
-        while first < self.Z.m:
+        for first from part.number * self.Z.block <= first < self.Z.m by self.Z.hop:
             count = min(self.Z.block, self.Z.m - first)
             z, curvature = self.z + first * width, self.curvature + first * width
-            self.Z.load(first, count)
-            self.Z.forward(first, count, self.W, z)
+            self.Z.load(part, first, count)
+            self.Z.forward(part, first, count, self.W, z)
             if width == 1:
-                total += binary_rows(z, &self.y[first], &self.s[first], self.slopes, curvature, count)
+                total += binary_rows(z, &self.y[first], &self.s[first], slopes, curvature, count)
             else:
                 total += softmax_rows(
-                    z, &self.y[first], &self.s[first], self.slopes, curvature, count, self.Z.K,
-                    width, <f64v*>self.space,
+                    z, &self.y[first], &self.s[first], slopes, curvature, count, self.Z.K, width,
+                    <f64v*>part.space,
                 )
-            self.Z.backward(first, count, self.slopes, self.gradient, False)
-            first += count
-        if not self.H.intercept:
-            memset(self.gradient + self.Z.n * width, 0, width * sizeof(double))
-        self.loss, self.evaluated = sum64(total), True
+            self.Z.backward(part, first, count, slopes, out, False)
+        part.totals[0] = sum64(total)
 
     cdef void add_penalty(self) noexcept nogil:
         self.value = self.loss + self.ridge_product(self.W, self.W) / 2
@@ -232,34 +265,28 @@ cdef class Newton(Owner):
             return self.value
         bound = (sqrt(self.estimate) + sqrt(divergence * self.softness)) ** 2 + divergence
         if bound > tol * self.value >= self.estimate + divergence:
-            self.correct_gradient(self.step)
+            memcpy(self.step, self.gradient, self.size * sizeof(double))
+            self.Z.crew.share(self, CORRECT)
+            self.Z.crew.collect(self.step, self.size)
             bound = self.ridge_gap(self.step) + divergence
         return bound if bound < self.value else self.value
 
     cdef double intercept_step(self) noexcept nogil:
-        """Write d to `space`, and return d'Hd; or infinity if a probability might turn negative."""
-        cdef Py_ssize_t K = self.Z.K, width = self.Z.width, first, count, i, a, b
+        """Write d to `shifts`, and return d'Hd; or infinity if a probability might turn negative."""
+        cdef Py_ssize_t K = self.Z.K, width = self.Z.width, i, a, b
         cdef const double* g = self.gradient + self.Z.n * width
-        cdef double* d = self.space
+        cdef double* d = self.shifts
         cdef double* pivots = d + width
-        cdef double* links = pivots + width  # Minus H, which is the Laplacian of these.
+        cdef double* links = self.Z.crew.parts.space  # Minus H, which is the Laplacian of these.
         cdef double total = 0, low = 0, high = 0, share
         if K == 1:
             for i in range(self.Z.m):
                 total += self.curvature[i]
             d[0] = -g[0] / total
             return -d[0] * g[0] if fabs(d[0]) < 1 else INFINITY
-        memset(links, 0, width * width * sizeof(double))
-        for first from 0 <= first < self.Z.m by BLOCK:
-            count = min(BLOCK, self.Z.m - first)
-            for i in range(count):
-                share = 1 / self.s[first + i]
-                for a in range(width):
-                    self.slopes[i * width + a] = self.curvature[(first + i) * width + a] * share
-            add_product(
-                self.curvature + first * width, 1, width, self.slopes, links, width, whole(K, 4),
-                count, whole(K, F64_LANES) // F64_LANES,
-            )
+        self.Z.crew.share(self, LINK)
+        for i in range(1, self.Z.crew.size):
+            axpy(<double>1, self.Z.crew.parts[i].space, links, width * width)
         for a in range(width):
             d[a] = -g[a]
         for a in range(K - 1):  # With each pivot as the sum of its links, nothing cancels.
@@ -277,23 +304,41 @@ cdef class Newton(Owner):
             low, high = min(low, d[a]), max(high, d[a])
         return total if high - low < 1 else INFINITY
 
-    cdef void correct_gradient(self, double* out) noexcept nogil:
-        """The correlations of the dual point, after `intercept_step`."""
-        cdef Py_ssize_t K = self.Z.K, width = self.Z.width, first = 0, count, i, k
-        cdef const double* d = self.space
+    cdef void link_classes(self, Part* part) noexcept nogil:
+        """The sum of s p p', in the part's `space`."""
+        cdef Py_ssize_t K = self.Z.K, width = self.Z.width, first, count, i, k
+        cdef double* p = <double*>part.scores
+        cdef const double* c
+        cdef double inverse
+        memset(part.space, 0, width * width * sizeof(double))
+        for first from part.number * self.Z.block <= first < self.Z.m by self.Z.hop:
+            count, c = min(self.Z.block, self.Z.m - first), self.curvature + first * width
+            for i in range(count):
+                inverse = 1 / self.s[first + i]
+                for k in range(i * width, (i + 1) * width):
+                    p[k] = c[k] * inverse
+            add_product(
+                c, 1, width, p, part.space, width, whole(K, 4), count,
+                whole(K, F64_LANES) // F64_LANES,
+            )
+
+    cdef void correct_rows(self, Part* part) noexcept nogil:
+        """Add to `step` the correlations of the change in slope that the `shifts` make."""
+        cdef Py_ssize_t width = self.Z.width, first, count, i, k
+        cdef double* out = self.Z.crew.sums(part, self.step, self.size)
+        cdef double* change = <double*>part.scores
+        cdef const double* d = self.shifts
         cdef const double* c
         cdef double mean
-        memcpy(out, self.gradient, self.size * sizeof(double))
-        while first < self.Z.m:
+        for first from part.number * self.Z.block <= first < self.Z.m by self.Z.hop:
             count = min(self.Z.block, self.Z.m - first)
             for i in range(count):
                 c = self.curvature + (first + i) * width
-                mean = dot64(c, d, width) / self.s[first + i] if K > 1 else 0
+                mean = dot64(c, d, width) / self.s[first + i] if width > 1 else 0
                 for k in range(width):
-                    self.slopes[i * width + k] = c[k] * (d[k] - mean)
-            self.Z.load(first, count)
-            self.Z.backward(first, count, self.slopes, out, False)
-            first += count
+                    change[i * width + k] = c[k] * (d[k] - mean)
+            self.Z.load(part, first, count)
+            self.Z.backward(part, first, count, change, out, False)
 
     cdef void advance(self, double tol) noexcept nogil:
         cdef double value = self.value, estimate = self.estimate
@@ -336,7 +381,7 @@ cdef class Newton(Owner):
         cdef float* u = self.u
         cdef const float* importance = self.importance
         cdef double* step = self.step
-        cdef double unit, inverse, forcing, enough, target, ru, before, curvature
+        cdef double unit, inverse, forcing, enough, goal, ru, before, curvature
         cdef double free = FREE_NANOSECONDS / self.H.product_cost()
         cdef float length, turn
         if width == 1:
@@ -353,7 +398,7 @@ cdef class Newton(Owner):
         self.H.precondition(r, p)
         ru = dot32(r, p, size)
         forcing = sqrt(sqrt(ru * unit * unit / self.value)) / 4
-        target = ru * min(max(forcing, LEAST_FORCING), MOST_FORCING) ** 2
+        goal = ru * min(max(forcing, LEAST_FORCING), MOST_FORCING) ** 2
         enough = GAP_SHARE * tol * self.value / (unit * unit)
         while products < limit:
             self.H.multiply(p, u)
@@ -370,7 +415,7 @@ cdef class Newton(Owner):
                 break
             self.H.precondition(r, u)
             before, ru = ru, dot32(r, u, size)
-            if not ru > target:
+            if not ru > goal:
                 break
             turn = ru / before
             for j in range(size):
@@ -397,15 +442,19 @@ cdef class Newton(Owner):
         cdef double stiffness = self.ridge_product(self.step, self.step)
         cdef double descent = -pull - dot64(self.gradient, self.step, self.size)
         cdef double low = 0, high = INFINITY, t = 1, slope, curvature
-        cdef int _
+        cdef Py_ssize_t j, _
         if not 0 < descent < INFINITY:
             return 0
         if descent < QUADRATIC * self.value:
             return 1
-        self.find_margins()
+        for j in range(self.size):
+            self.x[j] = <float>self.step[j]
+        self.Z.crew.share(self, FIND_MARGINS)
         for _ in range(20):
-            slope, curvature = pull + t * stiffness, stiffness
-            self.add_derivatives(t, &slope, &curvature)
+            self.trial = t
+            self.Z.crew.share(self, DIFFERENTIATE)
+            slope = self.Z.crew.total(0) + pull + t * stiffness
+            curvature = self.Z.crew.total(1) + stiffness
             low, high = (t, high) if slope < 0 else (low, t)
             t -= slope / curvature
             if not low <= t <= min(high, 4 * low if low else high):
@@ -414,21 +463,20 @@ cdef class Newton(Owner):
                 break
         return t
 
-    cdef void find_margins(self) noexcept nogil:
+    cdef void find_margins(self, Part* part) noexcept nogil:
         cdef Py_ssize_t K = self.Z.K, width = self.Z.width, others = max(K - 1, 1)
-        cdef Py_ssize_t first = 0, count, i, k, row, label, other
+        cdef Py_ssize_t first, count, i, k, row, label, other
+        cdef float* changes = <float*>part.scores
         cdef const double* z
         cdef float* dz
         cdef float* out
         cdef float sign
-        for i in range(self.size):
-            self.x[i] = <float>self.step[i]
-        while first < self.Z.m:
+        for first from part.number * self.Z.block <= first < self.Z.m by self.Z.hop:
             count = min(self.Z.block, self.Z.m - first)
-            self.Z.forward(first, count, self.x, self.H.scores)
+            self.Z.forward(part, first, count, self.x, changes)
             for i in range(first, first + count):
                 row = self.Z.order[i]
-                z, dz, label = self.z + row * width, self.H.scores + (i - first) * width, self.y[row]
+                z, dz, label = self.z + row * width, changes + (i - first) * width, self.y[row]
                 out = <float*>(self.margins + i // F32_LANES * (2 * others + 1)) + i % F32_LANES
                 out[2 * others * F32_LANES] = <float>self.s[row]
                 if K == 1:
@@ -438,15 +486,16 @@ cdef class Newton(Owner):
                     other = k + (k >= label)
                     out[2 * k * F32_LANES] = <float>(z[other] - z[label])
                     out[(2 * k + 1) * F32_LANES] = dz[other] - dz[label]
-            first += count
 
-    cdef void add_derivatives(self, float t, double* slope, double* curvature) noexcept nogil:
-        """The loss's, at t times the step."""
-        cdef Py_ssize_t others = max(self.Z.K - 1, 1), _, k
-        cdef const f32v* row = self.margins
+    cdef void differentiate(self, Part* part) noexcept nogil:
+        """The loss's slope and curvature at the `trial` length."""
+        cdef Py_ssize_t others = max(self.Z.K - 1, 1), parts = self.Z.crew.size, i, k
+        cdef Py_ssize_t count = whole(self.Z.m, F32_LANES) // F32_LANES
+        cdef const f32v* row
         cdef f32v zero = splat32(0), slopes = zero, curvatures = zero, floor = splat32(-50)
-        cdef f32v at = splat32(t), top, e, total, first, second
-        for _ in range(whole(self.Z.m, F32_LANES) // F32_LANES):
+        cdef f32v at = splat32(self.trial), top, e, total, first, second
+        for i in range(count * part.number // parts, count * (part.number + 1) // parts):
+            row = self.margins + i * (2 * others + 1)
             top = first = second = zero
             for k in range(others):
                 top = max32(top, row[2 * k] + at * row[2 * k + 1])
@@ -460,6 +509,4 @@ cdef class Newton(Owner):
             first *= total
             slopes += row[2 * others] * first
             curvatures += row[2 * others] * max32(second * total - first * first, zero)
-            row += 2 * others + 1
-        slope[0] += sum32(slopes)
-        curvature[0] += sum32(curvatures)
+        part.totals[0], part.totals[1] = sum32(slopes), sum32(curvatures)

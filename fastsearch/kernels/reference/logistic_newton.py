@@ -23,13 +23,23 @@ class Design(NamedTuple):
     K: int
 
 
-def dense_design(X: Array, rows: Array, center: Array, scale: Array, K: int) -> Design:
-    """Z = [(X - center) * scale, 1][rows]. Each row of X must be contiguous."""
+def dense_design(X: Array, rows: Array, center: Array, scale: Array, K: int, parts: int) -> Design:
+    """Z = [(X - center) * scale, 1][rows]. Each row of X must be contiguous.
+
+    A pass over it may be cut into so many `parts`.
+    """
     return Design(np.column_stack([(X[rows] - center) * scale, np.ones(len(rows))]), K)
 
 
 def sparse_design(
-    data: Array, indices: Array, indptr: Array, rows: Array, places: Array, scale: Array, K: int
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    rows: Array,
+    places: Array,
+    scale: Array,
+    K: int,
+    parts: int,
 ) -> Design:
     """The same for CSR, with no centre. Column j goes to places[j], which rise; -1 drops it."""
     X = sparse.csr_array((data, indices, indptr), (len(indptr) - 1, len(places)))
@@ -41,20 +51,29 @@ class Newton:
     """For labels y and positive weights s that sum to 1.
 
     Z's columns have deviation 1 about `center`. A row of W whose entry in `norms` is 0 stays at 0.
-    With `may_factor` there is room for a matrix of Z's columns for each class.
+    There is room for `most_factors` square matrices of Z's columns: 0, 1 or K.
     """
 
     loss: float
 
     def __init__(
-        self, design: Design, y: Array, s: Array, center: Array, norms: Array, may_factor: bool
+        self, design: Design, y: Array, s: Array, center: Array, norms: Array, most_factors: int
     ) -> None:
         self.Z, self.K = design
         self.y = y
         self.s = s
         self.center = center[:, None]
         self.norms = norms[:, None]
-        self.may_factor = may_factor and len(norms) <= FACTORED_COLUMNS
+        self.may_factor = most_factors == self.K and len(norms) <= FACTORED_COLUMNS
+
+    def summon(self) -> None:
+        """From now until `dismiss`, calls of `help` stay."""
+
+    def help(self, number: int) -> None:
+        """Take parts of the passes that another thread makes. No result depends on that."""
+
+    def dismiss(self) -> None:
+        """End the calls of `help`."""
 
     def start_at(self, W: Array) -> None:
         self.W = W.copy()

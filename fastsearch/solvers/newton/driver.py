@@ -13,11 +13,10 @@ from fastsearch.solvers.newton.directions import choose
 from fastsearch.solvers.newton.dual_start import DualFirst, suits
 from fastsearch.solvers.newton.iteration import Direction, Progress, advance, approach
 from fastsearch.solvers.newton.verdicts import judge_of
+from fastsearch.solvers.plan import is_tall
 from fastsearch.solvers.solution import Effort, Solution
 
-STRIDE = 13  # A prime, which data with a period is unlikely to share.
 SKETCH_STEPS = 8
-SKETCH_ROWS = 20  # For each unknown. With fewer, a fit would mostly fit their noise.
 SKETCH_DECREASE = 0.02  # Smaller steps are within a sketch's statistical error.
 
 
@@ -55,7 +54,8 @@ def is_large(objective: Objective) -> bool:
 
 def first_guess(objective: Objective, null: Array) -> Array:
     """For many rows, the answer from a few of them; otherwise the null model."""
-    if not (is_large(objective) and _is_tall(objective, null) and objective.loss.is_separable):
+    tall = is_tall(objective.samples.shape[0], null.size)
+    if not (is_large(objective) and tall and objective.loss.is_separable):
         return null
     return (_from_parts if objective.samples.is_remote else _from_sketch)(objective, null)
 
@@ -71,7 +71,8 @@ def _no_worse_than(objective: Objective, start: Array, null: Array) -> Point:
 
 def _from_sketch(objective: Objective, start: Array) -> Array:
     """The answer for a few of the rows, to about its statistical error."""
-    return _roughly(replace(objective, samples=objective.samples.transform(_every, STRIDE)), start)
+    rows = objective.samples.transform(_every, tuning.SKETCH_STRIDE)
+    return _roughly(replace(objective, samples=rows), start)
 
 
 def _roughly(objective: Objective, start: Array) -> Array:
@@ -94,15 +95,11 @@ def _from_parts(objective: Objective, start: Array) -> Array:
 def _own_move(part: Samples, terms: dict[str, Any], m: int, start: Array) -> tuple[Array, float]:
     """The part stands for all m rows."""
     weight = part.weights.sum()
-    if part.shape[0] < SKETCH_ROWS * start.size or not weight:
+    if part.shape[0] < tuning.SKETCH_ROWS * start.size or not weight:
         return 0 * start, 0.0
     whole = Objective(replace(part, weights=part.weights * (m / part.shape[0])), **terms)
-    near = _from_sketch(whole, start) if _is_tall(whole, start) else start
+    near = _from_sketch(whole, start) if is_tall(part.shape[0], start.size) else start
     return weight * (_roughly(whole, near) - start), weight
-
-
-def _is_tall(objective: Objective, theta: Array) -> bool:
-    return objective.samples.shape[0] > SKETCH_ROWS * STRIDE * theta.size
 
 
 def _every(part: Samples, stride: int) -> Samples:

@@ -13,7 +13,7 @@ from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.smooth.objective import ROUNDING
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.solvers import plan, tuning
+from fastsearch.solvers import plan
 from fastsearch.solvers.solution import Effort, Solution
 
 # Of the ridge over a column's squared norm. Beyond these, float32 cannot steer.
@@ -73,24 +73,24 @@ class SmallLogistic:
         self._range = self._ridge[norms[:-1] > 0].min(), self._ridge.max()
         center = np.zeros(len(used)) if objective.center is None else objective.center
         self._offsets = np.zeros(len(norms))  # The centre that the copy lacks.
+        self._parts = plan.logistic_parts(X, len(columns), fit.width)
+        shape = self._scale[:-1], fit.width, self._parts
         if lines is not None:
             self._offsets[:-1] = center[columns] * self._scale[:-1]
             # Among rows of like length, the processor foresees where each ends.
             rows = rows[np.diff(lines[2]).astype(np.uint16)[rows].argsort(kind="stable")]
             places = np.full(len(used), -1)
             places[columns] = np.arange(len(columns))
-            Z = kernels.sparse_design(*lines, rows, places, self._scale[:-1], fit.width)
+            Z = kernels.sparse_design(*lines, rows, places, *shape)
         else:
-            Z = kernels.dense_design(
-                X.dense_rows(slice(None)), rows, center, self._scale[:-1], fit.width
-            )
+            Z = kernels.dense_design(X.dense_rows(slice(None)), rows, center, *shape)
         self._newton = kernels.Newton(
             Z,
             samples.y[rows],
             samples.weights[rows] / self._weight,
             self._offsets,
             norms * self._weight**0.5,
-            fit.width * len(norms) ** 2 <= tuning.SMALL_LOGISTIC_FACTORS,
+            plan.logistic_factors(len(norms), fit.width),
         )
         self._steps_in_call = max(CALL_WORK // (X.size * fit.width), 1)
         self._doubtful = start is not None
@@ -114,6 +114,14 @@ class SmallLogistic:
 
     def solve(self, alpha: float, effort: Effort, history: History | None) -> tuple[Solution, bool]:
         """The solution, and whether float32 stopped its progress."""
+        if self._parts == 1:
+            return self._solve(alpha, effort, history)
+        with self._fit.context.team.helping(self._newton, self._parts - 1):
+            return self._solve(alpha, effort, history)
+
+    def _solve(
+        self, alpha: float, effort: Effort, history: History | None
+    ) -> tuple[Solution, bool]:
         newton, context = self._newton, self._fit.context
         tol = max(effort.tol, ROUNDING) * min(max(effort.tol / TIGHT, LEAST_MARGIN), 1)
         newton.penalise(alpha * self._ridge)
