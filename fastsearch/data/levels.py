@@ -18,7 +18,9 @@ COUNTED_ROWS = 1 << 15  # At a time, so that their widened codes stay in cache.
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)\s*", re.I | re.A)
 # Also numbers as they are printed for people: $1,200 or 3,5 or 12%.
-_LIKE_NUMBER = re.compile(r"\s*[-+(]?[$€£¥]?\s?[-+]?\.?\d[\d.,' ]*([eE][-+]?\d+)?\s?[%€)]?\s*")
+_LIKE_NUMBER = re.compile(
+    r"\s*[-+(\u2212]?[$€£¥]?\s?[-+]?\.?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[%€)]?\s*"
+)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?/\d\d?/\d\d"

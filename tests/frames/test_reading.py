@@ -103,6 +103,7 @@ NUMBERS = [str(k / 4) for k in range(30)]
         ([*NUMBERS[:7], "?", *NUMBERS[8:]], r"numbers, but also the string '\?' at row 7"),
         (["0", "1", "n/a"] * 10, "'n/a' at row 2"),
         (["1,200", "950"] * 15, "'1,200' at row 0"),
+        (["1\u00a0200,5", "2\u202f950"] * 15, "at row 0"),
         (["2020-01-31", "2020-02-01"] * 15, "dates"),
         (["31/01/2020 08:00", "3 Feb 2020"] * 15, "dates"),
         ([date(2020, 1, 31), None] * 15, "dates"),
