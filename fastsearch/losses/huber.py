@@ -25,7 +25,14 @@ class Huber(Loss):
     at a fixed scale is close above the Hessian, so solvers may treat it as separable.
     """
 
-    def __init__(self, epsilon: float, floor: float, ceiling: float = np.inf) -> None:
+    def __init__(
+        self,
+        epsilon: float,
+        floor: float,
+        ceiling: float = np.inf,
+        damping: float = OUTLIER_CURVATURE,
+    ) -> None:
+        self.damping = damping
         self.epsilon = epsilon
         self.floor = floor
         self.ceiling = ceiling
@@ -60,7 +67,7 @@ class Huber(Loss):
         if self.is_fixed:
             return super().expand(rows, z)
         sigma = self.scale(rows.y - z, rows.weights)
-        return Huber(self.epsilon, sigma, sigma).expand(rows, z)
+        return Huber(self.epsilon, sigma, sigma, self.damping).expand(rows, z)
 
     def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:
         residuals = rows.y - z
@@ -69,7 +76,7 @@ class Huber(Loss):
         np.multiply(-2 * rows.weights, clipped, out=slope)
         outside = np.abs(clipped) == self.epsilon
         curvature[:] = 2 / sigma * rows.weights
-        curvature[outside] *= OUTLIER_CURVATURE * self.epsilon * sigma / np.abs(residuals[outside])
+        curvature[outside] *= self.damping * self.epsilon * sigma / np.abs(residuals[outside])
         losses = sigma + clipped * (2 * residuals - sigma * clipped)
         return float(np.einsum("i,i", rows.weights, losses))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.linalg.cholesky import EPS
-from fastsearch.losses.huber import Huber, sums_within
+from fastsearch.losses.huber import OUTLIER_CURVATURE, Huber, sums_within
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, explain, from_gap
 from fastsearch.problems.linear import LinearProblem
@@ -22,6 +22,11 @@ FIRST_FLOOR = 0.01  # Of the mean loss with no coefficients.
 WARM_FLOOR = 0.01  # Of that, at the least, from a warm start.
 FLOOR_STEP = 0.1
 STEPS_AT_A_FLOOR = 100  # More would crawl on rounding error, and the next floor goes on anyway.
+# Along an edge that is nearly level, the outliers' made-up curvature keeps the steps short. So it
+# is cut whenever a floor's steps run out.
+DAMPING_STEP = 0.01
+LEAST_DAMPING = 1e-8
+BRACKET = 0.02  # Of the scale, on each side of it.
 LEAST_FLOOR = 1e-14  # Of the size of y. Residuals below it are rounding error.
 STEPS_AT_A_SCALE = 2  # On Dask. A fit for a scale that will still move need not be exact.
 MOST_SCALES = 100
@@ -45,8 +50,11 @@ class HuberFit:
             offsets = np.abs(center / self.datafit.spread)[self.datafit.norms[:-1] > 0]
             self.noise += EPS * offsets.max(initial=0) * self.datafit.null_loss
 
-    def with_floor(self, floor: float, fixed: bool = False) -> LinearProblem:
-        loss = Huber(self.loss.epsilon, floor, floor if fixed else max(self.ceiling, 2 * floor))
+    def with_floor(
+        self, floor: float, fixed: bool = False, damping: float = OUTLIER_CURVATURE
+    ) -> LinearProblem:
+        ceiling = floor if fixed else max(self.ceiling, 2 * floor)
+        loss = Huber(self.loss.epsilon, floor, ceiling, damping)
         objective = replace(self.datafit.objective, loss=loss, noise=self.noise)
         penalty = elastic_net(self.samples.shape[1], 0.0)
         return LinearProblem(SmoothFit(objective, self.datafit.spread), penalty)
@@ -105,16 +113,21 @@ class HuberFit:
         bound = 0.0
         share = 1.0  # Of the objective with a floor, that which is left without it.
         earlier = np.inf  # The objective at the last floor.
+        damping = OUTLIER_CURVATURE
         while True:
             floor = max(floor, self.least_floor)
             left = Effort(share * effort.tol / 2, min(effort.max_iter - steps, STEPS_AT_A_FLOOR))
-            solution = solve(self.with_floor(floor), self.alpha, left, start, history)
+            solution = solve(
+                self.with_floor(floor, damping=damping), self.alpha, left, start, history
+            )
             steps += solution.n_iter
             own = solution.certificate
             w, b = self.model(solution)
             clearance = self.scale(w, b) - floor
             chords = [(own.gap, clearance), (earlier - own.dual, floor / FLOOR_STEP - floor)]
             bound = np.fmax(bound, own.dual - floor * self._steepest(chords))
+            if clearance > 0 and own.gap > 0 and not (own.converged or context.expired):
+                bound = max(bound, self._bracketed(solution, floor + clearance, left.tol))
             proof = self.certificate(w, b, bound, own.kkt_violation, effort.tol)
             # With no penalty there is no dual point, and Newton's decrement judges instead.
             exact = clearance > 0 or floor * self.weight <= effort.tol * own.primal
@@ -125,11 +138,27 @@ class HuberFit:
                 proof = proof if proof is own else explain(proof, context.expired, spent)
                 return replace(solution, certificate=proof, n_iter=steps)
             start = solution.dense(self.datafit.size)
+            if solution.n_iter == STEPS_AT_A_FLOOR and damping > LEAST_DAMPING:
+                damping *= DAMPING_STEP
+                continue
             earlier = (
                 own.primal if clearance <= 0 and floor * FLOOR_STEP > self.least_floor else np.inf
             )
             floor *= FLOOR_STEP
             share = proof.primal / (proof.primal + floor * self.weight)
+
+    def _bracketed(self, near: Solution, sigma: float, tol: float) -> float:
+        """A lower bound for where the optimum hardly depends on the scale, which stalls the steps.
+        It is convex in the scale. So if it is higher on both sides of sigma, it can fall between
+        them by no more than it rises."""
+        effort, start = Effort(tol / 1000, STEPS_AT_A_FLOOR), near.dense(self.datafit.size)
+        middle, *sides = (
+            solve(self.with_floor(scale, fixed=True), self.alpha, effort, start).certificate
+            for scale in sigma * (1 + BRACKET * np.array([0, -1, 1]))
+        )
+        if not all(side.dual >= middle.primal for side in sides):
+            return 0.0
+        return 2 * middle.dual - max(side.primal for side in sides)
 
     def certificate(
         self, w: Array, b: float, dual: float, violation: float, tol: float

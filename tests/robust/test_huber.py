@@ -76,3 +76,19 @@ def test_certify_measures_the_distance_from_the_optimum():
     model.coef_ += 0.1
     proof = certify(model, X, y)
     assert not proof.converged and proof.dual == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", [4, 65, 74, 99])
+def test_a_scale_that_hardly_matters_is_certified(seed):
+    """With a little over half as many columns as rows, the best scale is 0 or only just above."""
+    r = np.random.default_rng(seed)
+    m = r.choice([30, 50, 100])
+    X = r.normal(size=(m, int(m * r.uniform(0.3, 0.9))))
+    z, share = X @ r.normal(size=X.shape[1]), r.random(m)
+    noisy = z + r.normal(size=m)
+    wild = z + 5 * (share < 0.25) * r.normal(size=m)
+    y = [noisy, wild, (share < 0.3) * np.exp(z / X.shape[1] ** 0.5)][seed % 3]
+    X *= r.choice([1, 1e4])
+    model = HuberRegressor().fit(X, y)
+    assert model.certificate_.converged
+    assert_allclose(objective(model, X, y), model.certificate_.primal, rtol=1e-6)
