@@ -20,8 +20,8 @@ MAX_SPAN = 1 << 15  # The NumPy kernels too must come back to look at the clock.
 EXPANDED_ENTRIES = 1 << 16  # Of factors' rows at a time, which stay in cache for the kernel.
 MAPPED_WINDOW = 1 << 26  # Entries. A shorter window's blocks are less than a disk reads at once.
 RUN_BYTES = 1 << 14  # Memory delivers a run this long at nearly its sequential speed.
-MIN_RUNS = 2048  # With fewer, an epoch's order would be far from random.
-CACHED_BYTES = 1 << 23  # A smaller X is read from the cache, in any order.
+MIN_RUNS = 1024  # With fewer, an epoch's order would be far from random.
+CACHED_BYTES = 1 << 19  # A smaller X is read from a core's own cache, in any order.
 NEIGHBOURS = 1024  # The pairs of adjacent rows that are compared,
 MAX_CORRELATION = 0.12  # and four standard errors of their correlation.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -93,9 +93,10 @@ class Rows:
         if self._coded or not self.sparse:
             return self.X.take_rows(slice(count))
         values, indices, indptr = self._arrays
+        A = csr_array((count, self.shape[1]))  # Given the parts, it would copy and check them.
         stored = slice(indptr[count])
-        parts = values[0, stored], indices[stored], indptr[: count + 1]
-        return SparseMatrix(csr_array(parts, (count, self.shape[1])), self.context)
+        A.data, A.indices, A.indptr = values[0, stored], indices[stored], indptr[: count + 1]
+        return SparseMatrix(A, self.context)
 
     def without_empty_columns(self) -> tuple["Rows", Array]:
         """Of sparse rows: the same on the columns that store an entry, and those columns."""

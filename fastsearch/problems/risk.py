@@ -2,7 +2,7 @@
 
     F(w, b) = sum_i s_i loss(y_i, <x_i, w> + b) / m + l1 |w|_1 + l2 |w|^2 / 2
 
-The bound is that of `problems.gap`. The dual point is the slopes g_i of the losses, each times a
+The bound is Fenchel's. The dual point is the slopes g_i of the losses, each times a
 factor t_i in [0, 1]. One factor is for the positive slopes and one for the negative, which makes
 them sum to 0, as a free b demands. No loss needs its conjugate written out: Fenchel's equality
 gives it at g, and for a nonnegative loss of bounded curvature,
@@ -11,18 +11,17 @@ gives it at g, and for a nonnegative loss of bounded curvature,
 """
 
 from dataclasses import dataclass
-from functools import cached_property
-from math import inf, isfinite, nan
-from typing import Any, NamedTuple, NoReturn
+from math import isfinite, nan
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fastsearch.data.rows import Reader, Rows
-from fastsearch.penalties.elastic_net import ElasticNetPenalty
-from fastsearch.problems.gap import DualPoint, duality_gap
 from fastsearch.problems.row_loss import RowLoss
 from fastsearch.problems.user_loss import Loss
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
+
+_UNIT = np.ones(1)
 
 
 class Diverged(ValueError):
@@ -36,14 +35,6 @@ class Bounds:
     primal: float
     dual: float
     kkt_violation: float
-
-
-class _Side(NamedTuple):
-    """Means over all the rows, of what those with one sign of the slope g contribute."""
-
-    slope: float  # s g
-    loss: float  # s loss
-    square: float  # s g^2
 
 
 @dataclass(frozen=True)
@@ -64,9 +55,9 @@ class Risk:
         squares = np.einsum("j,j", coef, coef) if self.l2 else 0.0
         return float(self.l2 / 2 * squares + (self.l1 * np.abs(coef).sum() if self.l1 else 0.0))
 
-    def sum_gradients(self, iterate: Any, read: Reader, order: Array) -> tuple[Array, Array]:
-        """Over those rows, and for each sign of the slope g: sum s g x, and the three sums of
-        s g, s loss and s g^2."""
+    def sum_gradients(self, iterate: Any, read: Reader, order: Array) -> Array:
+        """Over those rows, a line for each sign of the slope g. It starts with sum s g x, and ends
+        with the three sums of s g, s loss and s g^2."""
         n = self.rows.shape[1]
 
         def partial(at: slice) -> Array:
@@ -77,8 +68,7 @@ class Risk:
                 self.fail(examples.y[row], p)
             return out
 
-        sums = self.rows.context.team.total(partial, self.rows.split(len(order)))
-        return sums[:, :n], sums[:, -3:].T
+        return self.rows.context.team.total(partial, self.rows.split(len(order)))
 
     def fail(self, y: float, p: float) -> NoReturn:
         """Raise the reason why this prediction's loss is not finite."""
@@ -90,62 +80,43 @@ class Risk:
         raise Diverged(f"the loss is not finite at y={y:g} and prediction={p:g}")
 
     def bounds(self, coef: Array, intercept: float) -> Bounds:
+        """At t times the dual point, the loss's share of the bound is t (linear - t quadratic)."""
         m = self.rows.shape[0]
         kernels = self.rows.context.kernels.stochastic
-        iterate = kernels.Iterate(coef, intercept, np.ones(1), None, self.rows.sparse)
-        read = self.rows.reader(self.y, self.weights)
-        gradients, sums = self.sum_gradients(iterate, read, np.arange(m))
-        with np.errstate(all="ignore"):
-            gradients /= m
-            sides = [_Side(*side) for side in (sums.T / m).tolist()]
-            primal = sides[0].loss + sides[1].loss + self.penalty(coef)
-            if not isfinite(primal):
-                raise Diverged("the objective is not finite")
-            violation = self.regulariser.violation(coef, -gradients[0] - gradients[1]).max()
-            if self.fit_intercept:
-                violation = max(violation, abs(sides[0].slope + sides[1].slope))
-            if not self._has_dual:
-                return Bounds(primal, nan, float(violation))
-            point = self._dual_point(coef, intercept, gradients, sides)
-            gap = float(duality_gap(self.regulariser, coef, point))
-        # No objective is negative, so 0 is a bound too.
-        return Bounds(primal, primal - max(gap, 0.0) if gap < primal else 0.0, float(violation))
+        iterate = kernels.Iterate(coef, intercept, _UNIT, None, self.rows.sparse)
+        sums = self.sum_gradients(iterate, self.rows.reader(self.y, self.weights), np.arange(m))
+        slopes, losses, squares = ((a / m, b / m) for a, b in sums[:, -3:].T.tolist())
+        least = min(map(abs, slopes))
+        factors = [least / abs(slope) if self.fit_intercept and slope else 1.0 for slope in slopes]
 
-    @property
-    def _has_dual(self) -> bool:
-        return self.source is None and self.l1 + self.l2 > 0
+        def penalty_terms(t: float) -> tuple[float, ...]:
+            shares = t * factors[0], t * factors[1]
+            return kernels.penalty_terms(coef, sums, 1 / m, *shares, self.l1, self.l2)
 
-    @cached_property
-    def regulariser(self) -> ElasticNetPenalty:
-        return ElasticNetPenalty(np.array([[self.l1], [self.l2], [-inf], [inf]]))
-
-    def _dual_point(
-        self, coef: Array, intercept: float, gradients: Array, sides: list[_Side]
-    ) -> DualPoint:
-        """At t times the point, minus the loss's conjugate is at least t (linear - t quadratic)."""
-        least = min(abs(side.slope) for side in sides)
-        factors = []
-        linear = quadratic = product = 0.0
-        for side, own in zip(sides, np.einsum("kj,j", gradients, coef).tolist(), strict=True):
-            factor = least / abs(side.slope) if self.fit_intercept and side.slope else 1.0
-            tangent = side.loss - own - (0.0 if self.fit_intercept else intercept * side.slope)
-            bulge = side.square / (2 * self.loss.curvature)
-            linear += factor * (tangent + bulge)
+        penalty, violation, product, pull, conjugate = penalty_terms(1.0)
+        primal = sum(losses) + penalty
+        if not isfinite(primal):
+            raise Diverged("the objective is not finite")
+        if self.fit_intercept:
+            violation = max(violation, abs(sum(slopes)))
+        if self.source is not None or not self.l1 + self.l2 > 0:
+            return Bounds(primal, nan, violation)
+        linear, quadratic = -product, 0.0
+        for factor, slope, loss, square in zip(factors, slopes, losses, squares, strict=True):
+            bulge = square / (2 * self.loss.curvature)
+            linear += factor * (loss + bulge - (0.0 if self.fit_intercept else intercept * slope))
             quadratic += factor * factor * bulge
-            product += factor * own
-            factors.append(-factor)
-        corr = np.einsum("k,kj", factors, gradients)
-        # Far from the optimum a shorter point proves more. Here h*(t corr) <= t^2 h*(corr).
-        total = quadratic + (float(self.regulariser.conjugate(corr)) if self.l2 else 0.0)
-        length = min(max(linear / (2 * total), 0.0), 1.0) if total > 0 else 1.0
-        if self.l1:
-            within = float(self.regulariser.feasible_scale(corr))
-            length = max(length, min(within, linear / (2 * quadratic)) if quadratic else within)
-        loss = sides[0].loss + sides[1].loss
 
-        def loss_gap(t: Any) -> float:
-            t = length * float(t)
-            return loss - t * (linear - t * quadratic + product)
+        def best(curvature: float, longest: float) -> float:
+            """Far from the optimum a shorter point proves more."""
+            return min(max(linear / (2 * curvature), 0.0), longest) if curvature > 0 else longest
 
-        corr *= length
-        return DualPoint(corr, 0.0, loss_gap)
+        dual = 0.0  # No objective is negative.
+        if self.l2:  # Here h*(t corr) <= t^2 h*(corr), with equality if there is no L1 penalty.
+            t = best(quadratic + conjugate, 1.0)
+            conjugate = penalty_terms(t)[-1] if self.l1 else t * t * conjugate
+            dual = max(dual, t * (linear - t * quadratic) - conjugate)
+        if self.l1:  # Within l1 of zero, h* vanishes.
+            t = best(quadratic, self.l1 / pull * (1 - EPS) if pull > self.l1 else 1.0)
+            dual = max(dual, t * (linear - t * quadratic))
+        return Bounds(primal, min(dual, primal), violation)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import expit
 from sklearn import linear_model
 
 from fastsearch import LogisticRegression, Ridge, SGDClassifier, SGDRegressor
@@ -14,7 +15,7 @@ from fastsearch.data.rows import Rows
 from fastsearch.data.samples import as_matrix
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
 from fastsearch.runtime.context import Context
-from fastsearch.solvers.sgd import scaling
+from fastsearch.solvers.sgd import learner, scaling
 from tests.cases import classification, regression
 
 FORMS = pytest.mark.parametrize("form", [np.array, sparse.csr_array])
@@ -215,3 +216,30 @@ def test_a_large_frame_with_a_common_level_before_a_timestamp():
     X = pd.DataFrame(levels | {"time": 1.7e9 + 1e3 * z})
     y = z + X["a"].cat.codes + 0.1 * r.normal(size=m)
     assert SGDRegressor(max_iter=2, tol=None, random_state=0).fit(X, y).score(X, y) > 0.99
+
+
+@FORMS
+@pytest.mark.parametrize("penalty", ["l2", "elasticnet"])
+@pytest.mark.parametrize("scaled", [False, True])
+def test_classes_in_lanes_give_one_model_on_any_threads_and_backend(
+    form, penalty, scaled, monkeypatch
+):
+    X, score = regression(203, 7)
+    y = np.argsort(np.argsort(score)) * 9 // 203
+    X = form((X if scaled else raw(X)) * (np.random.default_rng(0).random(X.shape) < 0.8))
+    model = SGDClassifier("log_loss", penalty=penalty, alpha=0.01, random_state=0, n_jobs=1)
+    alone = model.fit(X, y).coef_
+    monkeypatch.setattr(learner, "JOINT_SHARED_WORK", 0)
+    assert (model.set_params(n_jobs=2).fit(X, y).coef_ == alone).all()
+    assert_allclose(model.set_params(backend="numpy").fit(X, y).coef_, alone, 1e-7, 1e-10)
+
+
+@FORMS
+def test_classes_in_lanes_approach_their_own_optima(form):
+    X, score = regression(400, 6)
+    y = np.argsort(np.argsort(score)) * 5 // 400
+    model = SGDClassifier("log_loss", alpha=0.01, max_iter=400, tol=None, random_state=0)
+    scores = model.fit(form(raw(X)), y).decision_function(raw(X))
+    for k in range(5):
+        exact = LogisticRegression(C=1 / 4, tol=1e-12).fit(raw(X), y == k)
+        assert_allclose(expit(scores[:, k]), exact.predict_proba(raw(X))[:, 1], atol=0.02)

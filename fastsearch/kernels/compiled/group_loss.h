@@ -1,5 +1,8 @@
 /* The built-in losses on a group of four rows at once; `loss_and_slope` in stochastic.pyx is the
  * same for one. Where vectors are narrower than a group, the compiler uses several. */
+#ifndef FASTSEARCH_GROUP_LOSS_H
+#define FASTSEARCH_GROUP_LOSS_H
+
 #include "lanes.h"
 
 typedef double f64x4 VECTOR(32);
@@ -46,3 +49,5 @@ INLINE void group_logistic(const double *targets, const double *predictions, dou
     LOG1P_UNIT(f64x4, small, halve, logarithm);
     *(f64x4 *)values = logarithm + (f64x4)((i64x4)size & wrong);
 }
+
+#endif

@@ -52,6 +52,14 @@ INLINE f64v quotient(f64v x, f64v d) {
 #endif
 }
 
+/* table[at[k]] in each lane, by scalar loads. */
+#define gather_lanes(table, at)                                                          \
+    ({                                                                                   \
+        f64v gathered;                                                                   \
+        for (int l = 0; l < F64_LANES; l++) gathered[l] = (table)[scalar_index((at)[l])]; \
+        gathered;                                                                        \
+    })
+
 /* Two vectors from the F64_LANES pairs (table[2 j], table[2 j + 1]), with one load for each pair.
  * That is several times as fast as the processor's own gather. */
 typedef double f64pair VECTOR(16);
@@ -78,6 +86,18 @@ typedef double f64pair VECTOR(16);
         f64v even = EVERY_OTHER(table, at, 0), odd = EVERY_OTHER(table, at, 1);          \
         *(first) = FIRSTS(even, odd), *(second) = SECONDS(even, odd);                    \
     } while (0)
+
+/* The sums of four vectors, times `scale`, in one store, which a vector load can then follow. */
+INLINE void four_sums(const f64v *v, double scale, double *out) {
+#if F64_LANES == 4
+    __m256d low = _mm256_unpacklo_pd(v[0], v[1]) + _mm256_unpackhi_pd(v[0], v[1]);
+    __m256d high = _mm256_unpacklo_pd(v[2], v[3]) + _mm256_unpackhi_pd(v[2], v[3]);
+    *(f64v *)out = (_mm256_permute2f128_pd(low, high, 0x21) + _mm256_blend_pd(low, high, 12)) * scale;
+#else
+    typedef double four VECTOR(32);
+    *(four *)out = (four){sum64(v[0]), sum64(v[1]), sum64(v[2]), sum64(v[3])} * scale;
+#endif
+}
 
 /* Ask for a cache line every 64 bytes; the processor follows a long row by itself. They go to L2,
  * which can wait for more lines at once than L1 can. */

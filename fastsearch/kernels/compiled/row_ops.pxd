@@ -1,17 +1,19 @@
 """What stochastic descent does with one row, dense or sparse, with its centre subtracted."""
 
 from .simd cimport (
-    F64_LANES, f64v, index, max64, min64, real, scalar_index, scatter, splat64, sum64, widen,
+    F64_LANES, f64v, index, max64, min64, real, scatter, splat64, sum64, widen,
 )
 
 
 cdef extern from "lanes.h" nogil:
     f64v head(const void* p, Py_ssize_t count)
     f64v quotient(f64v x, f64v d)
+    f64v gather_lanes(const double* table, const void* at)
     void gather_pairs(const double* table, const void* at, f64v* first, f64v* second)
     void fetch(const void* start, Py_ssize_t size)
     double exp_minus(double x)
     double log1p_unit(double x)
+    void four_sums(const f64v* vectors, double scale, double* out)
 
 
 cdef enum:
@@ -130,7 +132,7 @@ cdef inline void dense_dots(
             sums[k] = sums[k] + (head(rows[k] + j, n - j) - c) * v
     for k in range(GROUP):
         fetch(later[k] + n - 1, 1)
-        out[k] = sum64(sums[k]) * w.scale
+    four_sums(sums, w.scale, out)
 
 
 cdef inline void dense_adds(
@@ -187,7 +189,6 @@ cdef inline double sparse_dot(
     cdef Py_ssize_t k = 0, lane
     cdef f64v total = splat64(0), z = total, h = total
     cdef double rest = 0
-    cdef double sums[4]
     if w.h:
         while k + F64_LANES <= count:
             fetch(x + later + k, 1)
@@ -200,22 +201,18 @@ cdef inline double sparse_dot(
         for k in range(w.n_centred):
             rest -= w.center[w.centred[k]] * coordinate(w, w.centred[k])
         return sum64(total) + rest
-    sums[0] = sums[1] = sums[2] = sums[3] = 0
     while k + 8 <= count:
         fetch(x + later + k, 1)
         fetch(at + later + k, 1)
-        if w.threshold == 0:
-            for lane in range(8):
-                sums[lane % 4] += x[k + lane] * w.z[scalar_index(at[k + lane])]
-        else:
-            for lane in range(8):
-                sums[lane % 4] += x[k + lane] * shrink(w.z[scalar_index(at[k + lane])], w.threshold)
+        for lane in range(8 // F64_LANES):
+            z = shrink_all(gather_lanes(w.z, at + k + lane * F64_LANES), w.threshold)
+            total = total + widen(x + k + lane * F64_LANES) * z
         k += 8
     for k in range(k, count):
         rest += x[k] * shrink(w.z[at[k]], w.threshold)
     for k in range(w.n_centred):
-        sums[0] -= w.center[w.centred[k]] * shrink(w.z[w.centred[k]], w.threshold)
-    return (rest + (sums[0] + sums[1]) + (sums[2] + sums[3])) * w.scale
+        rest -= w.center[w.centred[k]] * shrink(w.z[w.centred[k]], w.threshold)
+    return (rest + sum64(total)) * w.scale
 
 
 cdef inline void sparse_add(

@@ -4,16 +4,21 @@ The loop waits on memory, so it asks for each row several visits before it needs
 """
 
 cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, copysign, fabs, isfinite, isnan, pow, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
+from .across_rows cimport if_positive
 from .row_ops cimport (
     CACHE_LINE, GROUP, Model, dense_add, dense_adds, dense_dot, dense_dots, dense_norm, diagonal,
-    exp_minus, fetch, head, log1p_unit, shrink, shrink_all, sparse_add, sparse_dot, sparse_norm,
+    exp_minus, fetch, head, log1p_unit, quotient, shrink, shrink_all, sparse_add, sparse_dot,
+    sparse_norm,
 )
-from .simd cimport F64_LANES, abs64, f64v, index, largest64, max64, real, splat64, sum64, widen
+from .simd cimport (
+    F64_LANES, abs64, f64v, index, largest64, max64, real, scalar_index, splat64, sum64, widen,
+)
 
 import numpy as np
 
@@ -36,6 +41,7 @@ cdef enum:
     PADDING = 8  # The lanes of the widest vector.
     STREAK = 64  # Vectors that go untested for zeros after a nonzero, so the branch is predictable.
     RESCALE = 1000000
+    MOST_GROUPS = 4
 
 ctypedef double (*Function)(double y, double p, double* slope) noexcept nogil
 
@@ -48,6 +54,7 @@ cdef struct Loss:
 cdef struct Schedule:
     double eta0, eta1, power, end, stiffness, convexity, group_below
     bint per_row
+    Py_ssize_t most_groups
 
 cdef struct Rows:  # `indptr` is NULL for a dense matrix.
     const char* values
@@ -72,6 +79,14 @@ cdef Loss read_loss(loss):
     f.flatness = 0.5 / f.curvature
     f.function = function.address if f.kind == USER else 0
     return f
+
+
+cdef Schedule read_schedule(schedule):
+    cdef Schedule s
+    s.eta0, s.eta1, s.power, s.end, s.stiffness, s.convexity, s.group_below = schedule[:7]
+    s.per_row = schedule.per_row
+    s.most_groups = min(schedule.most_groups, MOST_GROUPS)
+    return s
 
 
 cdef inline double loss_and_slope(const Loss* f, double y, double p, double* slope) noexcept nogil:
@@ -201,8 +216,45 @@ def pay_idle(
     return sum64(sizes), sum64(sum_squares), largest64(largest)
 
 
+def penalty_terms(
+    const double[::1] coef, const double[:, ::1] sums, double scale, double first, double second,
+    double l1, double l2,
+):
+    cdef f64v zero = splat64(0), w, a, b, c, slope, size
+    cdef f64v penalty = zero, violation = zero, product = zero, pull = zero, conjugate = zero
+    cdef Py_ssize_t n = coef.shape[0], j, count
+    with nogil:
+        for j from 0 <= j < n by F64_LANES:
+            count = n - j
+            if count >= F64_LANES:
+                w, a, b = widen(&coef[j]), widen(&sums[0, j]), widen(&sums[1, j])
+            else:
+                w, a, b = head(&coef[j], count), head(&sums[0, j], count), head(&sums[1, j], count)
+            a, b, size = scale * a, scale * b, abs64(w)
+            penalty = penalty + size * (l1 + l2 / 2 * size)
+            slope = a + b + l2 * w
+            c = abs64(slope + if_positive(w, splat64(l1), splat64(-l1)))
+            violation = max64(violation, if_positive(size, c, abs64(slope) - l1))
+            c = first * a + second * b
+            product = product + c * w
+            pull = max64(pull, abs64(c))
+            size = max64(abs64(c) - l1, zero)
+            conjugate = conjugate + size * (size / splat64(l2))
+    return (
+        sum64(penalty), largest64(violation), sum64(product), largest64(pull), sum64(conjugate) / 2
+    )
+
+
 cdef const double* first_of(const double[::1] values):
     return &values[0] if values.shape[0] else NULL
+
+
+cdef const void* address(array) except? NULL:
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef const void* first = view.buf
+    PyBuffer_Release(&view)
+    return first
 
 
 @cython.final
@@ -221,10 +273,10 @@ cdef class Examples:
         self.X.narrow = indptr.itemsize == 4
         self.X.stride = values.strides[0]
         self.X.n = values.shape[1]
-        self.X.values = <const char*><size_t>values.ctypes.data
+        self.X.values = <const char*>address(values)
         if len(indptr):
-            self.X.indices = <const void*><size_t>indices.ctypes.data
-            self.X.indptr = <const void*><size_t>indptr.ctypes.data
+            self.X.indices = address(indices)
+            self.X.indptr = address(indptr)
 
 
 # Two unused pointers choose the types in the functions that follow.
@@ -261,10 +313,11 @@ cdef inline void dots(
     cdef const real* later[GROUP]
     cdef Py_ssize_t k = start, stop = start + size, lane, i, soon
     while at == NULL and k + GROUP <= stop:
+        soon = min(k + NEAR, v.count - GROUP)
         for lane in range(GROUP):
             scout(X, v, k + lane, R, I)
-            rows[lane] = dense_row(X, v, k + lane, R)
-            later[lane] = dense_row(X, v, k + lane + NEAR, R)
+            rows[lane] = <const real*>(X.values + v.order[k + lane] * X.stride)
+            later[lane] = <const real*>(X.values + v.order[soon + lane] * X.stride)
         dense_dots(w, rows, X.n, later, out + k - start)
         k += GROUP
     for k in range(k, stop):
@@ -293,7 +346,7 @@ cdef inline void adds(
     while at == NULL and k + GROUP <= size:
         moving = 0
         for lane in range(GROUP):
-            rows[lane] = dense_row(X, v, start + k + lane, R)
+            rows[lane] = <const real*>(X.values + v.order[start + k + lane] * X.stride)
             moving += factors[k + lane] != 0
         if moving:
             dense_adds(w, rows, X.n, factors + k, out)
@@ -339,6 +392,20 @@ cdef inline bint row_loss(
     return False
 
 
+cdef inline void group_values(
+    const Loss* f, const double* y, const double* p, double* values, double* slopes
+) noexcept nogil:
+    cdef Py_ssize_t k
+    if f.kind == LOGISTIC:
+        group_logistic(y, p, values, slopes)
+        return
+    group_excess(f.kind == MARGIN, f.curvature, f.cap, f.offset, f.flatness, y, p, values, slopes)
+    if f.tilt != 0:
+        for k in range(GROUP):
+            slopes[k] += f.tilt
+            values[k] += f.tilt * (p[k] - y[k])
+
+
 cdef inline bint group_loss(
     const Loss* f, const Rows* X, const Py_ssize_t* rows, const double* products, double intercept,
     double* values, double* slopes,
@@ -357,14 +424,7 @@ cdef inline bint group_loss(
         p[k] = products[k] + intercept
     if not isnan(f.positive):
         group_labels(f.positive, f.boost, y, weights)
-    if f.kind == LOGISTIC:
-        group_logistic(y, p, values, slopes)
-    else:
-        group_excess(f.kind == MARGIN, f.curvature, f.cap, f.offset, f.flatness, y, p, values, slopes)
-        if f.tilt != 0:
-            for k in range(GROUP):
-                slopes[k] += f.tilt
-                values[k] += f.tilt * (p[k] - y[k])
+    group_values(f, y, p, values, slopes)
     for k in range(GROUP):
         values[k] *= weights[k]
         slopes[k] *= weights[k]
@@ -373,32 +433,37 @@ cdef inline bint group_loss(
 
 
 cdef void descend_in_groups(
-    Iterate iterate, const Rows* rows, const Visits* v, const Loss* loss, double step,
-    Py_ssize_t* start, Py_ssize_t stop, double* running, real* R, index* I,
+    Iterate iterate, const Rows* rows, const Visits* v, const Loss* loss, double rate,
+    Py_ssize_t size, Py_ssize_t* start, Py_ssize_t stop, double* running, real* R, index* I,
 ) noexcept nogil:
-    """The common case of `descend`, with a size that the compiler knows. It moves `start` past the
-    whole groups before `stop`, but halts at one that needs `row_loss`."""
+    """The common case of `descend`, in groups whose size the compiler knows. It moves `start` past
+    the whole steps of `size` rows before `stop`, but halts at one that needs `row_loss`."""
     cdef Rows X = rows[0]
     cdef Loss f = loss[0]
-    cdef double p[GROUP]
+    cdef double p[MOST_GROUPS * GROUP]
     cdef double values[GROUP]
+    cdef double slopes[MOST_GROUPS * GROUP]
     cdef double factors[GROUP]
-    cdef double gain, slopes, total = 0
-    cdef Py_ssize_t k, at = start[0]
-    while at + GROUP <= stop:
-        dots(&iterate.w, &X, v, at, GROUP, p, R, I)
-        if not group_loss(&f, &X, v.order + at, p, iterate.intercept, values, factors):
-            break
-        gain = iterate.pay_penalties(step) / GROUP
-        slopes = (factors[0] + factors[1]) + (factors[2] + factors[3])
-        total += (values[0] + values[1]) + (values[2] + values[3])
-        for k in range(GROUP):
-            factors[k] *= -gain
-        adds(&iterate.w, &X, v, at, GROUP, factors, iterate.w.z, iterate.w.stride, R, I)
-        iterate.intercept -= step * iterate.intercept_rate / GROUP * slopes
-        at += GROUP
-    start[0] = at
-    running[0] += total
+    cdef double gain, slope, paid, share = 1.0 / size
+    cdef Py_ssize_t k, g, at
+    while start[0] + size <= stop:
+        at = start[0]
+        slope = paid = 0
+        for g from 0 <= g < size by GROUP:
+            dots(&iterate.w, &X, v, at + g, GROUP, &p[g], R, I)
+        for g from 0 <= g < size by GROUP:
+            if not group_loss(&f, &X, v.order + at + g, &p[g], iterate.intercept, values, &slopes[g]):
+                return
+            slope += (slopes[g] + slopes[g + 1]) + (slopes[g + 2] + slopes[g + 3])
+            paid += (values[0] + values[1]) + (values[2] + values[3])
+        gain = iterate.pay_penalties(size * rate) * share
+        for g from 0 <= g < size by GROUP:
+            for k in range(GROUP):
+                factors[k] = -gain * slopes[g + k]
+            adds(&iterate.w, &X, v, at + g, GROUP, factors, iterate.w.z, iterate.w.stride, R, I)
+        iterate.intercept -= rate * iterate.intercept_rate * slope
+        running[0] += paid
+        start[0] += size
 
 
 cdef double descend(
@@ -407,22 +472,26 @@ cdef double descend(
 ) noexcept nogil:
     cdef Rows X = rows[0]  # Local copies, which no store to z can change.
     cdef Loss f = loss[0]
-    cdef Py_ssize_t start = 0, held = 0, batch = iterate.batch, k, i, size, stop
+    cdef Py_ssize_t start = 0, held = 0, batch = iterate.batch, whole = batch, k, i, size, stop
     cdef double running = 0, rate = 0, step, value, slope, slopes, share, gain
     cdef double* row = &iterate._batch[0]  # Predictions, then slopes, then factors.
     while start < v.count:
         if held == 0:
             rate = rate_at(schedule, first + tick * (<double>start / batch))
             held = hold
+            whole = batch
             if rate < schedule.group_below:
+                k = <Py_ssize_t>min(schedule.group_below / rate, <double>schedule.most_groups)
+                whole = GROUP * k
+                held = max(hold // k, 1)
                 k = start
-                stop = min(start + GROUP * hold, v.count)
-                descend_in_groups(iterate, rows, v, loss, GROUP * rate, &start, stop, &running, R, I)
-                held -= (start - k) // GROUP
+                stop = min(start + whole * held, v.count)
+                descend_in_groups(iterate, rows, v, loss, rate, whole, &start, stop, &running, R, I)
+                held -= (start - k) // whole
                 if held == 0 or start == v.count:
                     continue
         held -= 1
-        size = min(GROUP if rate < schedule.group_below else batch, v.count - start)
+        size = min(whole, v.count - start)
         step = rate * size / batch if schedule.per_row and size != batch else rate
         if size == 1:
             dots(&iterate.w, &X, v, start, 1, row, R, I)
@@ -543,7 +612,7 @@ cdef class Iterate:
         self.batch = batch
         self.limit = limit
         self.survival = 1
-        self._batch = np.empty(max(batch, GROUP))
+        self._batch = np.empty(max(batch, MOST_GROUPS * GROUP))
         if wait < INFINITY:
             self._total = self.total = np.zeros(n + 1)
             self._lag = np.zeros(padded)
@@ -584,9 +653,8 @@ cdef class Iterate:
         cdef const Rows* X = &examples.X
         cdef Visits v = Visits(&order[0], order.shape[0], -1, 0)
         cdef Loss f = read_loss(loss)
-        cdef Schedule s
+        cdef Schedule s = read_schedule(schedule)
         cdef double running
-        s.eta0, s.eta1, s.power, s.end, s.stiffness, s.convexity, s.group_below, s.per_row = schedule
         with nogil:
             if X.single and X.narrow:
                 running = descend(self, X, &v, &f, &s, first, tick, hold, F32, I32)
@@ -732,3 +800,6 @@ cdef class Iterate:
             self.steps += 1
             self.count += 1
             self._total[self.n] += self.intercept
+
+
+include "class_lanes.pxi"

@@ -14,6 +14,7 @@ from fastsearch.kernels import Array
 RESIDUAL, MARGIN, LOGISTIC, USER = range(4)
 RESCALE = 1e6  # The lazy average loses about this factor of precision.
 GROUP = 4  # Rows that share one step, once the rate is so small that their sum is stable.
+MOST_GROUPS = 4  # That share one, at still smaller rates.
 
 
 class Examples(NamedTuple):
@@ -118,6 +119,25 @@ def pay_idle(
     return float(np.abs(out).sum()), float(out @ out), float(np.abs(out).max())
 
 
+@np.errstate(all="ignore")
+def penalty_terms(
+    w: Array, sums: Array, scale: float, first: float, second: float, l1: float, l2: float
+) -> tuple[float, float, float, float, float]:
+    """The two lines of `sums`, times `scale`, start with two parts of the loss's gradient.
+
+    Return the penalty h(w) and the largest KKT violation. Then, with c the parts' sum by the
+    factors `first` and `second`: <c, w>, max |c| and h*(c), which means nothing if l2 is 0.
+    """
+    parts = scale * sums[:, : len(w)]
+    slope = parts[0] + parts[1] + l2 * w
+    violations = np.where(w == 0, np.abs(slope) - l1, np.abs(slope + l1 * np.sign(w)))
+    c = first * parts[0] + second * parts[1]
+    beyond = np.maximum(np.abs(c) - l1, 0)
+    penalty = np.abs(w) @ (l1 + l2 / 2 * np.abs(w))
+    found = penalty, violations.max(initial=0), c @ w, np.abs(c).max(), beyond @ (beyond / l2) / 2
+    return tuple(map(float, found))  # type: ignore[return-value]
+
+
 class Iterate:
     """The model p = <x - center, w> + intercept, held as w = shrink(z, threshold) / (h + decay).
 
@@ -183,15 +203,19 @@ class Iterate:
         """Take a step per batch. Return the losses' sum, and the row and prediction that failed.
 
         The row is -1 if all were finite. The first batch is the update `first`, and each further
-        one is a `tick` later. A rate, once computed, serves `hold` steps. A schedule may ask for
-        groups only of single rows, `per_row`, with no averaging and no `intercept_cost`.
+        one is a `tick` later. A rate, once computed, serves `hold` batches or groups. A schedule
+        may ask for groups only of single rows, `per_row`, with no averaging or `intercept_cost`.
         """
         running = rate = 0.0
-        start = steps = 0
+        start = held = size = 0
         while start < len(order):
-            if steps % hold == 0:
+            if not held:
                 rate = rate_at(schedule, first + tick * (start / self._batch))
-            visits = order[start : start + (GROUP if rate < schedule.group_below else self._batch)]
+                size, held = self._batch, hold
+                if rate < schedule.group_below:
+                    groups = int(min(np.divide(schedule.group_below, rate), schedule.most_groups))
+                    size, held = GROUP * groups, max(hold // groups, 1)
+            visits = order[start : start + size]
             step = rate * len(visits) / self._batch if schedule.per_row else rate
             gradients = []
             for i in visits:
@@ -210,7 +234,7 @@ class Iterate:
                 self._move(columns, -gain * slope * x)
             self._finish_step(sum(slope for _, _, slope in gradients), step)
             start += len(visits)
-            steps += 1
+            held -= 1
         return running, -1, 0.0
 
     @np.errstate(all="ignore")
@@ -332,3 +356,50 @@ class Iterate:
             self._steps += 1
             self.count += 1
             self.total[-1] += self.intercept
+
+
+class Iterates:
+    """An `Iterate` for each of some classes against the rest, which take every step together.
+
+    `losses` differ in `positive` and `boost` alone, and are built in. `coef` and `intercept` have a
+    row for each. All have the `top`, `survival` and `toll` of `joined`.
+    """
+
+    def __init__(
+        self,
+        coef: Array,
+        intercept: Array,
+        h: Array,
+        center: Array | None,
+        sparse: bool,
+        l1: float,
+        l2: float,
+        intercept_rate: float,
+        losses: list[Any],
+    ) -> None:
+        terms = h, center, sparse, l1, l2, intercept_rate
+        self._each = [Iterate(w, b, *terms) for w, b in zip(coef, intercept, strict=True)]
+        self._losses = losses
+        self.joined = self._each[0]
+
+    @property
+    def coef(self) -> Array:
+        return np.array([iterate.coef for iterate in self._each])
+
+    @property
+    def intercept(self) -> Array:
+        return np.array([iterate.intercept for iterate in self._each])
+
+    def descend(
+        self, examples: Examples, order: Array, loss: Any, schedule: Any, *times: Any
+    ) -> tuple[Array, int, float]:
+        """As `Iterate.descend`, with one group at most in a step, and losses for each class."""
+        single = schedule._replace(most_groups=1)
+        found = [
+            iterate.descend(examples, order, own, single, *times)
+            for iterate, own in zip(self._each, self._losses, strict=True)
+        ]
+        return np.array([each[0] for each in found]), *max(found, key=lambda each: each[1])[1:]
+
+    def settle(self, carry: float = 0.0) -> Array:
+        return np.array([iterate.settle(carry) for iterate in self._each])

@@ -13,12 +13,13 @@ from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.threads import MIN_SHARED_WORK
-from fastsearch.solvers.sgd.learner import Learner
+from fastsearch.solvers.sgd.learner import JointLearner, Learner
 from fastsearch.solvers.sgd.rates import Rate
 from fastsearch.solvers.sgd.scaling import Scaling
 from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
-MIN_AVERAGINGS = 2  # The fewest times in an epoch that replicas move to their mean.
+MIN_AVERAGINGS = 2  # The fewest times in an epoch that replicas move to their mean,
+AVERAGING_WORK = 100  # if they do this much work for each column in between.
 
 
 class Descent:
@@ -41,16 +42,19 @@ class Descent:
         self._tick = self.epoch_length / ceil(visits / settings.batch)
         self._span = max(rows.span // settings.batch, 1) * settings.batch
         if scaling.replicas > 1:
-            self._span = max(ceil(visits / (2 * self._span)), MIN_AVERAGINGS)
-            self._span = ceil(visits / self._span)
+            least = min(MIN_AVERAGINGS, visits * rows.cost // (AVERAGING_WORK * rows.shape[1]))
+            self._span = ceil(visits / max(ceil(visits / (2 * self._span)), least))
 
     def run(self, state: State, rate: Rate) -> Outcome:
         settings = self.settings
         context = self.rows.context
         wait = settings.average_from - 1 - state.updates
+        joint = JointLearner.suits(self.risks, settings, rate)
+        kind, size = (JointLearner, len(self.risks)) if joint else (Learner, 1)
+        terms = self.scaling, settings, rate
         learners = [
-            Learner(risk, self.scaling, settings, rate, coef, intercept, wait)
-            for risk, coef, intercept in zip(self.risks, state.coef, state.intercept, strict=True)
+            kind(self.risks[at], *terms, state.coef[at], state.intercept[at], wait)
+            for at in (slice(k, k + size) for k in range(0, len(self.risks), size))
         ]
         active = learners
         history = History(context)
@@ -60,10 +64,10 @@ class Descent:
             epochs += self._epoch(active, state.updates + int(epochs) * self.epoch_length)
             if epochs % 1:
                 for learner in active:
-                    learner.iterate.settle()
+                    learner.settle()
                 break
             objective = 0.0
-            for learner, ceiling in zip(learners, self.ceilings, strict=True):
+            for learner, ceiling in zip(learners, self.ceilings, strict=False):
                 if not learner.done:
                     learner.end_epoch(ceiling)
                 objective += learner.objective
@@ -72,8 +76,8 @@ class Descent:
             active = [learner for learner in active if not learner.done]
         state = self._collect(state, learners, round(epochs * self.epoch_length))
         models = zip(self.risks, *state.models(), strict=True)
-        bounds = [risk.bounds(coef, intercept) for risk, coef, intercept in models]
-        iterates = [learner.iterate for learner in learners]
+        bounds = [risk.bounds(coef, float(intercept)) for risk, coef, intercept in models]
+        iterates = [iterate for learner in learners for iterate in learner.kernel_iterates()]
         return Outcome(state, bounds, history.columns(), ceil(epochs), not active, iterates)
 
     def _epoch(self, learners: list[Learner], updates: int) -> float:
@@ -104,11 +108,12 @@ class Descent:
 
     def _collect(self, state: State, learners: list[Learner], updates: int) -> State:
         coef = np.empty(state.coef.shape)
-        intercept = np.empty(len(learners))
+        intercept = np.empty(len(coef))
         total = count = None
         with np.errstate(all="ignore"):
             for k, learner in enumerate(learners):
-                coef[k], intercept[k] = learner.last()
+                own = slice(k, k + len(learner.risks))
+                coef[own], intercept[own] = learner.last()
             if self.settings.average_from < inf:
                 total = np.array([learner.total() for learner in learners])
                 count = np.array([learner.iterate.count for learner in learners], float)

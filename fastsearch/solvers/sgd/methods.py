@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from fastsearch.kernels.reference.stochastic import GROUP, MOST_GROUPS
 from fastsearch.problems.risk import Diverged, Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
@@ -23,6 +24,7 @@ from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 RESTARTS = 24  # By then the rate has fallen by 1e14, and a smaller one would not move the model.
 MIN_GROUPED_ROWS = 64  # With fewer, sharing steps saves no time.
+STEP_WORK = 2500  # The entries of a step's rows, up to which they stay in the first cache.
 
 
 def descend_as_given(
@@ -92,14 +94,15 @@ def _run_stably(descent: Descent, state: State, age: float) -> Outcome:
     end = inf if settings.streaming else settings.epochs * descent.epoch_length + 1.0
     single_rows = settings.batch == 1 and settings.average_from == inf
     max_load = scaling.max_load if single_rows and len(scaling.visits) >= MIN_GROUPED_ROWS else inf
+    groups = min(len(scaling.visits) / MIN_GROUPED_ROWS, STEP_WORK / (GROUP * descent.rows.cost))
+    groups = max(min(int(groups), MOST_GROUPS), 1)
     # A stream's optimum may drift, and a batch's steps have too little noise to need it.
     noisy = settings.batch == 1 and not settings.streaming
     convexity = scaling.convexity if noisy else 0.0
     age -= state.updates
     for restart in range(RESTARTS):
-        rate = automatic_rate(
-            scaling.stiffness, scaling.noise, convexity, max_load, age, end, safety=4.0**-restart
-        )
+        terms = scaling.stiffness, scaling.noise, convexity, max_load, groups
+        rate = automatic_rate(*terms, age, end, safety=4.0**-restart)
         try:
             outcome = descent.run(state, rate)
             check_ceilings(outcome, descent.ceilings)

@@ -16,8 +16,8 @@ class Schedule(NamedTuple):
 
         1 / rate = 1 / r + stiffness + convexity t.
 
-    Below the rate `group_below`, GROUP single rows share a step. With `per_row`, a step on more or
-    fewer rows than a batch is that much longer or shorter.
+    Below `group_below` / k, k groups of single rows share a step, up to `most_groups`. With
+    `per_row`, a step on more or fewer rows than a batch is that much longer or shorter.
     """
 
     eta0: float
@@ -28,6 +28,7 @@ class Schedule(NamedTuple):
     convexity: float = 0.0
     group_below: float = 0.0
     per_row: bool = False
+    most_groups: int = 1
 
 
 class Rate(NamedTuple):
@@ -47,6 +48,7 @@ def automatic_rate(
     noise: float,
     convexity: float,
     max_load: float,
+    most_groups: int,
     age: float,
     end: float,
     safety: float,
@@ -68,5 +70,6 @@ def automatic_rate(
         convexity=convexity / CONVEX_MARGIN,
         group_below=safety * 2 / (GROUP * max_load),
         per_row=True,
+        most_groups=most_groups,
     )
     return Rate(schedule, "auto")

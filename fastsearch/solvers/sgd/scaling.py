@@ -228,8 +228,8 @@ def _offset_columns(square: Array, variance: Array) -> Array:
     full = np.flatnonzero(square > variance)
     if not len(full):
         return full
-    with np.errstate(divide="ignore", over="ignore"):
-        offsets = np.divide(square, variance, out=np.zeros(len(square)), where=square > 0)
+    with np.errstate(over="ignore"):
+        offsets = square / (variance + np.finfo(float).smallest_normal)
     return full if offsets[full].sum() >= offsets.sum() / 2 else full[:0]
 
 
