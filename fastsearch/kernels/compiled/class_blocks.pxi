@@ -17,6 +17,9 @@ cdef enum:
     FIND_TRACES, NARROW, MULTIPLY, WEIGH, WEIGH_SQUARES, SAMPLE, FACTOR, SOLVE
 
 cdef double NEGLIGIBLE = 3e-4  # Of the mean curvature. Products skip the rows that have less.
+# With more columns than rows, many eigenvalues are the ridge's alone. Counting only this share of the
+# loss's diagonal keeps them together.
+cdef double WIDE_SHARE = 0.15
 cdef double JITTER = 1e-5  # On a block's diagonal, it outweighs the rounding.
 cdef double HELD = 1e15  # The curvature that holds a coefficient at 0.
 cdef double LEAST_CURVATURE = 1e-20  # Products of less would be subnormal, which is slow.
@@ -262,7 +265,7 @@ cdef class Hessian(Owner):
         cdef float* means = self.means
         cdef float* diagonal = self.inverse_diagonal
         cdef const float* totals = self.totals
-        cdef float mean, square
+        cdef float share = WIDE_SHARE if n > self.Z.m else 1, mean, square
         if exact:
             memset(means, 0, 2 * self.size * sizeof(float))
             self.add_up(WEIGH, means)
@@ -275,7 +278,7 @@ cdef class Hessian(Owner):
                     square = max(square - mean * mean * totals[k], <float>JITTER * square)
                 else:
                     mean, square = <float>center[j], totals[k]
-                means[j * width + k], diagonal[j * width + k] = mean, square
+                means[j * width + k], diagonal[j * width + k] = mean, share * square
         for k in range(width):
             means[n * width + k], diagonal[n * width + k] = 0, totals[k]
         memset(diagonal + (n + 1) * width, 0, (self.size - (n + 1) * width) * sizeof(float))

@@ -42,7 +42,7 @@ cdef double GAP_SHARE = 0.3  # It also stops once the residual would leave this 
 cdef double FREE_NANOSECONDS = 5e3  # unless it has taken less time than this.
 cdef double INTERCEPT_REACH = 0.05  # The squared share of its residual that moves to each column.
 cdef double QUADRATIC = 1e-4  # A step that promises less, relative to the objective, is taken whole.
-cdef double FLAT = 0.25  # A slope within this share of the first ends the line search.
+cdef double FLAT = 0.25  # The line search ends once the slope and the change in length are this small.
 cdef double SHORTEST_MOVE = 0.1  # Of the path's last, below which repeating it is not worth a pass.
 
 include "crew.pxi"
@@ -459,7 +459,7 @@ cdef class Newton(Owner):
             t -= slope / curvature
             if not low <= t <= min(high, 4 * low if low else high):
                 t = 4 * low if high == INFINITY else (low + high) / 2 if low else high / 4
-            elif fabs(slope) <= FLAT * descent:
+            elif fabs(slope) <= FLAT * min(descent, t * curvature):
                 break
         return t
 
