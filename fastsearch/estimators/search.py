@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import get_config
-from sklearn.metrics import get_scorer_names
+from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
 
@@ -47,7 +47,8 @@ class CrossValidated(Estimator):
         return router
 
     def _routed_scorer(self) -> Any:
-        return None
+        scoring = getattr(self, "scoring", None)
+        return None if scoring is None else get_scorer(scoring)
 
     def _route(self, method: str, **given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The keywords for the splitter, and those for a scorer."""

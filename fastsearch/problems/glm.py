@@ -38,7 +38,7 @@ def deviance_fit(samples: Parts, family: Deviance, fit_intercept: bool, names: A
     samples = normalised(samples)
     constant = family.best_constant(samples) if fit_intercept else 0.0
     if isinstance(family, Logit) and not samples.total(_count_fractions):
-        return SmoothFit.of(samples.transform(_as_labels), Logistic(), fit_intercept, names=names)
+        return SmoothFit.of(samples.transform(with_labels), Logistic(), fit_intercept, names=names)
     noise = samples.total(_noise, family, constant)
     fit = SmoothFit.of(samples, family, fit_intercept, names=names, noise=noise)
     if is_least_squares(family):  # Without an intercept, its `SquaredLoss` standardises so too.
@@ -85,7 +85,7 @@ def _count_fractions(part: Samples) -> int:
     return int(np.count_nonzero(part.y * (1 - part.y)))
 
 
-def _as_labels(part: Samples) -> Samples:
+def with_labels(part: Samples) -> Samples:
     return replace(part, y=part.y.astype(np.int64))
 
 

@@ -39,6 +39,11 @@ class Context:
         self._abandonable = False
         self._bar = Bar(label, tol) if verbose else None
 
+    @classmethod
+    def of(cls, model: object) -> Self:
+        """For work on a fitted model, which may be scikit-learn's."""
+        return cls(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None))
+
     def __enter__(self) -> Self:
         return self
 

@@ -60,7 +60,6 @@ class Plan:
 SMALL_GRAM = Plan("coordinate descent on the whole Gram matrix", "X has few columns")
 SAMPLED_GRAM = Plan("coordinate descent on a sample's Gram matrix", "X is very tall")
 SWEEPS_FIRST = Plan(SWEEPS, "sweeps converged before a Gram matrix could have been formed")
-SMALL_LASSO = Plan("coordinate descent on the whole Gram matrix", "X is small")
 SMALL_LOGISTIC = Plan(CONJUGATE_GRADIENT, "X is small enough for one compiled loop on a copy")
 AT_ONCE = Plan("none", "the start was already optimal")
 SWEEPS_GAVE_WAY = Plan(AUGMENTED_LAGRANGIAN, "coordinate ascent had cost as much as this would")

@@ -240,7 +240,7 @@ def risk_sets(model: Any, y: Array, strata: Any, reset: bool) -> tuple[RiskSets,
 def judge(
     model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None, strata: Any = None
 ) -> Certificate:
-    with Context(model.backend, model.n_jobs) as context:
+    with Context.of(model) as context:
         samples = regression_samples(model, X, as_columns(y), sample_weight, context)
         sets = risk_sets(model, samples.y, strata, reset=False)[0]
         problem = regulariser_of(model).problem(cox_fit(samples, sets, model.ties, names_of(model)))

@@ -1,7 +1,6 @@
 """`glm_path`. Like the other plain functions, it loads no scikit-learn."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from fastsearch.problems.glm import (
     is_least_squares,
     less_offset,
     normalised,
+    with_labels,
 )
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.sufficient import path_loss
@@ -182,7 +182,7 @@ def _encoded(X: Any, y: Any, offset: Any) -> tuple[Array, Any]:
 
 
 def _multinomial_fit(samples: Parts, classes: Array, intercept: bool, names: Any) -> SmoothFit:
-    samples = normalised(samples.transform(_as_labels))
+    samples = normalised(samples.transform(with_labels))
     totals = samples.total(class_totals, len(classes))
     if len(classes) < 2:
         raise ValueError(
@@ -191,10 +191,6 @@ def _multinomial_fit(samples: Parts, classes: Array, intercept: bool, names: Any
     for k in np.flatnonzero(totals == 0):
         raise ValueError(f"The class {classes.tolist()[k]!r} has no weight; drop its rows.")
     return SmoothFit.of(samples, Softmax(len(classes)), intercept, names=names)
-
-
-def _as_labels(part: Samples) -> Samples:
-    return replace(part, y=part.y.astype(np.int64))
 
 
 def _softmax(z: Array) -> Array:

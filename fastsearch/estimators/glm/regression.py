@@ -205,7 +205,7 @@ def judge(
 ) -> Certificate:
     """The certificate of a fitted generalised linear model, ours or scikit-learn's."""
     require_offset(getattr(model, "has_offset_", False), offset)
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         problem = problem_of(model, read_rows(model, X, y, sample_weight, offset, context))
         w = np.asarray(model.coef_, float)
         return certify(problem, alpha_of(model), w, model.intercept_, TOL if tol is None else tol)

@@ -67,9 +67,6 @@ class AlphaSearch(CrossValidated, EngineModel):
     scoring: Any = None
     rule: str = "min"
 
-    def _routed_scorer(self) -> Any:
-        return None if self.scoring is None else get_scorer(self.scoring)
-
     def _search(
         self, folds: Folds, whole: Datafit, final: Callable[[], LinearProblem]
     ) -> tuple[Certificate, float]:

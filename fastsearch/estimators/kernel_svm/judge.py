@@ -22,7 +22,7 @@ ROUNDING = 1e-9  # The share of the largest multiplier by which a constraint may
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """`tol` bounds the KKT violation."""
     tol = DEFAULT_TOL if tol is None else tol
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         data = read_training(model, X, y, sample_weight, context, reset=False)
         kernel = data.kernel(model, model._gamma, context)
         K = kernel.matrix(data.X, data.X, context)

@@ -105,9 +105,6 @@ class KernelSearch(CrossValidated, KernelMachine):
         model.__dict__.update({k: copy(v) for k, v in vars(self).items() if k not in hidden})
         return model
 
-    def _routed_scorer(self) -> Any:
-        return None if self.scoring is None else get_scorer(self.scoring)
-
     def _grid(self) -> dict[str, Any]:
         """In `GridSearchCV`'s order, in which gamma comes last."""
         return {"C": self.Cs, "gamma": self.gammas}

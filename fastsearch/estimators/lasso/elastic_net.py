@@ -219,7 +219,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     """The certificate of a fitted Lasso or elastic net, cross-validated or not."""
     ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
     coef, parts = np.atleast_2d(model.coef_).astype(float), []
-    with Context(getattr(model, "backend", "auto"), None) as context:
+    with Context.of(model) as context:
         samples = regression_parts(model, X, y, sample_weight, context)
         if (count := prod(samples.target_shape)) != len(coef):
             raise ValueError(f"y has {count} targets, but the model has {len(coef)}.")

@@ -187,7 +187,7 @@ class MultiTaskElasticNetCV(MultiTaskLassoCV):
 
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
-    with Context(getattr(model, "backend", "auto"), None) as context:
+    with Context.of(model) as context:
         samples = _with_targets(model, regression_parts(model, X, y, sample_weight, context))
         W = np.asarray(model.coef_, float).T
         if samples.target_shape != W.shape[1:]:

@@ -86,7 +86,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted LinearSVC. scikit-learn's is judged with a free intercept too."""
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         samples, classes = classification_samples(
             model, X, y, sample_weight, context, model.classes_
         )

@@ -72,6 +72,6 @@ class LinearSVR(Regressor, LinearSVM):
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted LinearSVR. scikit-learn's is judged with a free intercept too."""
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         tube = Tube(model, regression_samples(model, X, y, sample_weight, context))
         return tube.assess(tube.of(model), TOL if tol is None else tol)[0]

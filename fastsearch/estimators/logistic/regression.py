@@ -246,7 +246,7 @@ def strength_of(model: Any) -> tuple[float, float]:
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted LogisticRegression or LogisticRegressionCV, ours or not."""
     C, l1_ratio = strength_of(model)
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         samples, classes = classification_parts(model, X, y, sample_weight, context, model.classes_)
         problem = LogisticProblem(
             model, weighted(samples, model.class_weight, classes), len(classes)

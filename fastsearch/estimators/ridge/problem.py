@@ -107,7 +107,7 @@ def by_alpha(
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """The certificate of a fitted least-squares model, ours or scikit-learn's."""
     w, proofs = np.atleast_2d(model.coef_).astype(np.float64), []
-    with Context(getattr(model, "backend", "auto"), None) as context:
+    with Context.of(model) as context:
         if is_classifier(model):
             samples = signed_parts(model, X, y, sample_weight, context, model.classes_)[0]
         else:

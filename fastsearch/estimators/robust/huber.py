@@ -94,7 +94,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     b = float(model.intercept_)
     if not np.isfinite(np.append(w, b)).all():
         raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-    with Context(getattr(model, "backend", "auto"), None) as context:
+    with Context.of(model) as context:
         problem = problem_of(model, regression_parts(model, X, y, sample_weight, context))
         effort = Effort(tol / 10, EngineModel.max_iter)
         best = problem.solve(effort, problem.datafit.join(w, b), History(context)).certificate

@@ -105,7 +105,7 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> 
     w = np.asarray(model.coef_, np.float64)
     if not (np.isfinite(w).all() and np.isfinite(model.intercept_)):
         raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-    with Context(getattr(model, "backend", "auto"), None) as context:
+    with Context.of(model) as context:
         parts = regression_parts(model, X, y, sample_weight, context)
         problem = _problem(model, parts)
         primal = parts.total(_mean_loss, problem, w, model.intercept_) + problem.penalty(w)

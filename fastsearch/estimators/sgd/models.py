@@ -265,7 +265,7 @@ class SGDClassifier(LinearClassifier, BaseSGD):
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """Certify a fitted SGD model, ours or scikit-learn's. Here tol bounds the relative gap."""
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         if is_classifier(model):
             samples, classes = classification_samples(
                 model, X, y, sample_weight, context, model.classes_

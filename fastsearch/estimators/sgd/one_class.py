@@ -200,7 +200,7 @@ def _risk_of(model: Any, samples: Samples) -> OneClassRisk:
 
 def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
     """Certify a fitted SGDOneClassSVM, ours or scikit-learn's. Here tol bounds the relative gap."""
-    with Context(getattr(model, "backend", "auto"), getattr(model, "n_jobs", None)) as context:
+    with Context.of(model) as context:
         risk = _risk_of(model, read_samples(model, X, None, sample_weight, context))
         state = start_from((1, risk.rows.shape[1]), model.coef_, 1 - model.offset_)
         bounds = risk.bounds(state.coef[0], state.intercept[0])
