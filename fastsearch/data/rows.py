@@ -21,7 +21,9 @@ EXPANDED_ENTRIES = 1 << 16  # Of factors' rows at a time, which stay in cache fo
 MAPPED_WINDOW = 1 << 26  # Entries. A shorter window's blocks are less than a disk reads at once.
 RUN_BYTES = 1 << 14  # Memory delivers a run this long at nearly its sequential speed.
 MIN_RUNS = 1024  # With fewer, an epoch's order would be far from random.
-CACHED_BYTES = 1 << 19  # A smaller X is read from a core's own cache, in any order.
+CACHED_BYTES = 1 << 19  # A smaller X is read from a core's own cache, in any order,
+SHORT_ROW = 512  # and so are rows of more bytes than these
+SHARED_CACHE_BYTES = 1 << 23  # from the shared one.
 NEIGHBOURS = 1024  # The pairs of adjacent rows that are compared,
 MAX_CORRELATION = 0.12  # and four standard errors of their correlation.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -139,7 +141,7 @@ class Rows:
             return max(self.window // WINDOW_BLOCKS, min(self.window // FEWEST_BLOCKS, 16), 1)
         size = self.X.size * (12 if self.sparse else 8)  # Not by dtype, which changes no model.
         length = min(RUN_BYTES * m // max(size, 1), m // MIN_RUNS)
-        if size < CACHED_BYTES or length < 2:
+        if size < (CACHED_BYTES if size < SHORT_ROW * m else SHARED_CACHE_BYTES) or length < 2:
             return 1
         pairs = np.add.outer(spread_indices(NEIGHBOURS, m - 1), [0, 1]).ravel()
         values = y[pairs]

@@ -37,6 +37,7 @@ class Descent:
         visits = len(scaling.visits)
         self._shuffling = settings.seed is not None and settings.batch < visits
         self._run = rows.run_length(risks[0].y) if self._shuffling else 1
+        self.independent = self._shuffling and self._run == 1  # Whether neighbours are unrelated.
         # An epoch's length is in updates. Further visits to heavy rows make the clock tick finer.
         self.epoch_length = ceil(len(settings.training) / settings.batch)
         self._tick = self.epoch_length / ceil(visits / settings.batch)

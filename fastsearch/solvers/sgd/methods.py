@@ -24,6 +24,8 @@ from fastsearch.solvers.sgd.state import Outcome, Settings, State
 
 RESTARTS = 24  # By then the rate has fallen by 1e14, and a smaller one would not move the model.
 MIN_GROUPED_ROWS = 64  # With fewer, sharing steps saves no time.
+# With a smaller mean load, longer steps could throw the intercept far past a rare class's margin.
+LONG_STEP_LOAD = 10
 STEP_WORK = 2500  # The entries of a step's rows, up to which they stay in the first cache.
 
 
@@ -94,11 +96,15 @@ def _run_stably(descent: Descent, state: State, age: float) -> Outcome:
     end = inf if settings.streaming else settings.epochs * descent.epoch_length + 1.0
     single_rows = settings.batch == 1 and settings.average_from == inf
     max_load = scaling.max_load if single_rows and len(scaling.visits) >= MIN_GROUPED_ROWS else inf
-    groups = min(len(scaling.visits) / MIN_GROUPED_ROWS, STEP_WORK / (GROUP * descent.rows.cost))
-    groups = max(min(int(groups), MOST_GROUPS), 1)
     # A stream's optimum may drift, and a batch's steps have too little noise to need it.
     noisy = settings.batch == 1 and not settings.streaming
     convexity = scaling.convexity if noisy else 0.0
+    groups = 1
+    if max_load < inf and scaling.mean_load >= LONG_STEP_LOAD:
+        fitting = STEP_WORK / (GROUP * descent.rows.cost)
+        groups = max(int(min(len(scaling.visits) / MIN_GROUPED_ROWS, fitting, MOST_GROUPS)), 1)
+        if noisy and (descent.independent or descent.risks[0].loss.cap < inf):
+            max_load = scaling.shared_load  # With a bounded slope, overshoots cannot compound.
     age -= state.updates
     for restart in range(RESTARTS):
         terms = scaling.stiffness, scaling.noise, convexity, max_load, groups

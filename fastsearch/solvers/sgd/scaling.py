@@ -15,6 +15,7 @@ import numpy as np
 
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.rows import Rows
+from fastsearch.kernels.reference.stochastic import GROUP
 from fastsearch.problems.risk import Risk
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.sgd.rates import WARM_STEPS
@@ -57,6 +58,7 @@ class Scaling(NamedTuple):
     noise: float = 0.0
     mean_load: float = 0.0
     max_load: float = inf
+    shared_load: float = inf  # Each row's, in a step that unrelated rows share.
     replicas: int = 1
     convexity: float = 0.0  # The least curvature that the penalty gives a coefficient.
     denominators: Array = np.empty(0)
@@ -164,15 +166,18 @@ def automatic_scaling(
 
     visits = settings.training
     shares = risk.weights
+    shared_load = inf
     max_load = batch * (noise + stiffness)
     if batch == 1:
         max_load *= max(sqrt(age / (WARM_STEPS * noise)) / OLD_STREAM_MARGIN, 1.0)
     if loads is not None and (batch < m or batch == 1):
         visits, shares = _split_heavy_rows(loads, max_load / curvature, risk, visits)
-    return Scaling(
-        *(h, center, intercept_rate, visits, shares, constant),
-        *(stiffness, noise, mean_load, max_load, _replicas(risks, settings), convexity),
-    )
+        # In mean square, all of a group's rows but one count at the mean load.
+        heaviest = min(max_load, max(curvature * float(loads.max()), mean_load))
+        shared_load = (heaviest + (GROUP - 1) * mean_load) / GROUP
+    steps = stiffness, noise, mean_load, max_load, shared_load
+    replicas = _replicas(risks, settings)
+    return Scaling(h, center, intercept_rate, visits, shares, constant, *steps, replicas, convexity)
 
 
 def _replicas(risks: Sequence[Risk], settings: Settings) -> int:
