@@ -59,11 +59,14 @@ class LeastSquaresSubproblem(Subproblem):
         return self._route(k // self._width) == plan.MATRIX_FREE
 
     def has_cheap_digits(self) -> bool:
-        return self.precise or self._route(len(self.coordinates) // self._width) in GRAM_ROUTES
+        return self.precise or self.has_newton_steps()
+
+    def has_newton_steps(self) -> bool:
+        return self._route(len(self.coordinates) // self._width) in GRAM_ROUTES
 
     def accuracy(self, support: int, violators: int) -> float | None:
         k, rows = len(self.coordinates) // self._width, self._loss.samples
-        if self._route(k) not in GRAM_ROUTES:
+        if not self.has_newton_steps():
             return None  # Without Newton steps each digit costs the same, so rounds come free.
         if not (rows is None or 4 * violators < support or support**2 * k < 2 * prod(rows.shape)):
             return None

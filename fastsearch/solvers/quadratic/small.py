@@ -14,6 +14,7 @@ from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import from_gap
 from fastsearch.problems.least_squares import LeastSquares
+from fastsearch.problems.linear import RIDGE_SHARE
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan, tuning
@@ -22,7 +23,7 @@ from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
 from fastsearch.solvers.solution import Solution
 
 ORDINARY = {True: 1e20, False: 1e100}  # Variances this near 1 need no care; True is float32.
-DIGITS = 1e-3  # Of tol, for the KKT violation.
+
 ROUGH = 0.03  # The share of the largest violation that is left while violators wait outside,
 FLOAT32 = 1e-5  # and that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
@@ -74,7 +75,7 @@ def solve_small(
 
 
 def _points(samples: Samples, l1: float, l2: float, intercept: bool, tol: float) -> Iterator[Point]:
-    terms, stride = (l1, l2, intercept, max(DIGITS * tol, 1e-15)), plan.lasso_stride(samples.X, tol)
+    terms, stride = (l1, l2, intercept, tol), plan.lasso_stride(samples.X, tol)
     if stride == 1 and not plan.is_narrow(samples.X):
         yield from _on_some_columns(samples, *terms)
         return
@@ -87,7 +88,7 @@ def _points(samples: Samples, l1: float, l2: float, intercept: bool, tol: float)
 
 
 def _on_all_columns(
-    samples: Samples, s: Array, some: Array, l1: float, l2: float, intercept: bool, digits: float
+    samples: Samples, s: Array, some: Array, l1: float, l2: float, intercept: bool, tol: float
 ) -> Iterator[Point]:
     """One pass forms the Gram matrix of X, the ones and y, under `some` of the weights s.
     The rounds correct the error of a sample, or of float32."""
@@ -115,7 +116,10 @@ def _on_all_columns(
     )
     quadratic, taken = GramQuadratic(M[:n, :n], samples.context), plan.SMALL_GRAM
     penalty = ElasticNetPenalty.of(np.full(n, l1), np.full(n, l2))
-    violation, last = digits * (variance * least) ** 0.5, np.inf  # In the shortest column's units.
+    violation, last = (
+        _digits(tol) * (variance * least) ** 0.5,
+        np.inf,
+    )  # In the shortest column's units.
     while quadratic.minimize(new := w.copy(), corr, penalty, violation):
         if some is not s:
             size, taken = float((new - w) @ quadratic.product(new - w)), plan.SAMPLED_GRAM
@@ -134,7 +138,7 @@ def _on_all_columns(
 
 
 def _on_some_columns(
-    samples: Samples, l1: float, l2: float, intercept: bool, digits: float
+    samples: Samples, l1: float, l2: float, intercept: bool, tol: float
 ) -> Iterator[Point]:
     """Each round admits the columns near their threshold."""
     fit = LeastSquares(samples, intercept)
@@ -145,27 +149,44 @@ def _on_some_columns(
     w, corr = np.zeros(n), fit.null_corr * fit.norms
     yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
     inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), tries_sweeps=True)
-    violation = digits * fit.slope_norm
+    loss, strictness = fit.null_loss, 1.0
     while True:
         pull, support = np.abs(corr), int(np.count_nonzero(w))
-        pull[inner.coordinates] = 0
+        pull[inner.coordinates] = -1
         excess, share = (pull - l1) * scale, 0.0 if inner.precise else FLOAT32
         if (worst := excess.max()) > 0:
-            new, quota = ((pull > NEAR * l1) & (scale > 0)).nonzero()[0], 2 * max(support, 100)
+            near = pull > NEAR * l1
+            if X.is_sparse and np.count_nonzero(near) > n // 5:  # The others are then short.
+                near = pull >= 0
+            new, quota = (near & (scale > 0)).nonzero()[0], 2 * max(support, tuning.FEW_COLUMNS)
             if not X.is_sparse and len(new) > quota:
                 new, share = np.sort(new[excess[new].argpartition(-quota)[-quota:]]), ROUGH
             inner.add(new)
         else:
-            violation /= 100
+            strictness /= 30
         at = inner.coordinates
         if not len(at) or (not X.is_sparse and 2 * support > m and len(at) > 2 * m):
             return
         z, own = w[at] * fit.norms[at], scale[at]
-        penalty, tol = ElasticNetPenalty.of(l1 * own, l2 * own * own), max(violation, share * worst)
-        if not inner.minimize(z, corr[at] * own, penalty, tol, None):
+        penalty, violation = (
+            ElasticNetPenalty.of(l1 * own, l2 * own * own),
+            _digits(tol) * fit.slope_norm,
+        )
+        if (
+            not inner.has_newton_steps()
+        ):  # Each digit has its price, so ask for no more than the gap needs.
+            softness = float(fit.norms[at] @ fit.norms[at])
+            violation = max(violation, RIDGE_SHARE * (tol * loss * l2 / softness) ** 0.5)
+        violation = max(strictness * violation, share * worst)
+        if not inner.minimize(z, corr[at] * own, penalty, violation, None):
             return
         w = np.zeros(n)
         w[at] = z * own
         r, corr = X.residual(w, rows.y, rows.weights, fit.center)
         loss = float(np.einsum("i,i,i", rows.weights, r, r)) / 2
         yield Point(w, fit.y_center - np.einsum("j,j", fit.center, w), loss, corr, inner.plan)
+
+
+def _digits(tol: float) -> float:
+    """The KKT violation to aim for, relative to the spread of y."""
+    return max(tol / 1000, 1e-15)
