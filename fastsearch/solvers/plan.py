@@ -133,15 +133,24 @@ def lasso_stride(X: Matrix, tol: float) -> int:
     return (m // (tuning.LASSO_ROWS_PER_COLUMN * n) | 1) if suits else 1
 
 
-def sweeps_may_win(X: Matrix, k: int, precise: bool) -> bool:
-    """Whether a Gram matrix of k columns costs enough sweeps to give those a trial."""
-    return X.is_sparse or (not precise and tuning.SWEPT_COLUMNS <= k <= most_gathered(X))
+def first_trial(X: Matrix, small: bool) -> float:
+    """The columns from which sweeps get a trial before their Gram matrix is formed."""
+    if X.has_factors or not (small or X.is_sparse):
+        return float("inf")
+    return 0 if small and X.is_sparse else tuning.SWEPT_COLUMNS
 
 
-def sweeps_per_gram(block: ColumnBlock) -> float:
-    """The sweeps of a block that cost as much as forming and factoring its Gram matrix."""
+def trial_sweeps(block: ColumnBlock, support: int | None) -> float:
+    """The sweeps of a block that cost as much as one solve on its Gram matrix. Along a path, the
+    `support` is known, and several alphas share the matrix and its factor."""
     k = len(block)
-    return (block.gram_cost(k) + cholesky_cost(k)) / block.sweep_cost(k)
+    cost = block.gram_cost(k) + cholesky_cost(k)
+    if support is not None:
+        cost = (
+            block.gram_cost(k) / tuning.WINDOW + cholesky_cost(support) / tuning.ALPHAS_PER_FACTOR
+        )
+        cost += 2 * k * support
+    return min(cost / block.sweep_cost(k), tuning.MOST_SWEEPS)
 
 
 def gram_covers_all(X: Matrix) -> bool:

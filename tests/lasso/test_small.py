@@ -75,7 +75,7 @@ def test_a_nan_is_named_in_any_row(backend, sampled, m, alpha, weight):
 def test_sweeps_on_trial(backend, monkeypatch, storage, allowed, swept):
     for name in "SMALL_ENTRIES", "WHOLE_GRAM", "SWEPT_COLUMNS":
         monkeypatch.setattr(tuning, name, 0)
-    monkeypatch.setattr(plan, "sweeps_per_gram", lambda block: allowed)
+    monkeypatch.setattr(plan, "trial_sweeps", lambda block, support: allowed)
     X, y = correlated(200, 120, density=0.3)
     model = ElasticNet(0.01, backend=backend).fit(storage(X), y)
     assert (model.plan_ == plan.SWEEPS_FIRST) == swept

@@ -1,11 +1,11 @@
 """Least squares on a working set: one quadratic, in the form that the plan chooses."""
 
-from math import prod, sqrt
+from math import inf, prod, sqrt
 from typing import Any
 
 import numpy as np
 
-from fastsearch.data.blocks import column_block
+from fastsearch.data.blocks import column_block, most_gathered
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
@@ -28,11 +28,12 @@ SPARE_DIGITS = 1e-6  # Where a solve is cheap, these may save a pass over X.
 class LeastSquaresSubproblem(Subproblem):
     """`loss` speaks for the columns. Each has `width` coordinates, which are admitted together.
 
-    If it `tries_sweeps`, a Gram matrix is formed only once they have cost as much as it would.
+    Before a dear Gram matrix is formed, sweeps get as long as it would take. For the short rounds
+    of a `small` fit, more of them count as dear.
     """
 
     def __init__(
-        self, loss: SquaredLoss, width: int, penalty: Penalty, tries_sweeps: bool = False
+        self, loss: SquaredLoss, width: int, penalty: Penalty, small: bool = False
     ) -> None:
         rows = loss.samples
         self._loss = loss
@@ -41,8 +42,10 @@ class LeastSquaresSubproblem(Subproblem):
         self._X = rows.X if isinstance(rows, Samples) else None
         self._sent = rows is not None and rows.is_remote and not is_tall(rows)
         super().__init__(not self._sent if self._X is None else self._X.size < tuning.SMALL_ENTRIES)
-        self._tries_sweeps = tries_sweeps
-        self.precise |= tries_sweeps and self._X is not None and self._X.is_sparse
+        self._trial_from = inf  # Columns.
+        if self._X is not None and width == 1 and isinstance(penalty, ElasticNetPenalty):
+            self._trial_from = plan.first_trial(self._X, small)
+            self.precise |= small and self._X.is_sparse
         self._crowded = False
         self.forget()
 
@@ -82,20 +85,21 @@ class LeastSquaresSubproblem(Subproblem):
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:
         quadratic = self._current()
-        if self.plan is plan.SWEEPS_FIRST:
-            assert isinstance(quadratic, SweptQuadratic)
-            quadratic.most_sweeps = min(
-                plan.sweeps_per_gram(self._store), SweptQuadratic.most_sweeps
-            )
-            self._tries_sweeps = quadratic.minimize(z, corr, penalty, tol)
-            return self._tries_sweeps or self._current().minimize(z, corr, penalty, tol)
         # An updated Cholesky factor follows the path exactly, and gains nothing from a guess.
         factored = self.plan.route in GRAM_ROUTES and not isinstance(penalty, GroupPenalty)
         if guess is not None and not factored:
             corr -= quadratic.product(guess - z)
             z[:] = guess
         cheap = guess is not None and not factored and np.count_nonzero(z) < tuning.CHEAP_SUPPORT
-        return quadratic.minimize(z, corr, penalty, tol * CHEAP_DIGITS if cheap else tol)
+        if self.plan is not plan.SWEEPS_FIRST:
+            return quadratic.minimize(z, corr, penalty, tol * CHEAP_DIGITS if cheap else tol)
+        assert isinstance(quadratic, SweptQuadratic)
+        support = None if guess is None else int(np.count_nonzero(z))
+        quadratic.most_sweeps = plan.trial_sweeps(self._store, support)
+        if quadratic.minimize(z, corr, penalty, tol):
+            return True
+        self._trial_from = 2 * len(z)
+        return self._current().minimize(z, corr, penalty, tol)
 
     def _observe(self, l2: Array) -> None:
         """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
@@ -132,14 +136,12 @@ class LeastSquaresSubproblem(Subproblem):
         return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def _plan_for(self, k: int) -> plan.Plan:
-        if (
-            self._tries_sweeps
-            and self._X is not None
-            and plan.sweeps_may_win(self._X, k, self.precise)
-        ):
-            return plan.SWEEPS_FIRST
-        penalty = self._penalty if self._width == 1 else None
-        return plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
+        penalty, X = self._penalty if self._width == 1 else None, self._X
+        usual = plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
+        if X is None or k < self._trial_from or usual.route not in GRAM_ROUTES:
+            return usual
+        fits = plan.can_sweep(self._penalty, X.is_sparse, self.precise) and k <= most_gathered(X)
+        return plan.SWEEPS_FIRST if fits else usual
 
     def _route(self, k: int) -> str:
         return self._plan_for(k).route

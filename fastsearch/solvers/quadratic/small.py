@@ -148,7 +148,7 @@ def _on_some_columns(
         return
     w, corr = np.zeros(n), fit.null_corr * fit.norms
     yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
-    inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), tries_sweeps=True)
+    inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), small=True)
     loss, strictness = fit.null_loss, 1.0
     while True:
         pull, support = np.abs(corr), int(np.count_nonzero(w))

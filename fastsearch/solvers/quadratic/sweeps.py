@@ -9,6 +9,7 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import tuning
 from fastsearch.solvers.quadratic.groups import ColumnGroupDescent, Spectra
 
 CALL_WORK = 5e7  # Entries, after which a compiled call returns for a look at the clock.
@@ -21,11 +22,10 @@ class SweptQuadratic:
     it `updates_corr`, `minimize` spares the pass over the columns that this takes.
     """
 
-    most_sweeps = 600.0  # Of all the columns, for one solve.
-
     def __init__(
         self, block: ColumnBlock, weights: Array, centred: bool, updates_corr: bool = True
     ) -> None:
+        self.most_sweeps: float = tuning.MOST_SWEEPS
         self._updates_corr = updates_corr
         self._block = block
         self._weights = weights
