@@ -9,6 +9,7 @@ A classifier's goals t are 1. Regression has each row twice, once for each wall 
 P - D is a sum of nonnegative terms, one for each row and |w - X'(a y)|^2 / 2, so nothing cancels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsearch.data.matrix import Matrix
+from fastsearch.penalties.base import Penalty
 from fastsearch.problems.certificate import Certificate, from_gap
+from fastsearch.problems.gap import DualPoint, duality_gap
 from fastsearch.runtime.arrays import Array
 
 SLACK_ERROR = 8 * float(np.finfo(float).eps)  # A slack's rounding error, for each unit of score.
@@ -38,11 +41,13 @@ class Pair(NamedTuple):
 class Judged(NamedTuple):
     pair: Any  # A `Pair`, or its like for several classes.
     certificate: Certificate
+    trail: Sequence[Sequence[float]] = ()  # Objectives and gaps, if it took several steps at once.
 
 
 @dataclass(frozen=True)
 class Hinge:
     X: Matrix
+    penalty: Penalty  # |w|^2 / 2
     signs: Array
     costs: Array  # C times each row's weight.
     squared: bool
@@ -60,7 +65,7 @@ class Hinge:
         return np.where(self.costs > 0, np.inf, 0) if self.squared else self.costs
 
     def goals_of(self, rows: Array | slice) -> Array:
-        return np.broadcast_to(self.goals, len(self.costs))[rows].copy()
+        return np.ascontiguousarray(np.full(len(self.costs), self.goals)[rows])
 
     def margins(self, w: Array, b: float) -> Array:
         if not w.any():
@@ -91,26 +96,20 @@ class Hinge:
 
         Those inside their bounds give way if they can, which costs the dual only to second order.
         """
-        excess = a @ self.signs if self.fit_intercept else 0
-        if excess == 0:
+        if not self.fit_intercept:
             return a
-        play = a if self.squared else np.minimum(a, self.costs - a)
-        if (total := play.sum()) < abs(excess):
-            play = a * (self.signs * excess > 0)
-            total = play.sum()
-        moved = np.maximum(a - excess / total * play * self.signs, 0)
-        return moved if self.squared else np.minimum(moved, self.costs, out=moved)
+        return self.X.context.kernels.hinge.balanced(a, self.signs, self.costs, self.squared)
 
     def judged(self, pair: Pair, tol: float) -> Judged:
         """The certificate is a proof if the pair is feasible and fresh, and else an estimate."""
         w, b, slack, a, dual_w = pair
         totals = self.X.context.kernels.hinge.totals
-        loss, gap, violation, exposed = totals(slack, a, self.costs, self.squared)
-        error = w - dual_w
-        violation = max(violation, error.max(), -error.min())
+        loss, rows_gap, violation, exposed = totals(slack, a, self.costs, self.squared)
+        gap = duality_gap(self.penalty, w, DualPoint(dual_w, 0.0, lambda _: rows_gap))
+        violation = max(violation, np.abs(w - dual_w).max())
         primal = w @ w / 2 + loss
         rounding = min(SLACK_ERROR * (1 + abs(b)) * exposed, MOST_ROUNDING * primal)
-        return Judged(pair, from_gap(primal, error @ error / 2 + gap, violation, tol, rounding))
+        return Judged(pair, from_gap(primal, gap, violation, tol, rounding))
 
     def confirmed(self, pair: Pair, tol: float) -> Judged:
         """Running sums drift, so a pair that they call converged is computed afresh."""
@@ -118,6 +117,21 @@ class Hinge:
         if not estimate.certificate.converged:
             return estimate
         return self.judged(self.pair(pair.w, pair.b, pair.a), tol)
+
+    def mended(self, step: Judged, tol: float) -> Judged:
+        """That pair, or a better one that takes no more sweeps over X."""
+        if not self.squared:
+            return self.without_slack(step, tol)
+        if step.certificate.converged or not self.fit_intercept:
+            return step
+        # Sweeps find the intercept last, so take a Newton step on it.
+        pair = step.pair
+        inside = self.costs * (pair.slack > 0)
+        move = (inside * pair.slack) @ self.signs / (inside.sum() or 1)
+        moved = self.judged(
+            pair._replace(b=pair.b + move, slack=pair.slack - move * self.signs), tol
+        )
+        return moved if moved.certificate.primal < step.certificate.primal else step
 
     def separating_scale(self, pair: Pair) -> float:
         """The least multiple of (w, b) that leaves no slack, if it separates the classes well."""
@@ -140,3 +154,19 @@ class Hinge:
         return self.confirmed(
             Pair(factor * w, factor * b, 1 - factor * (1 - slack), a, dual_w), tol
         )
+
+
+def fresh_pairs(problems: Sequence[Hinge], W: Array, b: Array, A: Array | None) -> list[Pair]:
+    """`Hinge.pair` for machines that share their passes over X, with a row of W and of A for each.
+
+    Without A, the multipliers are those that the squared hinge's slacks call for.
+    """
+    first, lone = problems[0], 0 if len(problems) == 1 else slice(None)
+    signs = np.array([p.signs for p in problems])
+    scores = first.X.matvec(W[lone].T, first.center).T + b[:, None]
+    slacks = first.goals - np.multiply(signs, scores, order="C")
+    if A is None:
+        A = np.maximum(slacks, 0) * [2 * p.costs for p in problems]
+    balanced = [p.balanced(a) for p, a in zip(problems, A, strict=True)]
+    dual_W = first.X.rmatvec((signs * balanced)[lone].T, first.center).T.reshape(W.shape)
+    return list(map(Pair, W.copy(), b.tolist(), slacks, balanced, dual_W.copy()))

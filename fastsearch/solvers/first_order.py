@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import NONE, POSITIVE, instance
+from fastsearch.solvers.loop import Stopping
 
 LEARNING_RATE = NONE | POSITIVE | instance("an InverseTime", InverseTime)
 MEMORY = 10  # A spectral step must beat the worst of this many earlier objectives.
@@ -50,19 +51,18 @@ def descend(
     first = best = point = Point(start, *evaluate(start))
     safe = _SpectralRate if smooth else _FallingRate
     move = safe(first, precondition) if learning_rate is None else _GivenRate(learning_rate)
-    t, context = 0, history.context
-    while not best.certificate.converged and t < max_iter and not context.expired:
-        t += 1
+    stopping = Stopping(history.context, max_iter, patience=1)
+    while not (certificate := stopping.ended(best.certificate, best.certificate.converged, True)):
+        stopping.steps += 1
         with np.errstate(over="ignore", invalid="ignore"):
-            w = move(point, t)
+            w = move(point, stopping.steps)
             point = Point(w, *evaluate(w))
         history.record(point.objective, point.certificate.gap)
         if point.objective <= best.objective or point.certificate.converged:
             best = point
-    certificate = explain(best.certificate, context.expired, t == max_iter)
     if learning_rate is not None and not point.objective <= first.objective:
         certificate = replace(certificate, message=f"{certificate.message} {_rose(learning_rate)}")
-    return best.w, certificate, t
+    return best.w, certificate, stopping.steps
 
 
 def _rose(rate: float | InverseTime) -> str:

@@ -21,7 +21,11 @@ class Stopping:
         if done:
             return certificate
         self.idle = 0 if progressed else self.idle + 1
-        expired, spent = self.context.expired, self.steps >= self.max_iter
-        if expired or spent or self.idle >= self.patience:
-            return explain(certificate, expired, spent)
-        return None
+        return self.explained(certificate) if self.is_spent or self.idle >= self.patience else None
+
+    @property
+    def is_spent(self) -> bool:
+        return self.steps >= self.max_iter or self.context.expired
+
+    def explained(self, certificate: Certificate) -> Certificate:
+        return explain(certificate, self.context.expired, self.steps >= self.max_iter)

@@ -273,6 +273,12 @@ def for_plain_ridge(samples: Parts, alpha: float, solver: str) -> Plan | None:
     return chosen if chosen and chosen.route == route else None
 
 
+def is_small_ridge(samples: Samples) -> bool:
+    m, n = samples.shape
+    small = m * n <= tuning.SMALL_RIDGE_ENTRIES and m * n * n <= tuning.SMALL_RIDGE_PRODUCTS
+    return small and samples.y.size == m
+
+
 def takes_compiled_cg(samples: Parts) -> bool:
     """Whether X is here as CSR, and too small for threads to pay."""
     if not (isinstance(samples, Samples) and 0 < samples.X.size <= tuning.COMPILED_CG_ENTRIES):
@@ -333,11 +339,30 @@ def for_ridge(
     return [*routes, (last, never)]
 
 
-def is_small_hinge(X: Matrix, squared: bool) -> bool:
-    """Whether Newton's method runs whole in one compiled call."""
+def has_compiled_hinge(X: Matrix) -> bool:
+    """Whether Newton's method on a squared hinge may run in compiled calls."""
     m, n = X.shape
-    fits = n <= tuning.SMALL_HINGE_COLUMNS and m * (n + 8) <= tuning.SMALL_HINGE_ENTRIES
-    return squared and fits and not X.is_sparse
+    if X.is_sparse:
+        return X.size + m + n <= tuning.COMPILED_HINGE_ENTRIES[True]
+    fits = m * (n + 8) <= tuning.COMPILED_HINGE_ENTRIES[False]
+    return fits and n <= min(max(m, tuning.FEW_HINGE_COLUMNS), tuning.COMPILED_HINGE_COLUMNS)
+
+
+def compiled_hinge_cost(X: Matrix, stiffness: float) -> tuple[float, bool]:
+    """Rough nanoseconds for one machine, and whether to factor its Hessians.
+
+    `stiffness` is 2 C |x|^2. Near-square problems take more steps, since few rows stay in play.
+    """
+    m, n = X.shape
+    steps = tuning.COMPILED_HINGE_STEPS * (1 + min(stiffness**0.5 / 10, 2) * min(n / m, 1))
+    if not X.is_sparse:
+        return steps * (n**3 / 130 + m * (n / 3 + 10)) + m * n * n / 40 + 1e4, True
+    product = 0.9 * X.size + 8 * m + 4 * n
+    factored = steps * (n**3 / 84 + 2 * product) + 1.2 * X.size**2 / m
+    products = (20 + 7 * min(stiffness**0.5, 20)) * (1 + 1.5 * n / m) * product
+    if factored < products and n <= tuning.COMPILED_HINGE_COLUMNS:
+        return factored, True
+    return products, False
 
 
 def sample_stride(X: Matrix) -> int:
@@ -347,12 +372,14 @@ def sample_stride(X: Matrix) -> int:
     return stride if stride >= tuning.LEAST_STRIDE else 1
 
 
-def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple[Plan, float]:
+def for_hinge(
+    lines: "Lines", squared: bool, cost: float, classes: int, machines: int
+) -> tuple[Plan, float]:
     """For rows of that mean cost, and that many classes in one problem. With the plan come the
     passes over X that coordinate ascent may take before Newton's method takes over."""
     X, (m, n) = lines.X, lines.X.shape
-    if is_small_hinge(X, squared):
-        return Plan(AUGMENTED_LAGRANGIAN, "X is small enough for one compiled call"), 0
+    if squared and has_compiled_hinge(X):
+        return _for_compiled_hinge(lines, 2 * cost * lines.mean_square, machines)
     if classes == 1 and not X.is_sparse and sample_stride(X) > 1:
         return Plan(AUGMENTED_LAGRANGIAN, "X is so tall that a sample takes most of the steps"), 0
     order = n * classes
@@ -370,14 +397,25 @@ def for_hinge(lines: "Lines", squared: bool, cost: float, classes: int) -> tuple
     return Plan(DUAL_SWEEPS, reason), passes
 
 
-def shares_machines(X: Matrix) -> bool:
-    """Whether separate machines on this X gain from separate threads."""
-    short_calls = not X.is_sparse and X.shape[1] > tuning.SMALL_HINGE_COLUMNS
-    return X.size >= tuning.SHARED_MACHINES * (8 if short_calls else 1)
+def _for_compiled_hinge(lines: "Lines", stiffness: float, machines: int) -> tuple[Plan, float]:
+    m, n = lines.X.shape
+    lanes = min(machines, tuning.MOST_LANES) if lines.X.is_sparse else 1
+    passes = lanes * compiled_hinge_cost(lines.X, stiffness)[0] / lines.sweep_cost(lanes)
+    # On wide X the rows' own Gram matrix conditions the dual, however stiff the loss.
+    expected = 6 + min(2.5 * stiffness, 30 * max(m / n, 1) ** 1.5)
+    reason = f"Newton's method costs about {passes:.0f} sweeps over X"
+    if expected > passes or n <= tuning.FEW_HINGE_COLUMNS:
+        return Plan(AUGMENTED_LAGRANGIAN, f"{reason}, and coordinate ascent {expected:.0f}"), 0
+    return Plan(DUAL_SWEEPS, reason), min(2 * passes, tuning.SWEEPS_OVERRUN * expected)
 
 
-def lane_groups(machines: list[int], X: Matrix) -> list[list[int]]:
-    """The machines in equal groups that share their sweeps, as many for each thread."""
-    threads = X.context.team.size if shares_machines(X) else 1
+def shares_machines(X: Matrix, machines: int, long_calls: bool) -> bool:
+    """Whether those machines gain from separate threads."""
+    work = X.size * (machines * (1 + 3 * X.is_sparse) if long_calls or X.is_sparse else 1)
+    return work >= tuning.SHARED_MACHINES
+
+
+def lane_groups(machines: list[int], threads: int) -> list[list[int]]:
+    """The machines in equal groups that share their passes over X, as many for each thread."""
     count = min(threads * -(-len(machines) // (tuning.MOST_LANES * threads)), len(machines))
     return [machines[k::count] for k in range(count)]

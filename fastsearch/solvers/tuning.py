@@ -67,14 +67,19 @@ LARGEST_HINGE_SYSTEM = 1500  # Unknowns, up to which a Cholesky factor beats con
 ROWS_FORM_SHARE = 0.8  # A band with fewer rows than this share of the columns is factored by rows,
 MOST_BAND_ROWS = 600  # if they are no more than this,
 MOST_COPIED = 1 << 22  # and (from memory) hold no more entries than this.
-SMALL_HINGE_COLUMNS = 128  # Up to these, one compiled call takes a few hundredths of a second,
-SMALL_HINGE_ENTRIES = 1 << 20  # and its padded copy of X is small.
+# Of a sparse X, from Ctrl-C: one compiled step then takes a tenth of a second at most. Of a dense
+# one, from memory: its padded copy is small.
+COMPILED_HINGE_ENTRIES = {True: 1 << 21, False: 1 << 20}
+COMPILED_HINGE_COLUMNS = 1000  # From Ctrl-C, for a factorisation.
+FEW_HINGE_COLUMNS = 64  # Up to these, its steps cost less than the Python around any sweeps.
 SAMPLE_ROWS_PER_COLUMN = 60  # A sample of these rows for each column,
 SAMPLE_ROWS = 1000  # and these more, brings Newton's method within a few steps of the end,
 LEAST_STRIDE = 5  # which pays if X has this many times as many.
 MOST_LANES = 16  # Machines that share a sweep: as float32 they fill one cache line.
-SHARED_MACHINES = 1 << 16  # Entries of X, below which the time is Python's and threads contend.
+SHARED_MACHINES = 1 << 18  # Entries of X in all, below which the time is Python's.
 # The rest were fitted to the times of both routes on the sweep of defaults' kinds of columns.
+COMPILED_HINGE_STEPS = 4  # On tall X.
+SWEEPS_OVERRUN = 10  # Sweeps that take this many times their estimate have met raw columns.
 NEWTON_STEPS = {True: 8, False: 30}  # With the squared hinge, and with the hinge.
 HINGE_STEP_NANOSECONDS = 2e5  # The interpreter's share of a Newton step.
 PRODUCTS_PER_STEP = 25  # Of conjugate gradient, where the Hessian is too large to factor.
@@ -88,6 +93,8 @@ SMALL_RIDGE_SYSTEM = 1024  # Unknowns whose Gram matrix is cheap to hold or to s
 FEWEST_CG_STEPS = 6  # A factorisation that costs fewer steps of conjugate gradient is taken.
 CG_OVERRUN = 5  # Otherwise conjugate gradient may cost this many factorisations.
 MAPPED_ASPECT = 80  # From memory: a step's eight Gram matrices stay a tenth of a memory-mapped X.
+SMALL_RIDGE_ENTRIES = 1 << 18  # Up to these, a third pass over X costs less than Python,
+SMALL_RIDGE_PRODUCTS = 1 << 24  # and up to these, so does doing without float32.
 ROUGH_GRAM_ORDER = 32  # From the costs: half a Gram matrix then outweighs one more pass.
 ROUGH_GRAM_ASPECT = 1.3  # A squarer X is seldom conditioned well enough for float32.
 # These six come from counting conjugate gradient's steps on the sweep's words and indicators.

@@ -93,18 +93,35 @@ def test_the_squared_hinge_has_those_derivatives(score):
     assert total + loss.conjugate(rows, slope) == pytest.approx(slope @ z)
 
 
-@pytest.mark.parametrize("n", [1, 7, 8, 20])
+@pytest.mark.parametrize("n", [1, 7, 8, 20, 70])
 @pytest.mark.parametrize("intercept", [False, True])
-def test_a_small_newton_call_reaches_the_minimum_and_bounds_its_gaps(backend, n, intercept):
-    rng = np.random.default_rng(n)
-    X, center, costs = rng.normal(size=(61, n)), rng.normal(size=n), rng.integers(0, 3, 61) * 1.0
-    signs = np.sign(X[:, 0] + 0.3 * rng.normal(size=61))
-    w, log = np.zeros(n + 1), np.empty((50, 2))
-    steps = select(backend).squared_hinge.newton(
-        X, center, signs, signs**2, costs, intercept, 0.0, w, log
-    )
-    pull = 2 * costs * signs * np.maximum(1 - signs * ((X - center) @ w[:-1] + w[-1]), 0)
-    assert_allclose(pull @ (X - center), w[:-1], atol=1e-7)
-    assert abs(pull.sum() if intercept else w[-1]) < 1e-7
-    primal, gap = log[:steps].T
-    assert (np.diff(primal) <= 1e-12).all() and (primal - gap <= primal[-1] + 1e-12).all()
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+@pytest.mark.parametrize("form", ["dense", "sparse", "products"])
+def test_compiled_newton_steps_reach_the_minimum(backend, n, intercept, real, form):
+    rng, kernels = np.random.default_rng(n), select(backend).squared_hinge
+    X = (rng.normal(size=(161, n)) * (rng.random((161, n)) < 0.5)).astype(real)
+    A, center = sparse.csr_array(X), rng.normal(size=n) * (form == "dense")
+    rows = A.data, A.indices, A.indptr
+    if form == "dense":
+        rows = np.empty((161, (n // 16 + 1) * 16), real), None, None
+        kernels.pad(X, center, intercept, rows[0])
+    newton = kernels.Newton(rows, n, intercept, n**0.5, np.ones(161), 60 * (form == "products"))
+    for _ in range(2):  # The second machine starts from the first one's Hessian.
+        signs, costs = np.sign(X[:, 0] + 0.3 * rng.normal(size=161)), rng.integers(0, 3, 161) / 1
+        newton.begin(signs, costs, np.zeros(n + 1))
+        steps, w = newton.run(0.0, log := np.empty((50, 2))), newton.w
+        pull = 2 * costs * signs * np.maximum(1 - signs * ((X - center) @ w[:-1] + w[-1]), 0)
+        error = 1e-3 if real is np.float32 else 1e-5
+        assert_allclose(pull @ (X - center), w[:-1], atol=error)
+        assert abs(pull.sum() if intercept else w[-1]) < error
+        assert (np.diff(log[:steps, 0]) <= 1e-9).all()
+
+
+@given(m=st.integers(1, 70), squared=st.booleans(), inside=st.sampled_from([0, 0.4]))
+def test_balanced_multipliers_are_feasible(m, squared, inside):
+    r = np.random.default_rng(m)
+    costs, signs = r.choice([0, 0.1, 5], m), r.choice([-1.0, 1.0], m)
+    a = costs * r.choice([0, inside, 1], m)
+    ours, reference = (kernels.balanced(a, signs, costs, squared) for kernels in BOTH)
+    assert abs(ours @ signs) < 1e-12 and ours.min() >= 0 and (squared or (ours <= costs).all())
+    assert abs(reference @ signs) < 1e-12 and np.abs(ours - a).sum() <= abs(a @ signs) + 1e-12

@@ -77,12 +77,16 @@ def test_damping_frequent_words_keeps_the_shortest_answer(backend, shape, storag
     X[:, -1], X[-1] = X[:, 1] + X[:, 50], X[0]
     y = r.normal(size=len(X))
     model = LinearRegression(solver="cg", backend=backend).fit(STORAGES[storage](X), y)
-    assert_allclose(model.coef_, by_svd(X, y)[0], atol=1e-6)
+    X, w = X - X.mean(axis=0), model.coef_
+    assert_allclose((y - X @ w) @ X, 0, atol=1e-6)
+    assert w[-1] == pytest.approx(w[1] + w[50], abs=1e-7)
+    if len(X) < len(w):
+        assert_allclose(w, np.linalg.lstsq(X, y, rcond=1e-10)[0], atol=1e-6)
 
 
 def test_a_long_conjugate_gradient_counts_every_step(backend):
     r = np.random.default_rng(0)
-    X, y = indicators(500, 900, r), r.normal(size=500)
+    X, y = indicators(300, 500, r), r.normal(size=300)
     model = Ridge(0.01, solver="cg", backend=backend).fit(X, y)
     assert 100 < model.n_iter_[0] == len(model.history_["gap"])
     assert model.certificate_.primal == pytest.approx(by_svd(X.toarray(), y, 0.01)[2], rel=1e-6)

@@ -18,8 +18,7 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.runtime.rules import ParameterError
 from fastsearch.solvers import plan
-from fastsearch.solvers.dual.coordinate import side_by_side
-from fastsearch.solvers.dual.driver import assess_hinge
+from fastsearch.solvers.dual.driver import assess_hinge, begin_together
 from fastsearch.solvers.dual.l1 import solve_l1
 from fastsearch.solvers.dual.methods import Budget
 from fastsearch.solvers.dual.multiclass import assess_joint, solve_joint
@@ -51,21 +50,23 @@ class _Classes(Machines):
         self.factors = class_factors(model.class_weight, classes, totals)
         self.totals = totals * self.factors
         require_some_class(self.totals)
+        self.weighted = bool((self.factors != 1).any())
+        self.total = self.totals.sum()
         self.positives = range(len(classes) == 2, len(classes))
         super().__init__(model, samples, len(self.positives), samples.shape[0])
 
     def two_classes(self, k: int) -> tuple[Array, Array]:
         """Signs and weights. As in LIBLINEAR, the rest have no class weight unless they are one."""
-        own = np.arange(len(self.factors)) == self.positives[k]
-        factors = np.where(own | (len(own) == 2), self.factors, self.factors > 0)
-        weights = self.samples.weights
-        weights = weights if (factors == 1).all() else weights * factors[self.samples.y]
-        return np.where(own, 1.0, -1.0)[self.samples.y], weights
+        y, weights, factors = self.samples.y, self.samples.weights, self.factors
+        if self.weighted:
+            own = np.arange(len(factors)) == self.positives[k]
+            weights = weights * np.where(own | (len(own) == 2), factors, factors > 0)[y]
+        return (y == self.positives[k]) * 2.0 - 1, weights
 
     def start(self, k: int, machine: Machine) -> Machine:
         """With a free intercept, a machine that has only one side's rows needs no fit."""
         own = self.totals[self.positives[k]]
-        if not self.model.fit_intercept or 0 < own < self.totals.sum():
+        if not self.model.fit_intercept or 0 < own < self.total:
             return machine
         return Machine(0 * machine.w, -ABSENT if own else ABSENT, 0 * machine.a)
 
@@ -86,7 +87,11 @@ class SparseAgainstTheRest(_Classes):
             self.context.advance(1, "machine")
             return Fit([machine], found.certificate, found.n_iter, history, found.plan)
 
-        each = self.context.team.map if plan.shares_machines(self.samples.X) else map
+        each = (
+            self.context.team.map
+            if plan.shares_machines(self.samples.X, self.count, False)
+            else map
+        )
         return list(each(fit, range(self.count)))
 
     def assess(self, machines: list[Machine], tol: float) -> list[Certificate]:
@@ -105,26 +110,29 @@ class AgainstTheRest(_Classes, DualMachines):
     def __init__(self, model: Any, samples: Samples, classes: Array) -> None:
         super().__init__(model, samples, classes)
         self.C, self.squared = self._loss()
-        self.prepare(self.squared, self.C * self.totals.sum() / samples.shape[0])
+        self.prepare(self.squared, self.C * self.total / samples.shape[0])
 
     def solve(self, starts: list[Machine], budget: Budget) -> list[Fit]:
         budget = budget._replace(passes=self.passes)
         self.context.expect(self.count, "machine")
         starts = [self.start(k, machine) for k, machine in enumerate(starts)]
-        cold = [k for k, (w, b, _) in enumerate(starts) if not (b or w.any())]
-        together = self.passes and budget.max_iter and self.lines.X.is_sparse
-        groups = plan.lane_groups(cold, self.lines.X) if together else []
-        groups += [[k] for k in range(self.count) if not (together and k in cold)]
+        cold = [k for k, (w, b, _) in enumerate(starts) if not (b or np.count_nonzero(w))]
+        X = self.lines.X
+        lanes = X.is_sparse and len(cold) > 1
+        together = lanes if self.passes else self.squared and plan.has_compiled_hinge(X)
+        cold = cold if together and budget.max_iter else []
+        shared = plan.shares_machines(X, self.count, together)
+        groups = plan.lane_groups(cold, self.context.team.size if shared else 1)
+        groups += [[k] for k in range(self.count) if k not in cold]
 
         def fit(group: list[int]) -> list[Fit]:
             problems = [self._problem(k) for k in group]
-            if len(group) == 1:
+            if group[0] not in cold:
                 return [self.fit(problems[0], self.pair(problems[0], starts[group[0]]), budget)]
-            pairs, passes = side_by_side(problems, self.lines, budget)
-            left = budget._replace(passes=max(budget.passes - passes, 0))
-            return [self.fit(*each, left, spent=1) for each in zip(problems, pairs, strict=True)]
+            begun, left = begin_together(problems, self.lines, budget)
+            return [self.fit(*each, left) for each in zip(problems, begun, strict=True)]
 
-        each = self.context.team.map if plan.shares_machines(self.lines.X) else map
+        each = self.context.team.map if shared else map
         fits: dict[int, Fit] = {}
         for group, found in zip(groups, each(fit, groups), strict=True):
             fits.update(zip(group, found, strict=True))
@@ -145,7 +153,9 @@ class AgainstTheRest(_Classes, DualMachines):
     def _problem(self, k: int) -> Hinge:
         signs, weights = self.two_classes(k)
         X, center = self.lines.X, self.lines.center
-        return Hinge(X, signs, self.C * weights, self.squared, self.model.fit_intercept, center)
+        return Hinge(
+            X, self.penalty, signs, self.C * weights, self.squared, self.model.fit_intercept, center
+        )
 
 
 class OneAgainstOne(AgainstTheRest):

@@ -12,8 +12,9 @@ from scipy.sparse import issparse
 from fastsearch.data.lines import Lines
 from fastsearch.data.samples import Samples
 from fastsearch.data.twice import Twice
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, scaled
-from fastsearch.problems.hinge import Hinge, Pair
+from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan
@@ -86,7 +87,9 @@ class DualMachines(Machines):
         """Check X's values, and choose a route for rows of that mean cost."""
         X, weights = self.samples.X, self.samples.weights
         lines = Lines(X, weights, self.model.fit_intercept)
-        self.plan, self.passes = plan.for_hinge(lines, squared, cost, joint)
+        self.plan, self.passes = plan.for_hinge(lines, squared, cost, joint, self.count)
+        none = np.zeros(X.shape[1])
+        self.penalty = ElasticNetPenalty.of(none, none + 1).on(self.context.kernels)
         self.lines = lines.compressed(weights) if self.passes else lines
 
     def shift(self, w: Array) -> Any:
@@ -96,9 +99,12 @@ class DualMachines(Machines):
         w, b, a = machine
         return problem.pair(w, b + self.shift(w), np.clip(a, 0, problem.upper))
 
-    def fit(self, problem: Hinge, start: Pair, budget: Budget, spent: int = 0) -> Fit:
+    def fit(self, problem: Hinge, start: Pair | Judged, budget: Budget) -> Fit:
         history = History(self.context)
-        best, proof, steps, swept = solve_hinge(problem, self.lines, start, budget, history, spent)
+        if isinstance(start, Pair):
+            with np.errstate(over="ignore", invalid="ignore"):
+                start = problem.judged(start, budget.tol)
+        best, proof, steps, swept = solve_hinge(problem, self.lines, start, budget, history)
         machine = Machine(best.w, best.b - self.shift(best.w), best.a)
         self.context.advance(1, "machine")
         return Fit([machine], proof, steps, history, self.ended(swept))
@@ -122,7 +128,7 @@ class Tube(DualMachines):
         goals = (signs * np.tile(y - self.origin, 2) - model.epsilon) / self.unit
         X, center = Twice(self.lines.X), self.lines.center
         self.problem = Hinge(
-            X, signs, np.tile(costs, 2), squared, model.fit_intercept, center, goals
+            X, self.penalty, signs, np.tile(costs, 2), squared, model.fit_intercept, center, goals
         )
 
     def blank(self) -> list[Machine]:

@@ -3,6 +3,9 @@
 from libc.math cimport fabs
 
 from .hinge_terms cimport Terms, terms
+from .simd cimport dot64
+
+import numpy as np
 
 cdef enum:
     LANES = 16  # Independent sums, so that a plain loop over them becomes vectors.
@@ -30,6 +33,29 @@ def totals(const double[::1] u, const double[::1] a, const double[::1] costs, bi
             exposed[0] += exposed[k]
             loss[0], gap[0], worst[0] = loss[0] + loss[k], gap[0] + gap[k], max(worst[0], worst[k])
     return loss[0], gap[0], worst[0], exposed[0]
+
+
+def balanced(multipliers, const double[::1] signs, const double[::1] costs, bint squared):
+    cdef const double[::1] a = multipliers
+    cdef Py_ssize_t m = a.shape[0], i
+    cdef double excess = dot64(&a[0], &signs[0], m), total
+    if excess == 0:
+        return multipliers
+    moved = np.empty(m)
+    cdef double[::1] out = moved  # At first, each one's play with its sign.
+    with nogil:
+        for i in range(m):
+            out[i] = signs[i] * (a[i] if squared else min(a[i], costs[i] - a[i]))
+        total = dot64(&out[0], &signs[0], m)
+        if total < fabs(excess):
+            for i in range(m):
+                out[i] = signs[i] * a[i] * (signs[i] * excess > 0)
+            total = dot64(&out[0], &signs[0], m)
+        for i in range(m):
+            out[i] = max(a[i] - excess / total * out[i], 0.0)
+        for i in range(0 if squared else m):
+            out[i] = min(out[i], costs[i])
+    return moved
 
 
 def respond(

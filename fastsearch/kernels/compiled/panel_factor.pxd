@@ -6,7 +6,7 @@ memory in order. The diagonal's reciprocals stand apart, in `inverse`.
 
 from libc.math cimport sqrt
 
-from .simd cimport F64_LANES, VECTOR_BYTES, f32v, f64v, real, splat64, sum64, widen
+from .simd cimport F64_LANES, VECTOR_BYTES, dot64, f32v, f64v, real, splat64, sum64, widen
 from .tile cimport STRIP, add_tile
 
 
@@ -21,6 +21,28 @@ cdef inline Py_ssize_t panel_start(const real* U, Py_ssize_t first) noexcept nog
 
 cdef inline Py_ssize_t padded(const real* U, Py_ssize_t n) noexcept nogil:
     return (n + panel_width(U) - 1) // panel_width(U) * panel_width(U)
+
+
+cdef inline Py_ssize_t tile_stride(const real* H, Py_ssize_t order) noexcept nogil:
+    """An odd number of panels, so that the rows do not compete for the same cache sets."""
+    return (padded(H, order) // panel_width(H) | 1) * panel_width(H)
+
+
+cdef inline Py_ssize_t column_start(const real* H, Py_ssize_t j) noexcept nogil:
+    return panel_start(H, j - j % panel_width(H)) + j % panel_width(H)
+
+
+cdef inline void add_squares(
+    double sign, const real* tile, Py_ssize_t stride, Py_ssize_t depth, Py_ssize_t n, real* H
+) noexcept nogil:
+    """Add sign z z' to a matrix in panels, for the `depth` rows z of a tile."""
+    cdef Py_ssize_t width = panel_width(H), first, top, j
+    for j from 0 <= j < n by 2 * VECTOR_BYTES // sizeof(real):
+        first = j - j % width
+        for top from 0 <= top < min(first + width, n) by STRIP:
+            add_tile(
+                sign, tile + top, tile + j, stride, depth, H + column_start(H, j) + top * width, width
+            )
 
 
 cdef inline void subtract_row(real factor, const real* x, real* y) noexcept nogil:
@@ -47,7 +69,7 @@ cdef inline Py_ssize_t eliminate(
     cdef real* row
     cdef real factor
     for top from 0 <= top < min(first + width, n) by STRIP:
-        strip = U + panel_start(U, top - top % width) + top % width
+        strip = U + column_start(U, top)
         for c from 0 <= c < width by 2 * VECTOR_BYTES // sizeof(real):
             add_tile(-1, strip, panel + c, width, top, panel + top * width + c, width)
         for i in range(top, min(top + STRIP, n)):
@@ -101,3 +123,19 @@ cdef inline void substitute(
             for v in range(width // F64_LANES):
                 total += held[v] * widen(panel + i * width + v * F64_LANES)
             x[i] -= sum64(total)
+
+
+cdef inline double inverse_iteration(
+    const real* U, const double* inverse, Py_ssize_t n, double* x
+) noexcept nogil:
+    """The least eigenvalue of U'U, from above. x is `padded` scratch."""
+    cdef Py_ssize_t j, _
+    cdef double shrinkage = 1
+    for j in range(padded(U, n)):
+        x[j] = (j + 1) * (j + 1) * 7919 % 1009 - 504.5 if j < n else 0
+    for _ in range(3):
+        for j in range(n):
+            x[j] *= shrinkage
+        substitute(U, inverse, n, x)
+        shrinkage = 1 / sqrt(dot64(x, x, n))
+    return shrinkage

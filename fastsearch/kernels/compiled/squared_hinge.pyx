@@ -1,187 +1,458 @@
-"""Newton's method for a small linear SVM with the squared hinge, whole in one call.
+"""Newton's method for linear SVMs with the squared hinge, many steps to a call.
 
-The rows are copied as z = y (x - center, 1), padded to whole vectors, so the slacks are t - Z w.
-Only the rows that change sides of the margin change the Hessian.
+A row is z = (x - center, 1), so the slacks are t - y z'w. Only the rows that change sides of the
+margin change the Hessian, and only those inside it take part in conjugate gradient.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memset
+from libc.stdint cimport int32_t, uintptr_t
+from libc.string cimport memcpy, memset
 
+from .panel_factor cimport (
+    add_squares, column_start, eliminate, padded, panel_start, panel_width, substitute, tile_stride,
+)
 from .simd cimport *
 
 import numpy as np
 
 cdef enum:
-    GROUP = 4  # Rows added to the Hessian together, to share its loads and stores.
+    GROUP = 4  # Dense rows that share the loads of a vector.
+    DEPTH = 64  # Dense rows that are added to the Hessian together.
+    PADDING = 64  # Entries beyond a vector's end, which are 0.
+
+cdef enum:  # The rows of the vectors that have an entry for each row of X,
+    SLACK, MOVE, RATE, HELD, FIRST_HELD, FACTOR, TALL
+
+cdef enum:  # and for each column.
+    POINT, GRADIENT, DIRECTION, SPARE, RESIDUAL, SEARCH, PRODUCT, WIDE
+
+cdef double FORCING = 0.1  # The relative residual at which conjugate gradient has found a step.
 
 
-cdef inline double inner(const double* x, const double* y, Py_ssize_t width) noexcept nogil:
-    cdef f64v total = splat64(0)
-    cdef Py_ssize_t v
-    for v in range(width // F64_LANES):
-        total += (<const f64v*>x)[v] * (<const f64v*>y)[v]
-    return sum64(total)
+cdef aligned_zeros(Py_ssize_t size, dtype):
+    raw = np.zeros(size + PADDING, dtype)
+    cdef unsigned char[::1] memory = raw.view(np.uint8)
+    return raw[(-<uintptr_t>&memory[0]) % 64 // raw.itemsize :][:size]
 
 
-cdef inline void add(double a, const double* x, double* y, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t v
-    for v in range(width // F64_LANES):
-        (<f64v*>y)[v] += splat64(a) * (<const f64v*>x)[v]
+cdef void* address(array):
+    cdef const unsigned char[::1] memory = array.view(np.uint8)
+    return <void*>&memory[0] if memory.shape[0] else NULL
+
+
+def pad(const real[:, :] X, const double[::1] center, bint fit_intercept, target[:, ::1] Z):
+    cdef Py_ssize_t n = X.shape[1], i, j
+    cdef const real* x
+    cdef target* z
+    with nogil:
+        for i in range(X.shape[0]):
+            x, z = &X[i, 0], &Z[i, 0]
+            for j in range(n):
+                z[j] = <target>(x[j] - center[j])
+            for j in range(n, Z.shape[1]):
+                z[j] = fit_intercept and j == n
+
+
+ROW_BYTES = VECTOR_BYTES
+
+
+cdef struct Rows:
+    const void* data
+    const int32_t* indices  # NULL if the rows are dense, and then `width` apart.
+    const int32_t* indptr
+    Py_ssize_t m, n, width
+    double one  # The last entry of a sparse row.
+
+
+cdef inline void dense_dots(
+    const vector* Z, Py_ssize_t m, Py_ssize_t length, const vector* v, double* out
+) noexcept nogil:
+    cdef const vector* rows[GROUP]
+    cdef vector totals[GROUP]
+    cdef Py_ssize_t i, j, k
+    for i from 0 <= i < m by GROUP:
+        for k in range(GROUP):
+            rows[k] = Z + min(i + k, m - 1) * length
+            totals[k] = rows[k][0] * v[0]
+        for j in range(1, length):
+            for k in range(GROUP):
+                totals[k] += rows[k][j] * v[j]
+        for k in range(GROUP):
+            if vector is f32v:
+                out[i + k] = sum32(totals[k])
+            else:
+                out[i + k] = sum64(totals[k])
+
+
+cdef void dots(Rows r, const real* data, const double* v, real* spare, double* out) noexcept nogil:
+    """Z v, and perhaps some padding."""
+    cdef Py_ssize_t i, start
+    if r.indices:
+        for i in range(r.m):
+            start = r.indptr[i]
+            out[i] = r.one * v[r.n] + gathered_dot(
+                data + start, r.indices + start, r.indptr[i + 1] - start, v
+            )
+    elif real is float:
+        for i in range(r.width):
+            spare[i] = <float>v[i]
+        dense_dots(<const f32v*>data, r.m, r.width // F32_LANES, <const f32v*>spare, out)
+    else:
+        dense_dots(<const f64v*>data, r.m, r.width // F64_LANES, <const f64v*>v, out)
+
+
+cdef void add_rows(
+    Rows r, const real* data, const int32_t* chosen, const double* factors, Py_ssize_t count,
+    double* out,
+) noexcept nogil:
+    cdef const real* rows[GROUP]
+    cdef f64v held[GROUP]
+    cdef f64v total
+    cdef Py_ssize_t t, j, k, start
+    cdef double constant = 0
+    if r.indices:
+        for t in range(count):
+            start = r.indptr[chosen[t]]
+            scatter(
+                factors[t], data + start, r.indices + start, r.indptr[chosen[t] + 1] - start, out, 1
+            )
+            constant += factors[t]
+        out[r.n] += r.one * constant
+        return
+    for t from 0 <= t < count by GROUP:
+        for k in range(GROUP):
+            rows[k] = data + chosen[min(t + k, count - 1)] * r.width
+            held[k] = splat64(factors[t + k] if t + k < count else 0)
+        for j from 0 <= j < r.width by F64_LANES:
+            total = held[0] * widen(rows[0] + j)
+            for k in range(1, GROUP):
+                total += held[k] * widen(rows[k] + j)
+            (<f64v*>(out + j))[0] += total
+
+
+cdef void add_dense_squares(
+    Rows r, const real* data, const int32_t* chosen, const double* factors, Py_ssize_t count,
+    double sign, real* tile, real* H,
+) noexcept nogil:
+    """Add sign factors z z' to the panels H."""
+    cdef Py_ssize_t stride = tile_stride(H, r.n + 1), start, depth, t, j
+    cdef const real* z
+    cdef real root
+    for start from 0 <= start < count by DEPTH:
+        depth = min(<Py_ssize_t>DEPTH, count - start)
+        for t in range(depth):
+            z, root = data + chosen[start + t] * r.width, <real>sqrt(factors[start + t])
+            for j in range(r.width):
+                tile[t * stride + j] = root * z[j]
+        add_squares(sign, tile, stride, depth, r.n + 1, H)
+
+
+cdef void add_sparse_squares(
+    Rows r, const real* data, const int32_t* chosen, const double* factors, Py_ssize_t count,
+    double sign, double* H,
+) noexcept nogil:
+    cdef Py_ssize_t width = panel_width(H), t, p, q, start, stop
+    cdef double* last = H + column_start(H, r.n)
+    cdef double* column
+    cdef double factor
+    for t in range(count):
+        start, stop = r.indptr[chosen[t]], r.indptr[chosen[t] + 1]
+        for p in range(start, stop):
+            column, factor = H + column_start(H, <size_t>r.indices[p]), sign * factors[t] * data[p]
+            last[r.indices[p] * width] += factor * r.one
+            for q in range(start, p + 1):
+                column[scalar_index(r.indices[q]) * width] += factor * data[q]
+        last[r.n * width] += sign * factors[t] * r.one
+
+
+cdef bint solve_by_factor(
+    const real* H, Py_ssize_t n, real* U, double* inverse, double* d
+) noexcept nogil:
+    """With the penalty's identity, and a jitter that outweighs the updates' rounding error."""
+    cdef Py_ssize_t width = panel_width(H), first, j
+    cdef double jitter = 2e-6 if real is float else 1e-13
+    cdef real* entry
+    for first from 0 <= first <= n by width:
+        j = panel_start(H, first)
+        memcpy(U + j, H + j, (first + width) * width * sizeof(real))
+        for j in range(first, min(first + width, n + 1)):
+            entry = U + column_start(U, j) + j * width
+            entry[0] = <real>(entry[0] * (1 + jitter) + (1 if j < n else 1e-30))
+        if eliminate(U, inverse, n + 1, first, 0):
+            return False
+    substitute(U, inverse, n + 1, d)
+    return True
+
+
+cdef void sparse_product(
+    Rows r, const real* data, const int32_t* chosen, const double* rates, Py_ssize_t count,
+    const double* p, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t t, i, start, length
+    cdef double score, total = 0, constant = r.one * p[r.n]
+    memcpy(out, p, r.n * sizeof(double))
+    for t in range(count):
+        i = chosen[t]
+        start, length = r.indptr[i], r.indptr[i + 1] - r.indptr[i]
+        score = rates[i] * (gathered_dot(data + start, r.indices + start, length, p) + constant)
+        scatter(score, data + start, r.indices + start, length, out, 1)
+        total += score
+    out[r.n] = r.one * total
+
+
+cdef void add_diagonal(
+    Rows r, const real* data, const int32_t* chosen, const double* factors, Py_ssize_t count,
+    double sign, double* out,
+) noexcept nogil:
+    cdef Py_ssize_t t, p
+    for t in range(count):
+        for p in range(r.indptr[chosen[t]], r.indptr[chosen[t] + 1]):
+            out[r.indices[p]] += sign * factors[t] * data[p] * data[p]
+        out[r.n] += sign * factors[t] * r.one
 
 
 cdef class Newton:
-    cdef Py_ssize_t m, n, width
-    cdef double[:, ::1] Z, H, L  # H and its Cholesky factor L are lower triangles.
-    cdef const double[::1] costs
-    cdef double[::1] w, g, d, u, q
-    cdef double[::1] held  # Each row's curvature as H has it.
+    cdef Rows rows
+    cdef object arrays  # It keeps alive what the pointers below point into.
+    cdef bint single, factored, narrow, remembered
+    cdef Py_ssize_t inside, hessian_bytes, most_products
     cdef double radius, primal, gap
+    cdef const double[::1] goals, signs
+    cdef int32_t[:, ::1] lists  # The rows inside the margin, and those whose curvature changes.
+    cdef double[:, ::1] tall, wide
+    # The Hessian, or its diagonal; the first that was formed; its factor; and dense rows' scratch.
+    cdef void* H
+    cdef void* first_H
+    cdef void* U
+    cdef void* tile
 
-    def __init__(self, const double[:, :] X, const double[::1] center, const double[::1] signs,
-                 const double[::1] costs, bint fit_intercept):
-        cdef Py_ssize_t i, j
-        self.m, self.n, self.costs = X.shape[0], X.shape[1], costs
-        self.width = (self.n // F64_LANES + 1) * F64_LANES
-        cdef double[:, ::1] wide = np.zeros((self.m + 2 * self.n + 5, self.width))
-        cdef double[:, ::1] tall = np.zeros((3, self.m))
-        self.w, self.g, self.d, self.Z = wide[0], wide[1], wide[2], wide[2 * self.n + 5 :]
-        self.H, self.L = wide[3 : self.n + 4], wide[self.n + 4 : 2 * self.n + 5]
-        self.u, self.q, self.held = tall[0], tall[1], tall[2]
+    def __init__(self, rows, Py_ssize_t n, bint fit_intercept, double radius, goals, most_products):
+        data, indices, indptr = rows
+        cdef Py_ssize_t m = len(goals), size = n + 1, tile = 0
+        cdef bint dense = indptr is None
+        self.single, self.factored = data.itemsize == 4, most_products == 0
+        self.narrow = self.single and dense
+        self.radius, self.goals, self.most_products = radius, goals, most_products
+        self.rows = Rows(address(data.ravel()), NULL, NULL, m, n, data.size // m, fit_intercept)
+        if not dense:
+            self.rows.indptr = <int32_t*>address(indptr)
+            self.rows.indices = <int32_t*>address(indices if len(indices) else indptr)
+        if self.narrow:
+            size = panel_start(<float*>NULL, padded(<float*>NULL, n + 1))
+            tile = DEPTH * tile_stride(<float*>NULL, n + 1)
+        elif self.factored:
+            size = panel_start(<double*>NULL, padded(<double*>NULL, n + 1))
+            tile = DEPTH * tile_stride(<double*>NULL, n + 1) * dense
+        space = aligned_zeros(3 * size + tile, np.float32 if self.narrow else np.float64)
+        self.arrays, self.hessian_bytes = (rows, space), size * space.itemsize
+        self.H = address(space)
+        self.first_H = <char*>self.H + self.hessian_bytes
+        self.U = <char*>self.H + 2 * self.hessian_bytes
+        self.tile = <char*>self.H + 3 * self.hessian_bytes
+        self.lists = np.empty((2, m + 1), np.int32)
+        self.tall = np.zeros((TALL, m + PADDING))
+        self.wide = np.zeros((WIDE, n + PADDING))
+
+    @property
+    def w(self):
+        return np.array(self.wide[POINT, : self.rows.n + 1])
+
+    def begin(self, const double[::1] signs, const double[::1] costs, const double[::1] w):
+        cdef Py_ssize_t m = self.rows.m, i
+        cdef double* u = &self.tall[SLACK, 0]
+        cdef bint moved = False
+        self.signs = signs
         with nogil:
-            for i in range(self.m):
-                for j in range(self.n):
-                    self.Z[i, j] = signs[i] * (X[i, j] - center[j])
-                self.radius = max(self.radius, inner(&self.Z[i, 0], &self.Z[i, 0], self.width))
-                self.Z[i, self.n] = signs[i] * fit_intercept
-            self.radius = sqrt(self.radius)
+            for i in range(self.rows.n + 1):
+                self.wide[POINT, i] = w[i]
+                moved |= w[i] != 0
+            memset(u, 0, m * sizeof(double))
+            if moved:
+                self.margins(&self.wide[POINT, 0], u)
+            for i in range(m):
+                u[i], self.tall[RATE, i] = self.goals[i] - u[i], 2 * costs[i]
+            if self.remembered:
+                memcpy(self.H, self.first_H, self.hessian_bytes)
+                memcpy(&self.tall[HELD, 0], &self.tall[FIRST_HELD, 0], m * sizeof(double))
+            self.measure()
 
-    cdef void margins(self, const double* w, double* out) noexcept nogil:
+    def run(self, double tol, double[:, ::1] log):
+        cdef Py_ssize_t steps = 0
+        with nogil:
+            while steps < log.shape[0] and self.gap > tol * self.primal and self.step():
+                log[steps, 0], log[steps, 1] = self.primal, self.gap
+                steps += 1
+        return steps
+
+    cdef void margins(self, const double* v, double* out) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(self.m):
-            out[i] = inner(&self.Z[i, 0], w, self.width)
+        cdef const double* signs = &self.signs[0]
+        if self.single:
+            dots(self.rows, <const float*>self.rows.data, v, <float*>&self.wide[SPARE, 0], out)
+        else:
+            dots(self.rows, <const double*>self.rows.data, v, <double*>NULL, out)
+        for i in range(self.rows.m):
+            out[i] *= signs[i]
 
     cdef void measure(self) noexcept nogil:
-        """The gradient, the objective, and a bound on the gap."""
+        """Minus the gradient, the objective, and an estimate of the gap."""
+        cdef Py_ssize_t n = self.rows.n, count = 0, i, t
+        cdef const double* w = &self.wide[POINT, 0]
+        cdef const double* u = &self.tall[SLACK, 0]
+        cdef const double* rates = &self.tall[RATE, 0]
+        cdef double* g = &self.wide[GRADIENT, 0]
+        cdef double* factors = &self.tall[FACTOR, 0]
+        cdef int32_t* chosen = &self.lists[0, 0]
         cdef double loss = 0, total = 0, a, error
-        cdef Py_ssize_t i, n = self.n
+        for i in range(self.rows.m):
+            chosen[count] = i
+            count += rates[i] * u[i] > 0
+        for t in range(count):
+            i = chosen[t]
+            a = rates[i] * u[i]
+            loss, total, factors[t] = loss + a * u[i] / 2, total + a, a * self.signs[i]
         for i in range(n + 1):
-            self.g[i] = self.w[i] if i < n else 0
-        for i in range(self.m):
-            a = 2 * self.costs[i] * self.u[i]
-            if a > 0:
-                loss += a * self.u[i] / 2
-                total += a
-                add(-a, &self.Z[i, 0], &self.g[0], self.width)
-        error = sqrt(dot64(&self.g[0], &self.g[0], n)) + fabs(self.g[n]) * self.radius
-        self.primal = dot64(&self.w[0], &self.w[0], n) / 2 + loss
-        self.gap = error * error / 2 + (loss * (self.g[n] / total) ** 2 if total else 0)
+            g[i] = -w[i] if i < n else 0
+        if self.single:
+            add_rows(self.rows, <const float*>self.rows.data, chosen, factors, count, g)
+        else:
+            add_rows(self.rows, <const double*>self.rows.data, chosen, factors, count, g)
+        error = sqrt(dot64(g, g, n)) + fabs(g[n]) * self.radius
+        self.inside, self.primal = count, dot64(w, w, n) / 2 + loss
+        self.gap = error * error / 2 + (loss * (g[n] / total) ** 2 if total else 0)
 
     cdef void update_hessian(self) noexcept nogil:
-        cdef const double* rows[GROUP]
-        cdef double changes[GROUP]
+        cdef Py_ssize_t m = self.rows.m, entering = 0, leaving = 0, i
+        cdef const double* u = &self.tall[SLACK, 0]
+        cdef const double* rates = &self.tall[RATE, 0]
+        cdef double* held = &self.tall[HELD, 0]  # Each row's curvature as H has it.
+        cdef double* factors = &self.tall[FACTOR, 0]
+        cdef int32_t* chosen = &self.lists[1, 0]
         cdef double wanted
-        cdef Py_ssize_t i, count = 0, saving = 0
-        for i in range(self.m):
-            saving += (self.held[i] > 0) * (1 if self.u[i] > 0 else -1)
-        if saving < 0:  # Most rows have left, so it is cheaper and more accurate to start again.
-            memset(&self.H[0, 0], 0, (self.n + 1) * self.width * sizeof(double))
-            memset(&self.held[0], 0, self.m * sizeof(double))
-        for i in range(self.m):
-            wanted = 2 * self.costs[i] * (self.u[i] > 0)
-            if wanted != self.held[i]:
-                rows[count], changes[count] = &self.Z[i, 0], wanted - self.held[i]
-                self.held[i], count = wanted, (count + 1) % GROUP
-                if count == 0:
-                    self.add_rows(rows, changes)
-        if count:
-            for i in range(count, GROUP):
-                rows[i], changes[i] = rows[0], 0
-            self.add_rows(rows, changes)
+        for i in range(m):
+            chosen[leaving] = i
+            leaving += held[i] > (rates[i] if u[i] > 0 else 0)
+        if leaving > self.inside:  # It is then cheaper and more accurate to start again.
+            memset(self.H, 0, self.hessian_bytes)
+            memset(held, 0, m * sizeof(double))
+            leaving = 0
+        for i in range(leaving):
+            factors[i], held[chosen[i]] = held[chosen[i]], 0
+        self.add_curvature(leaving, -1)
+        for i in range(self.inside):
+            chosen[entering] = self.lists[0, i]
+            entering += held[chosen[entering]] < rates[chosen[entering]]
+        for i in range(entering):
+            wanted = rates[chosen[i]]
+            factors[i], held[chosen[i]] = wanted - held[chosen[i]], wanted
+        self.add_curvature(entering, 1)
+        if not self.remembered:  # The next machine's first Hessian is often the same.
+            memcpy(self.first_H, self.H, self.hessian_bytes)
+            memcpy(&self.tall[FIRST_HELD, 0], held, m * sizeof(double))
+            self.remembered = True
 
-    cdef void add_rows(self, const double** rows, const double* changes) noexcept nogil:
-        cdef f64v factors[GROUP]
-        cdef f64v total
-        cdef f64v* line
-        cdef Py_ssize_t j, k, v
-        for j in range(self.n + 1):
-            line = <f64v*>&self.H[j, 0]
-            for k in range(GROUP):
-                factors[k] = splat64(changes[k] * rows[k][j])
-            for v in range(j // F64_LANES + 1):
-                total = line[v]
-                for k in range(GROUP):
-                    total += factors[k] * (<const f64v*>rows[k])[v]
-                line[v] = total
+    cdef void add_curvature(self, Py_ssize_t count, double sign) noexcept nogil:
+        if self.single:
+            add_curvature(self, <const float*>self.rows.data, count, sign)
+        else:
+            add_curvature(self, <const double*>self.rows.data, count, sign)
 
     cdef bint find_direction(self) noexcept nogil:
-        """Solve for d by Cholesky's method. L keeps the reciprocals of its diagonal."""
-        cdef Py_ssize_t i, j, n = self.n
-        cdef double pivot
-        cdef double* d = &self.d[0]
+        cdef double* d = &self.wide[DIRECTION, 0]
+        cdef double* inverse = &self.wide[SPARE, 0]
+        if not self.factored:
+            self.conjugate_gradient()
+            return True
+        memcpy(d, &self.wide[GRADIENT, 0], (self.rows.n + 1) * sizeof(double))
+        if self.narrow:
+            return solve_by_factor(<float*>self.H, self.rows.n, <float*>self.U, inverse, d)
+        return solve_by_factor(<double*>self.H, self.rows.n, <double*>self.U, inverse, d)
+
+    cdef void conjugate_gradient(self) noexcept nogil:
+        cdef Py_ssize_t n = self.rows.n, j, _
+        cdef const double* diagonal = <double*>self.H
+        cdef const double* rates = &self.tall[RATE, 0]
+        cdef const int32_t* chosen = &self.lists[0, 0]
+        cdef double* d = &self.wide[DIRECTION, 0]
+        cdef double* inverse = &self.wide[SPARE, 0]
+        cdef double* r = &self.wide[RESIDUAL, 0]
+        cdef double* p = &self.wide[SEARCH, 0]
+        cdef double* Hp = &self.wide[PRODUCT, 0]
+        cdef double size, goal, curvature, ratio
         for j in range(n + 1):
-            pivot = self.H[j, j] * (1 + 1e-13) + (1 if j < n else 1e-300)
-            pivot -= dot64(&self.L[j, 0], &self.L[j, 0], j)
-            if not pivot > 0:
-                return False
-            self.L[j, j] = pivot = 1 / sqrt(pivot)
-            for i in range(j + 1, n + 1):
-                self.L[i, j] = (self.H[i, j] - dot64(&self.L[i, 0], &self.L[j, 0], j)) * pivot
-            d[j] = (-self.g[j] - dot64(&self.L[j, 0], d, j)) * pivot
-        for j in range(n, -1, -1):
-            d[j] *= self.L[j, j]
-            axpy(-d[j], &self.L[j, 0], d, j)
-        return True
+            d[j], r[j] = 0, self.wide[GRADIENT, j]
+            inverse[j] = 1 / (1 + max(diagonal[j], 0.0))
+            p[j] = r[j] * inverse[j]
+        size = dot64(r, p, n + 1)
+        goal = FORCING * FORCING * size
+        for _ in range(self.most_products):
+            if self.single:
+                sparse_product(self.rows, <float*>self.rows.data, chosen, rates, self.inside, p, Hp)
+            else:
+                sparse_product(self.rows, <double*>self.rows.data, chosen, rates, self.inside, p, Hp)
+            curvature = dot64(p, Hp, n + 1)
+            if not curvature > 0:
+                return
+            axpy(size / curvature, p, d, n + 1)
+            axpy(-size / curvature, Hp, r, n + 1)
+            for j in range(n + 1):
+                Hp[j] = r[j] * inverse[j]
+            ratio = dot64(r, Hp, n + 1) / size
+            size *= ratio
+            if not size > goal:
+                return
+            for j in range(n + 1):
+                p[j] = Hp[j] + ratio * p[j]
 
     cdef double line_search(self, double descent) noexcept nogil:
         """The root of the objective's slope, which is piecewise linear and rises from -descent."""
-        cdef double dd = dot64(&self.d[0], &self.d[0], self.n), low = 0, high = INFINITY, t = 1
-        cdef double slope, curvature, speed, left
+        cdef const double* d = &self.wide[DIRECTION, 0]
+        cdef const double* u = &self.tall[SLACK, 0]
+        cdef const double* q = &self.tall[MOVE, 0]
+        cdef const double* rates = &self.tall[RATE, 0]
+        cdef double dd = dot64(d, d, self.rows.n), low = 0, high = INFINITY, t = 1, slope
+        cdef f64v zero = splat64(0), rise, bend, speed, over
         cdef Py_ssize_t i, _
         for _ in range(50):
-            slope, curvature = t * dd - descent, dd
-            for i in range(self.m):
-                speed, left = 2 * self.costs[i] * self.q[i], self.u[i] - t * self.q[i]
-                slope += speed * (max(self.u[i], 0.0) - max(left, 0.0))
-                curvature += speed * self.q[i] * (left > 0)
+            rise = bend = zero
+            for i from 0 <= i < self.rows.m by F64_LANES:
+                speed = widen(rates + i) * widen(q + i)
+                over = max64(widen(u + i) - t * widen(q + i), zero)
+                rise += speed * (max64(widen(u + i), zero) - over)
+                bend += speed * widen(q + i) * min64(over * 1e200, splat64(1))
+            slope = t * dd - descent + sum64(rise)
             if fabs(slope) <= 1e-2 * descent:
                 return t
             low, high = (t if slope < 0 else low), (high if slope < 0 else t)
-            t -= slope / curvature
+            t -= slope / (dd + sum64(bend))
             if not low < t < high:
                 t = min(2 * low, (low + high) / 2) if low else high / 8
         return low
 
     cdef bint step(self) noexcept nogil:
-        cdef Py_ssize_t i
+        cdef const double* d = &self.wide[DIRECTION, 0]
         self.update_hessian()
         if not self.find_direction():
             return False
-        cdef double descent = -inner(&self.g[0], &self.d[0], self.width)
+        cdef double descent = dot64(&self.wide[GRADIENT, 0], d, self.rows.n + 1)
         if not 1e-15 * self.primal < descent < INFINITY:
             return False
-        self.margins(&self.d[0], &self.q[0])
+        self.margins(d, &self.tall[MOVE, 0])
         cdef double t = self.line_search(descent)
-        add(t, &self.d[0], &self.w[0], self.width)
-        for i in range(self.m):
-            self.u[i] -= t * self.q[i]
+        axpy(t, d, &self.wide[POINT, 0], self.rows.n + 1)
+        axpy(-t, &self.tall[MOVE, 0], &self.tall[SLACK, 0], self.rows.m)
         self.measure()
         return t > 0
 
 
-def newton(
-    X, center, signs, const double[::1] goals, costs, fit_intercept, double tol, double[::1] w,
-    double[:, ::1] log,
-):
-    cdef Newton fit = Newton(X, center, signs, costs, fit_intercept)
-    cdef Py_ssize_t steps = 0, i
-    fit.w[: fit.n + 1] = w
-    with nogil:
-        fit.margins(&fit.w[0], &fit.u[0])
-        for i in range(fit.m):
-            fit.u[i] = goals[i] - fit.u[i]
-        fit.measure()
-        while steps < log.shape[0] and fit.gap > tol * fit.primal and fit.step():
-            log[steps, 0], log[steps, 1] = fit.primal, fit.gap
-            steps += 1
-    w[:] = fit.w[: fit.n + 1]
-    return steps
+cdef void add_curvature(Newton self, const real* data, Py_ssize_t count, double sign) noexcept nogil:
+    cdef const int32_t* chosen = &self.lists[1, 0]
+    cdef const double* factors = &self.tall[FACTOR, 0]
+    if not self.factored:
+        add_diagonal(self.rows, data, chosen, factors, count, sign, <double*>self.H)
+    elif self.rows.indices:
+        add_sparse_squares(self.rows, data, chosen, factors, count, sign, <double*>self.H)
+    else:
+        add_dense_squares(
+            self.rows, data, chosen, factors, count, sign, <real*>self.tile, <real*>self.H
+        )

@@ -4,14 +4,15 @@ from libc.math cimport sqrt
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from .panel_factor cimport eliminate, padded, panel_start, panel_width, substitute
-from .simd cimport dot64, real, target
+from .panel_factor cimport (
+    column_start, eliminate, inverse_iteration, padded, panel_start, panel_width, substitute,
+)
+from .simd cimport real, target
 
 import numpy as np
 
 cdef enum:
     LINE = 64  # Bytes. A vector load that straddles two costs double.
-    ITERATIONS = 3
 
 
 cdef packed_space(const target* kind, Py_ssize_t n):
@@ -72,18 +73,11 @@ def solve(const real[::1] U, const double[::1] inverse, const double[::1] scale,
 
 
 def least_eigenvalue(const real[::1] U, const double[::1] inverse):
-    cdef Py_ssize_t n = inverse.shape[0], j, _
-    cdef double[::1] x = np.zeros(padded(&U[0], n))
-    cdef double shrinkage = 1
+    cdef double[::1] x = np.empty(padded(&U[0], inverse.shape[0]))
+    cdef double least
     with nogil:
-        for j in range(n):
-            x[j] = (j + 1) * (j + 1) * 7919 % 1009 - 504.5
-        for _ in range(ITERATIONS):
-            for j in range(n):
-                x[j] *= shrinkage
-            substitute(&U[0], &inverse[0], n, &x[0])
-            shrinkage = 1 / sqrt(dot64(&x[0], &x[0], n))
-    return shrinkage
+        least = inverse_iteration(&U[0], &inverse[0], inverse.shape[0], &x[0])
+    return least
 
 
 def unpack(const real[::1] U, const double[::1] inverse):
@@ -94,7 +88,7 @@ def unpack(const real[::1] U, const double[::1] inverse):
     cdef double[:, ::1] L = out
     with nogil:
         for j in range(kept.shape[0]):
-            column = &U[panel_start(&U[0], kept[j] - kept[j] % width) + kept[j] % width]
+            column = &U[column_start(&U[0], kept[j])]
             for i in range(j + 1):
                 L[j, i] = column[kept[i] * width]
     return out.T

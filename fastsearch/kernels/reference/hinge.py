@@ -28,6 +28,21 @@ def totals(u: Array, a: Array, costs: Array, squared: bool) -> tuple[float, floa
     return loss.sum(), gap.sum(), violation.max(), np.where(on_corner, costs, a).sum()
 
 
+def balanced(a: Array, signs: Array, costs: Array, squared: bool) -> Array:
+    """Multipliers near a with sum a y = 0; a itself, if it has that.
+
+    They move in proportion to their distance from a bound or, if those are too small in all, the
+    side in excess shrinks.
+    """
+    if (excess := a @ signs) == 0:
+        return a
+    play = a if squared else np.minimum(a, costs - a)
+    if play.sum() < abs(excess):
+        play = a * (signs * excess > 0)
+    moved = np.maximum(a - excess / play.sum() * play * signs, 0)
+    return moved if squared else np.minimum(moved, costs)
+
+
 def respond(
     u: Array, anchors: Array, rates: Array, top: Array, signs: Array, old: Array, out: Array
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from fastsearch.data.lines import Lines
 from fastsearch.kernels.reference.dual_ascent import HINGE, SQUARED_HINGE
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.hinge import Hinge, Judged, Pair
+from fastsearch.problems.hinge import Hinge, Judged, Pair, fresh_pairs
 from fastsearch.runtime.arrays import Array, aligned_zeros
 from fastsearch.runtime.threads import MAX_CALL_WORK
 from fastsearch.solvers.dual.methods import Budget
@@ -157,13 +157,13 @@ def coordinate_steps(
     ascent = _ascent_of([problem], lines, budget.seed)
     tol, step = budget.tol, start
     while ascent.passes < budget.passes:
-        pair, proof = step
+        pair, proof, _ = step
         goal = goal_after(proof, tol)
         state = pair.a[:, None], pair.dual_w[:, None], np.array([pair.b]), np.array([proof.dual])
         ascent.begin(*state, _violations(problem, pair), min(goal, tol))
         ascent.run(goal, budget.passes)
         step = problem.judged(problem.pair(ascent.W[:, 0], ascent.b[0], ascent.a[:, 0]), tol)
-        yield step if problem.squared else problem.without_slack(step, tol)
+        yield problem.mended(step, tol)
 
 
 def side_by_side(
@@ -177,14 +177,7 @@ def side_by_side(
         np.zeros((m, K)), np.broadcast_to(0.0, (n, K)), np.zeros(K), np.zeros(K), np.ones(m), goal
     )
     ascent.run(goal, budget.passes)
-    W, b = ascent.W, ascent.b
-    A = [p.balanced(a) for p, a in zip(problems, ascent.a.T.copy(), strict=True)]
-    signs = np.array([p.signs for p in problems])
-    slacks = 1 - signs * (lines.X.matvec(W, lines.center) + b).T
-    dual_W = lines.X.rmatvec((signs * A).T, lines.center)
-    return list(
-        map(Pair, W.T.copy(), b, np.ascontiguousarray(slacks), A, dual_W.T.copy())
-    ), ascent.passes
+    return fresh_pairs(problems, ascent.W.T, ascent.b, ascent.a.T.copy()), ascent.passes
 
 
 def _violations(problem: Hinge, pair: Pair) -> Array:

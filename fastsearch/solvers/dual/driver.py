@@ -11,43 +11,52 @@ from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.context import History
 from fastsearch.solvers.dual.augmented import newton_steps
-from fastsearch.solvers.dual.coordinate import coordinate_steps
+from fastsearch.solvers.dual.coordinate import coordinate_steps, side_by_side
 from fastsearch.solvers.dual.methods import Budget, Method, Outcome, follow, for_judging, in_turn
-from fastsearch.solvers.dual.small import solve_small
+from fastsearch.solvers.dual.squared import compiled_steps, one_after_another
 from fastsearch.solvers.dual.tall import sampled_start, with_shortcuts
-from fastsearch.solvers.plan import is_small_hinge
 
 NEGLIGIBLE_LOSS = 1e-4  # With |w|^2 below this share of the least cost, the margin is hard.
 
 
 def solve_hinge(
-    problem: Hinge, lines: Lines, start: Pair, budget: Budget, history: History, spent: int = 0
+    problem: Hinge, lines: Lines, start: Judged, budget: Budget, history: History
 ) -> Outcome:
-    """`start` is fresh and feasible, and has taken `spent` iterations."""
+    """`start` is fresh and feasible."""
     tol = budget.tol
-    small = not (budget.passes or spent) and is_small_hinge(problem.X, problem.squared)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if small and budget.max_iter and not history.context.expired:
-            start, spent = solve_small(problem, start, tol, budget.max_iter, history)
-        first = problem.judged(start, tol)
-    if spent and not small:
-        history.record(first.certificate.primal, first.certificate.gap)
 
     def combine(best: Pair, bound: Pair) -> Judged:
         return problem.judged(problem.pair(best.w, best.b, bound.a), tol)
 
-    return follow(_methods(problem, lines, budget), first, combine, budget, history, spent)
+    sweeps, newton = _methods(problem, lines, budget)
+    compiled = partial(compiled_steps, problem, lines, budget, history)
+    return follow([sweeps, compiled, newton], start, combine, budget, history)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def begin_together(
+    problems: list[Hinge], lines: Lines, budget: Budget
+) -> tuple[list[Judged], Budget]:
+    """Starts for machines that share their first method's work from 0, and what that leaves."""
+    if not budget.passes:
+        return one_after_another(problems, lines, budget), budget
+    pairs, passes = side_by_side(problems, lines, budget)
+    steps = [
+        p.mended(p.judged(pair, budget.tol), budget.tol)
+        for p, pair in zip(problems, pairs, strict=True)
+    ]
+    starts = [Judged(pair, proof, [(proof.primal, proof.gap)]) for pair, proof, _ in steps]
+    return starts, budget._replace(passes=max(budget.passes - passes, 0))
 
 
 def assess_hinge(
     problem: Hinge, lines: Lines, pair: Pair, tol: float, passes: float
 ) -> Certificate:
     """The certificate of any point. If its multipliers prove too little, the optimum's serve."""
-    if (certificate := problem.judged(pair, tol).certificate).converged:
-        return certificate
-    best = solve_hinge(
-        problem, lines, pair, for_judging(tol, passes), History(problem.X.context)
-    ).pair
+    if (start := problem.judged(pair, tol)).certificate.converged:
+        return start.certificate
+    budget, history = for_judging(tol, passes), History(problem.X.context)
+    best = solve_hinge(problem, lines, start, budget, history).pair
     return problem.judged(pair._replace(a=best.a, dual_w=best.dual_w), tol).certificate
 
 

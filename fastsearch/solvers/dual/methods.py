@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.hinge import Judged
 from fastsearch.runtime.context import History
 from fastsearch.solvers.loop import Stopping
@@ -49,10 +49,13 @@ def follow(
     combine: Callable[[Any, Any], Judged],
     budget: Budget,
     history: History,
-    spent: int = 0,
 ) -> Outcome:
-    """`combine` judges one pair's point by another's multipliers. `start` took `spent` steps."""
-    stopping = Stopping(history.context, budget.max_iter, patience=1, steps=spent)
+    """`combine` judges one pair's point by another's multipliers."""
+    stopping = Stopping(history.context, budget.max_iter, patience=1)
+    if start.trail:
+        stopping.steps += _record(start, history)
+    if start.certificate.converged:
+        return Outcome(start.pair, start.certificate, stopping.steps, True)
     steps = in_turn(methods, start)
     best = bound = start
     method, going = methods[0], True
@@ -62,12 +65,19 @@ def follow(
             going = found is not None
             if found is not None:
                 method, step = found
-                stopping.steps += 1
+                stopping.steps += _record(step, history)
                 proof = step.certificate
-                history.record(proof.primal, proof.gap)
                 best = step if proof.converged or proof.primal < best.certificate.primal else best
                 bound = step if proof.dual > bound.certificate.dual else bound
         if not best.certificate.converged:
             best = combine(best.pair, bound.pair)
-    proof = explain(best.certificate, history.context.expired, stopping.steps >= budget.max_iter)
+    proof = stopping.explained(best.certificate)
     return Outcome(best.pair, proof, stopping.steps, method is methods[0])
+
+
+def _record(step: Judged, history: History) -> int:
+    """The number of its steps."""
+    for primal, gap in step.trail[:-1]:
+        history.record(primal, gap)
+    history.record(step.certificate.primal, step.certificate.gap)
+    return len(step.trail) or 1

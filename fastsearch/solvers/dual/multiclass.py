@@ -69,7 +69,7 @@ def _by_coordinates(
     signed = (2 * problem.Y - 1) * problem.costs[:, None]
     ascent = Ascent(lines, CRAMMER_SINGER, signed, np.ones(m), problem.fit_intercept, budget.seed)
     while ascent.passes < budget.passes:
-        joint, proof = step
+        joint, proof, _ = step
         goal = goal_after(proof, budget.tol)
         state = problem.upper - joint.shares, joint.dual_W, joint.b, proof.dual * np.eye(K)[0]
         ascent.begin(*state, np.ones(m), min(goal, budget.tol))
@@ -79,7 +79,7 @@ def _by_coordinates(
 
 
 def _by_newton(problem: CrammerSinger, tol: float, start: Judged) -> Iterator[Judged]:
-    (W, b, margins, anchors, _), proof = start
+    (W, b, margins, anchors, _), proof, _ = start
     width = min(10 * proof.gap / proof.primal, 1.0) ** 0.5
     if not W.any():
         anchors = np.outer(problem.costs / len(b), np.ones(len(b)))

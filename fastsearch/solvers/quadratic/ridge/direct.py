@@ -99,6 +99,27 @@ class Direct:
         return squares + self.alpha * (W * W).sum(axis=0), G
 
 
+class Small:
+    """The same for one target in one compiled call, where Python would take most of the time."""
+
+    def __init__(self, samples: Samples, alpha: float, intercept: bool) -> None:
+        self.kernels, X = samples.context.kernels, samples.X.dense_rows(slice(None))
+        problem = X, samples.y.ravel(), samples.weights, alpha, intercept
+        self.found = self.kernels.small_ridge.solve(*problem, WELL_CONDITIONED)
+        self.rank = X.shape[1]
+
+    def solve(self, tol: float) -> list[tuple[Array, float, Certificate]] | None:
+        if self.found is None:
+            return None
+        w, b, (value, gap, violation, null), (U, reciprocals, scale) = self.found
+        self.root = Cholesky(self.kernels, U, reciprocals, scale, 0.0).root
+        proof = from_gap(value, gap, violation, tol, EPS * null)
+        return [(w, b, proof)] if proof.converged else None
+
+    def covariance(self) -> None:
+        return None
+
+
 def _root(factor: Cholesky, n: int) -> Array:
     """A matrix with the singular values of the centred, weighted X."""
     R = factor.root()

@@ -1,23 +1,23 @@
 """Ridge regression and least squares: choose a method for the data, run it, or judge a model."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastsearch.data.samples import Samples
 from fastsearch.linalg.cholesky import SERIAL_ORDER
-from fastsearch.problems.certificate import Certificate, combine, explain, scaled
+from fastsearch.problems.certificate import Certificate, combine, scaled
 from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan, tuning
+from fastsearch.solvers.loop import Stopping
 from fastsearch.solvers.quadratic.ridge import iterative, leave_one_out
 from fastsearch.solvers.quadratic.ridge.bound import Bound
 from fastsearch.solvers.quadratic.ridge.diagonal import solve_plain
-from fastsearch.solvers.quadratic.ridge.direct import Direct
+from fastsearch.solvers.quadratic.ridge.direct import Direct, Small
 from fastsearch.solvers.quadratic.ridge.leave_one_out import Summary
 from fastsearch.solvers.quadratic.ridge.newton import ByColumns, ByRows, newton_steps
 
@@ -52,8 +52,10 @@ class Solver:
     max_iter: int
     history: History
     learning_rate: float | InverseTime | None = None
-    system: ByColumns | ByRows | Direct | None = None  # The last that Newton's method solved.
+    # The last that Newton's method solved.
+    system: ByColumns | ByRows | Direct | Small | None = None
     _gram: Array | None = None
+    # What `solve_plain` left unfinished: normal equations, or some steps.
     _covariance: Array | None = None
     _begun: Fit | None = None
 
@@ -94,10 +96,13 @@ class Solver:
     def _direct(
         self, samples: Samples, alpha: float, intercept: bool, chosen: plan.Plan
     ) -> list[Fit] | None:
+        small = plan.is_small_ridge(samples)
         # The singular values of an unpenalised fit need a float64 factor.
-        for rough in (True, False)[not (alpha and plan.takes_rough_gram(*samples.shape)) :]:
+        tries_rough = alpha and not small and plan.takes_rough_gram(*samples.shape)
+        for rough in [True, False] if tries_rough else [False]:
             with samples.context.abandonable():
-                system = Direct(samples, alpha, intercept, rough)
+                problem = samples, alpha, intercept
+                system = Small(*problem) if small else Direct(*problem, rough)
                 if found := system.solve(self.tol):
                     self.system = system
                     total = combine([proof for _, _, proof in found])
@@ -133,14 +138,14 @@ class Solver:
                 rough = problem.l2.any() and plan.takes_rough_gram(*shape)
                 system = ByRows(problem, bool(rough)) if by_rows else self._by_columns(problem)
         self.system = system
-        steps = 0
+        stopping = Stopping(context, self.max_iter, patience=1)
         if system is None:
             point, gaps = Bound(problem, 0).gaps(problem, problem.at(z))
         else:
-            for point, gaps in islice(newton_steps(system), self.max_iter):
-                steps += 1
+            for point, gaps in newton_steps(system):
+                stopping.steps += 1
                 self.history.record(problem.factor * point.value.sum(), problem.factor * gaps.sum())
-                if context.expired:
+                if stopping.is_spent:
                     break
         W = point.z * problem.scale
         B = problem.intercept(W)
@@ -151,7 +156,7 @@ class Solver:
             B += lack - (step * problem.scale) @ problem.loss.center
         proofs = problem.certificates(point, gaps, self.tol)
         return [
-            Fit(w, b, explain(proof, context.expired, steps == self.max_iter), steps, chosen)
+            Fit(w, b, stopping.explained(proof), stopping.steps, chosen)
             for w, b, proof in zip(W, B, proofs, strict=True)
         ]
 
