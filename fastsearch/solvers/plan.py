@@ -348,18 +348,28 @@ def has_compiled_hinge(X: Matrix) -> bool:
     return fits and n <= min(max(m, tuning.FEW_HINGE_COLUMNS), tuning.COMPILED_HINGE_COLUMNS)
 
 
-def compiled_hinge_cost(X: Matrix, stiffness: float) -> tuple[float, bool]:
+def compresses_for_hinge(lines: "Lines") -> bool:
+    """Whether a dense X is mostly zeros, so that compiled steps are quicker on it as CSR."""
+    X = lines.X
+    if X.is_sparse or (X.shape[1] <= tuning.FEW_HINGE_COLUMNS and has_compiled_hinge(X)):
+        return False
+    return lines.density < 1 and lines.density * X.size < tuning.COMPILED_HINGE_ENTRIES[True]
+
+
+def compiled_hinge_cost(X: Matrix, stiffness: float, separable: bool) -> tuple[float, bool]:
     """Rough nanoseconds for one machine, and whether to factor its Hessians.
 
-    `stiffness` is 2 C |x|^2. Near-square problems take more steps, since few rows stay in play.
+    `stiffness` is 2 C |x|^2. If the rows may be `separable`, few stay in play when X is near
+    square, and the steps are many.
     """
     m, n = X.shape
-    steps = tuning.COMPILED_HINGE_STEPS * (1 + min(stiffness**0.5 / 10, 2) * min(n / m, 1))
+    root = min(stiffness**0.5, 50)
+    steps = tuning.COMPILED_HINGE_STEPS * (1 + separable * min(root / 10, 2) * min(n / m, 1))
     if not X.is_sparse:
         return steps * (n**3 / 130 + m * (n / 3 + 10)) + m * n * n / 40 + 1e4, True
     product = 0.9 * X.size + 8 * m + 4 * n
     factored = steps * (n**3 / 84 + 2 * product) + 1.2 * X.size**2 / m
-    products = (20 + 7 * min(stiffness**0.5, 20)) * (1 + 1.5 * n / m) * product
+    products = (20 + 7 * min(root, 20)) * (1 + separable * max(1.5, 0.4 * root) * n / m) * product
     if factored < products and n <= tuning.COMPILED_HINGE_COLUMNS:
         return factored, True
     return products, False
@@ -373,13 +383,13 @@ def sample_stride(X: Matrix) -> int:
 
 
 def for_hinge(
-    lines: "Lines", squared: bool, cost: float, classes: int, machines: int
+    lines: "Lines", squared: bool, cost: float, classes: int, machines: int, separable: bool
 ) -> tuple[Plan, float]:
     """For rows of that mean cost, and that many classes in one problem. With the plan come the
     passes over X that coordinate ascent may take before Newton's method takes over."""
     X, (m, n) = lines.X, lines.X.shape
     if squared and has_compiled_hinge(X):
-        return _for_compiled_hinge(lines, 2 * cost * lines.mean_square, machines)
+        return _for_compiled_hinge(lines, 2 * cost * lines.mean_square, machines, separable)
     if classes == 1 and not X.is_sparse and sample_stride(X) > 1:
         return Plan(AUGMENTED_LAGRANGIAN, "X is so tall that a sample takes most of the steps"), 0
     order = n * classes
@@ -397,16 +407,18 @@ def for_hinge(
     return Plan(DUAL_SWEEPS, reason), passes
 
 
-def _for_compiled_hinge(lines: "Lines", stiffness: float, machines: int) -> tuple[Plan, float]:
+def _for_compiled_hinge(
+    lines: "Lines", stiffness: float, machines: int, separable: bool
+) -> tuple[Plan, float]:
     m, n = lines.X.shape
     lanes = min(machines, tuning.MOST_LANES) if lines.X.is_sparse else 1
-    passes = lanes * compiled_hinge_cost(lines.X, stiffness)[0] / lines.sweep_cost(lanes)
+    passes = lanes * compiled_hinge_cost(lines.X, stiffness, separable)[0] / lines.sweep_cost(lanes)
     # On wide X the rows' own Gram matrix conditions the dual, however stiff the loss.
     expected = 6 + min(2.5 * stiffness, 30 * max(m / n, 1) ** 1.5)
     reason = f"Newton's method costs about {passes:.0f} sweeps over X"
     if expected > passes or n <= tuning.FEW_HINGE_COLUMNS:
         return Plan(AUGMENTED_LAGRANGIAN, f"{reason}, and coordinate ascent {expected:.0f}"), 0
-    return Plan(DUAL_SWEEPS, reason), min(2 * passes, tuning.SWEEPS_OVERRUN * expected)
+    return Plan(DUAL_SWEEPS, reason), min(passes, tuning.SWEEPS_OVERRUN * expected)
 
 
 def shares_machines(X: Matrix, machines: int, long_calls: bool) -> bool:

@@ -83,11 +83,17 @@ class Machines(ABC):
 class DualMachines(Machines):
     """Those with an L2 penalty. Their problems measure scores from the centre of `lines`."""
 
+    separable = True  # Whether every row may clear the margin.
+
     def prepare(self, squared: bool, cost: float, joint: int = 1) -> None:
         """Check X's values, and choose a route for rows of that mean cost."""
         X, weights = self.samples.X, self.samples.weights
         lines = Lines(X, weights, self.model.fit_intercept)
-        self.plan, self.passes = plan.for_hinge(lines, squared, cost, joint, self.count)
+        if squared and plan.compresses_for_hinge(lines):
+            lines = lines.compressed(weights)
+        self.plan, self.passes = plan.for_hinge(
+            lines, squared, cost, joint, self.count, self.separable
+        )
         none = np.zeros(X.shape[1])
         self.penalty = ElasticNetPenalty.of(none, none + 1).on(self.context.kernels)
         self.lines = lines.compressed(weights) if self.passes else lines
@@ -115,6 +121,8 @@ class DualMachines(Machines):
 
 class Tube(DualMachines):
     """Regression. The solvers' widths and tolerances suit a y of unit spread, so it is scaled."""
+
+    separable = False
 
     def __init__(self, model: Any, samples: Samples) -> None:
         y, weights = samples.y, samples.weights

@@ -43,7 +43,7 @@ def one_after_another(
     first, context = problems[0], lines.X.context
     m, n = first.X.shape
     stiffness = 2 * first.costs.sum() / m * lines.mean_square
-    nanoseconds, factored = plan.compiled_hinge_cost(first.X, stiffness)
+    nanoseconds, factored = plan.compiled_hinge_cost(first.X, stiffness, first.is_classifier)
     rows = _rows(first, budget.tol, m * stiffness, lines.mean_square)
     shape = n, first.fit_intercept, lines.mean_square**0.5, first.goals_of(slice(None))
     newton = context.kernels.squared_hinge.Newton(rows, *shape, 0 if factored else MOST_PRODUCTS)
