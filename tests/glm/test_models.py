@@ -350,3 +350,12 @@ def test_a_bound_holds_one_of_two_near_equal_columns(family, seed):
     alone = GLM(family, lower_bounds=0).fit(X, y).certificate_
     assert proof.converged and proof.dual <= alone.primal
     assert proof.primal == pytest.approx(alone.primal, rel=1e-6)
+
+
+def test_a_wide_group_lasso_on_columns_of_very_unequal_sizes():
+    r = np.random.default_rng(1)
+    X = r.normal(size=(30, 200)) * (r.random((30, 200)) < 0.03) * 10 ** r.uniform(-4, 6, 200)
+    y = r.normal(size=30)
+    model = GLM(alpha=1e-3, l1_ratio=1, feature_groups=np.arange(200) // 2, max_iter=10).fit(X, y)
+    pulls = np.linalg.norm((X.T @ (y - model.predict(X)) / 30).reshape(-1, 2), axis=1)
+    assert pulls.max() <= 1e-3 * 2**0.5 * (1 + 1e-4)

@@ -14,6 +14,7 @@ from fastsearch.solvers.quadratic.anderson import Descent
 LARGEST_NEWTON = 2000  # Unknowns.
 CALL_COST = 2e4  # Multiply-adds that take as long as the interpreter does around a sweep.
 NEWTON_TRIALS = 8
+PLAIN_STEPS = 8  # Most solves end within these. Dropping groups costs a factorisation for each.
 
 
 class Spectra:
@@ -78,7 +79,8 @@ class ColumnGroupDescent(_GroupDescent):
 
 class GramGroupDescent(_GroupDescent):
     """The cache is the correlations, with a row for each target. Once sweeps have cost as much as
-    a Newton step on the nonzero groups, one is taken."""
+    a Newton step on the nonzero groups, one is taken. If several do not finish, more groups are
+    in use than the rows can determine. Steps then stop where a group reaches 0, and drop it."""
 
     def __init__(
         self,
@@ -96,6 +98,7 @@ class GramGroupDescent(_GroupDescent):
         self._H = H
         self._context = context
         self._credit = 0.0
+        self._newton_steps = 0
 
     def sweep(self, chosen: Array | None) -> float:
         chosen = self._every if chosen is None else chosen
@@ -114,17 +117,20 @@ class GramGroupDescent(_GroupDescent):
             and self._credit > size**3 / 12 + 20 * size**2 + 30 * CALL_COST
         ):
             self._credit = 0
-            self._newton_step()
+            self._newton_steps += 1
+            while self._newton_step() and not self._context.expired:
+                pass
 
-    def _newton_step(self) -> None:
-        """Off 0 the penalty is smooth, with curvature l1 / |z_g| across z_g and none along."""
+    def _newton_step(self) -> bool:
+        """Off 0 the penalty is smooth, with curvature l1 / |z_g| across z_g and none along.
+        Returns whether the step ended early, where a group reached 0."""
         from fastsearch.linalg import jittered_cholesky  # It loads SciPy, which the Lasso does not.
 
         penalty, width = self.penalty, len(self.cache)
         lengths = penalty.pull(self.z)
         S = np.flatnonzero(lengths)
         if not len(S):
-            return
+            return False
         labels = penalty.groups.labels[S]
         across, unit = penalty.l1[S] / lengths[S], self.z[S] / lengths[S]
         columns = S[::width] // width
@@ -133,10 +139,15 @@ class GramGroupDescent(_GroupDescent):
         M.flat[:: len(S) + 1] += across + penalty.l2[S]
         factor = jittered_cholesky(M, self._context, 16 * float(np.finfo(self._H.dtype).eps))
         if factor is None:
-            return
+            return False
         d = np.zeros(len(self.z))
         d[S] = factor.solve(self.cache.T.ravel()[S] - (across + penalty.l2[S]) * self.z[S])
+        shrinkage = -penalty.groups.sums(self.z * d)[labels] / lengths[S] ** 2 * (across > 0)
+        if self._newton_steps > PLAIN_STEPS and (most := shrinkage.max()) > 1:
+            move = d / most
+            move[S[shrinkage == most]] = -self.z[S[shrinkage == most]]
+            if self.offer(self.z + move, self.cache - move.reshape(-1, width).T @ self._H):
+                return True
         change = d.reshape(-1, width).T @ self._H
-        for t in halvings(NEWTON_TRIALS):
-            if self.offer(self.z + t * d, self.cache - t * change):
-                return
+        any(self.offer(self.z + t * d, self.cache - t * change) for t in halvings(NEWTON_TRIALS))
+        return False
