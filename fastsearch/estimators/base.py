@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any, ClassVar
 
@@ -93,7 +94,8 @@ class Estimator(BaseEstimator):
         """Check the parameters and open a context. A fit that raises leaves the model as it was,
         provided that it binds new arrays to the attributes and writes into no old one."""
         before = dict(vars(self))
-        check_all(COMMON | self._rules, before)
+        rules, defaults = _rules_and_defaults(type(self))
+        check_all(rules, {k: v for k, v in before.items() if v is not defaults.get(k, ...)})
         name = type(self).__name__
         tol = getattr(self, "tol", None)
         try:
@@ -139,6 +141,14 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+@cache
+def _rules_and_defaults(kind: type[Estimator]) -> tuple[dict[str, Rule], dict[str, Any]]:
+    """The defaults are those that keep their rules, so that no fit need check them again."""
+    rules, given = COMMON | kind._rules, inspect.signature(kind.__init__).parameters
+    sound = (name for name in rules.keys() & given if rules[name].accepts(given[name].default))
+    return rules, {name: given[name].default for name in sound}
 
 
 def require_fitted(model: Any) -> None:

@@ -1,5 +1,6 @@
 """The array type that annotations use, and allocation for the kernels."""
 
+from ctypes import addressof, c_char
 from math import prod
 
 import numpy as np
@@ -16,8 +17,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line: a vector load that straddles two costs double."""
     size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % 64)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
