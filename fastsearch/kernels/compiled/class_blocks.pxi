@@ -6,6 +6,7 @@ cdef enum:
     CALL = 250000000  # as these nanoseconds of them do.
     OWN_PRODUCTS = 3  # What a solve takes with a fresh factor for each class,
     SHARED_PRODUCTS = 4  # and with one that they share.
+    PANEL = 32  # Rows of a factor that share one reading of those above.
     SHORT_SOLVE = 4  # Products, up to which finding the true diagonal would not repay its own two.
     # A block is sampled from so many rows for each column, and so many more.
     ROWS_PER_COLUMN = 8
@@ -226,10 +227,12 @@ cdef class Hessian(Owner):
         cdef double n = self.Z.line, length = <double>self.Z.entries / self.Z.m
         cdef double row = length * (3 + length / 3) if self.Z.sparse else n * (0.5 + n / 70)
         cdef double rows = min(self.sample_size(), self.active * min(1.0, 3.0 / count))
-        return count * (rows * row + self.active + n * (40 + n * (0.6 + n / 90)))
+        cdef double serial = self.Z.crew.size if count == 1 else 1  # The other threads wait.
+        return count * (rows * row + self.active + serial * n * (40 + n * (0.6 + n / 90)))
 
     cdef double solve_cost(self, Py_ssize_t count) noexcept nogil:
         cdef double entry = 0.09 * count if count == self.Z.K else 0.04 * self.Z.width * count
+        entry *= self.Z.crew.size if count == 1 else 1
         return entry * self.Z.line * (self.Z.line + 16)
 
     cdef Py_ssize_t prepare(self, const double* center) noexcept nogil:
@@ -411,45 +414,63 @@ cdef class Hessian(Owner):
 cdef bint invert_factor(float* H, Py_ssize_t line, Py_ssize_t n, float* T) noexcept nogil:
     """The row operations that turn H into its Cholesky factor U turn the identity into the inverse
     T of U'. Only H's upper triangle is read. It becomes -U, so that every product adds."""
-    cdef Py_ssize_t top, i, l, j, start, stop
-    cdef float* row
-    cdef float* inverse_row
-    cdef float pivot
-    cdef float least[4]
-    cdef f32v factor
+    cdef Py_ssize_t first, rows, top, i, j
+    cdef float least[PANEL]
     for i in range(n):
         for j in range(i - i % F32_LANES, line):
             H[i * line + j] = -H[i * line + j]
-    for top from 0 <= top < n by 4:
-        start = top - top % F32_LANES
-        stop = start + F32_LANES
-        for i in range(4):
-            least[i] = -JITTER * H[(top + i) * (line + 1)]
-            memset(T + (top + i) * line, 0, min(stop + 2 * F32_LANES, line) * sizeof(float))
-            T[(top + i) * (line + 1)] = 1
-        add_product(
-            H + top, 1, line, H + start, H + top * line + start, line, 4, top,
-            (line - start) // F32_LANES,
-        )
-        for j from 0 <= j < top by 3 * F32_LANES:
-            add_product(
-                H + j * line + top, 1, line, T + j * line + j, T + top * line + j, line, 4, top - j,
-                min(3, (stop - j) // F32_LANES),
-            )
-        for i in range(top, top + 4):
-            row, inverse_row = H + i * line, T + i * line
-            for l in range(top, i):
-                factor = splat32(H[l * line + i])
-                for j from start <= j < line by F32_LANES:
-                    (<f32v*>(row + j))[0] += factor * (<f32v*>(H + l * line + j))[0]
-                for j from 0 <= j < stop by F32_LANES:
-                    (<f32v*>(inverse_row + j))[0] += factor * (<f32v*>(T + l * line + j))[0]
-            pivot = max(-row[i], least[i - top])
-            if not 0 < pivot < INFINITY:
-                return False
-            factor = splat32(1 / sqrtf(pivot))
-            for j from start <= j < line by F32_LANES:
-                (<f32v*>(row + j))[0] *= factor
-            for j from 0 <= j < stop by F32_LANES:
-                (<f32v*>(inverse_row + j))[0] *= factor
+    for first from 0 <= first < n by PANEL:
+        rows = min(PANEL, n - first)
+        for i in range(first, first + rows):
+            least[i - first] = -JITTER * H[i * line + i]
+            memset(T + i * line, 0, min(first + PANEL + 2 * F32_LANES, line) * sizeof(float))
+            T[i * line + i] = 1
+        eliminate(H, T, line, 0, first, rows)
+        for top from first <= top < first + rows by 4:
+            eliminate(H, T, line, first, top, 4)
+            for i in range(top, top + 4):
+                if not finish_row(H, T, line, top, i, least[i - first]):
+                    return False
     return True
+
+
+cdef void eliminate(
+    float* H, float* T, Py_ssize_t line, Py_ssize_t first, Py_ssize_t top, Py_ssize_t rows
+) noexcept nogil:
+    """Apply the finished rows first:top to so many rows below them."""
+    cdef Py_ssize_t start = top - top % F32_LANES, j, above
+    cdef const float* finished = H + first * line
+    add_product(
+        finished + top, 1, line, finished + start, H + top * line + start, line, rows, top - first,
+        (line - start) // F32_LANES,
+    )
+    for j from 0 <= j < top by 3 * F32_LANES:
+        above = max(first, j)  # T is a lower triangle.
+        add_product(
+            H + above * line + top, 1, line, T + above * line + j, T + top * line + j, line, rows,
+            top - above, min(3, whole(top - j, F32_LANES) // F32_LANES),
+        )
+
+
+cdef inline bint finish_row(
+    float* H, float* T, Py_ssize_t line, Py_ssize_t top, Py_ssize_t i, float least
+) noexcept nogil:
+    """Apply the rows top:i to row i, and divide it by its pivot, which is raised to `least`."""
+    cdef Py_ssize_t start = top - top % F32_LANES, l, j
+    cdef float* row = H + i * line
+    cdef float* inverse_row = T + i * line
+    cdef float pivot
+    cdef f32v factor
+    for l in range(top, i):
+        factor = splat32(H[l * line + i])
+        for j from start <= j < line by F32_LANES:
+            (<f32v*>(row + j))[0] += factor * (<f32v*>(H + l * line + j))[0]
+        for j from 0 <= j <= start by F32_LANES:
+            (<f32v*>(inverse_row + j))[0] += factor * (<f32v*>(T + l * line + j))[0]
+    pivot = max(-row[i], least)
+    factor = splat32(1 / sqrtf(pivot))
+    for j from start <= j < line by F32_LANES:
+        (<f32v*>(row + j))[0] *= factor
+    for j from 0 <= j <= start by F32_LANES:
+        (<f32v*>(inverse_row + j))[0] *= factor
+    return 0 < pivot < INFINITY

@@ -24,6 +24,7 @@ FAR = 30  # Deviations from 0, beyond which a sparse column's mean takes too man
 # loop then aims below tol, by up to the second.
 TIGHT = 1e-8
 LEAST_MARGIN = 1e-4
+MOST_STEPS = 50  # For one alpha. The sweep of defaults takes at most 15, so more are a crawl.
 CALL_WORK = 1 << 22  # Entries times classes times steps, which bounds one compiled call.
 
 
@@ -133,7 +134,9 @@ class SmallLogistic:
         C, steps = self._problem.factor(alpha), 0
         most = self._steps_in_call if history is None else 1
         while True:
-            allowed = 0 if context.expired else min(most, effort.max_iter - steps)
+            allowed = (
+                0 if context.expired else min(most, effort.max_iter - steps, MOST_STEPS - steps)
+            )
             value, gap, violation, taken = newton.run(tol, allowed)
             primal, gap = C * self._weight * value, C * self._weight * gap
             steps += taken
@@ -147,7 +150,7 @@ class SmallLogistic:
         solution = Solution(
             alpha, slice(None), self._values(), proof, steps, loss, plan.SMALL_LOGISTIC
         )
-        return solution, taken < allowed and not proof.converged
+        return solution, not (proof.converged or context.expired or steps >= effort.max_iter)
 
     def _values(self) -> Array:
         W = self._newton.coefficients()
