@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from math import prod
-from typing import Any, ClassVar
+from typing import cast, Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
@@ -94,7 +94,7 @@ class Estimator(BaseEstimator):
         """Check the parameters and open a context. A fit that raises leaves the model as it was,
         provided that it binds new arrays to the attributes and writes into no old one."""
         before = dict(vars(self))
-        rules, defaults = _rules_and_defaults(type(self))
+        rules, defaults = _rules_and_defaults(cast(type, type(self)))
         check_all(rules, {k: v for k, v in before.items() if v is not defaults.get(k, ...)})
         name = type(self).__name__
         tol = getattr(self, "tol", None)

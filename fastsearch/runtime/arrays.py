@@ -17,7 +17,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line: a vector load that straddles two costs double."""
     size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % 64)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % 64)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

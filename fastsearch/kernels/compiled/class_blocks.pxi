@@ -257,7 +257,7 @@ cdef class Hessian(Owner):
                 self.factor(1)
         if not self.factored:
             self.find_diagonal(center, self.last > SHORT_SOLVE)
-        if self.most_factors:
+        if self.most_factors and (self.owed or self.factored < self.most_factors):
             most = min(most, 10 + (self.factor_cost(self.most_factors) + 4 * own) / product)
         return <Py_ssize_t>most
 
