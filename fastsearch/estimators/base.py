@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from math import prod
-from typing import cast, Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse

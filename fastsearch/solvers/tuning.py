@@ -51,7 +51,9 @@ SKETCH_STRIDE = 13  # A prime, which data with a period is unlikely to share.
 SKETCH_ROWS = 20  # For each unknown. With fewer, a fit would mostly fit their noise.
 SMALL_GRAM = 1 << 22  # Multiply-adds, below which approximating a Hessian saves nothing.
 LARGE_FIT = 1 << 18  # Rows times unknowns, below which neither a sketch nor threads save anything.
-# The rest were set by timing both routes on the sweep of defaults' kinds of columns.
+
+# The compiled loop for L2 logistic regression. Timings on the sweep's kinds of columns set the
+# limit for shortcuts and that for folds; the costs are counted.
 SMALL_LOGISTIC_BYTES = 1 << 25  # From memory: the compiled loop's copy of X.
 SHORTCUT_ENTRIES = 1 << 21  # Dense ones, beyond which a sketch or the factors beat that loop.
 THREADED_LOGISTIC_ENTRIES = 50_000  # From these on, its folds gain from separate threads.

@@ -18,8 +18,8 @@ cdef enum:
     FIND_TRACES, NARROW, MULTIPLY, WEIGH, WEIGH_SQUARES, SAMPLE, FACTOR, SOLVE
 
 cdef double NEGLIGIBLE = 3e-4  # Of the mean curvature. Products skip the rows that have less.
-# With more columns than rows, many eigenvalues are the ridge's alone. Counting only this share of the
-# loss's diagonal keeps them together.
+# With more columns than rows, many eigenvalues are the ridge's alone. Counting only this share of
+# the loss's diagonal keeps them together.
 cdef double WIDE_SHARE = 0.15
 cdef double JITTER = 1e-5  # On a block's diagonal, it outweighs the rounding.
 cdef double HELD = 1e15  # The curvature that holds a coefficient at 0.
@@ -262,8 +262,8 @@ cdef class Hessian(Owner):
         return <Py_ssize_t>most
 
     cdef void find_diagonal(self, const double* center, bint exact) noexcept nogil:
-        """That of each block once the intercept is eliminated. Unless `exact`, it is as if every row
-        had the mean curvature."""
+        """That of each block once the intercept is eliminated. Unless `exact`, it is as if each
+        row had the mean curvature."""
         cdef Py_ssize_t n = self.Z.n, width = self.Z.width, j, k
         cdef float* means = self.means
         cdef float* diagonal = self.inverse_diagonal
@@ -380,8 +380,8 @@ cdef class Hessian(Owner):
                 (<f32v*>(out + last + k))[0] -= total
 
     cdef void solve_shared(self, const float* r, float* out) noexcept nogil:
-        cdef Py_ssize_t line = self.Z.line, width = self.Z.width, n = whole(self.Z.n + 1, 4), j, rows
-        cdef Py_ssize_t vectors = width // F32_LANES
+        cdef Py_ssize_t line = self.Z.line, width = self.Z.width, n = whole(self.Z.n + 1, 4)
+        cdef Py_ssize_t vectors = width // F32_LANES, j, rows
         cdef const float* T = self.factors
         cdef float* half = <float*>memset(self.means, 0, self.size * sizeof(float))
         memset(out, 0, self.size * sizeof(float))

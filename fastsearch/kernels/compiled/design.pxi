@@ -10,10 +10,12 @@ cdef extern from "products.h" nogil:
         Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t depth, Py_ssize_t vectors,
     )
     void add_dots(
-        const void* A, Py_ssize_t line, Py_ssize_t rows, Py_ssize_t vectors, const void* w, void* out
+        const void* A, Py_ssize_t line, Py_ssize_t rows, Py_ssize_t vectors, const void* w,
+        void* out,
     )
     void add_sums(
-        const void* A, Py_ssize_t line, Py_ssize_t rows, Py_ssize_t vectors, const void* u, void* out
+        const void* A, Py_ssize_t line, Py_ssize_t rows, Py_ssize_t vectors, const void* u,
+        void* out,
     )
     void add_gathered(
         const void* x, const int32_t* at, Py_ssize_t n, const void* W, Py_ssize_t width,

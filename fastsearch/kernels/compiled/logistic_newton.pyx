@@ -35,14 +35,14 @@ cdef enum:
     EVALUATE, LINK, CORRECT, FIND_MARGINS, DIFFERENTIATE
 
 cdef double ROUNDING = 1e-13  # Of the objective, relative to itself.
-# These were chosen on the sweep of defaults. Twice or half of each changes the time by a few percent.
+# These were chosen on the sweep of defaults, whose times depend little on them.
 cdef double LEAST_FORCING = 1e-3  # The relative residual at which conjugate gradient stops,
 cdef double MOST_FORCING = 0.3  # near the optimum and far from it.
 cdef double GAP_SHARE = 0.3  # It also stops once the residual would leave this share of tol,
 cdef double FREE_NANOSECONDS = 5e3  # unless it has taken less time than this.
 cdef double INTERCEPT_REACH = 0.05  # The squared share of its residual that moves to each column.
-cdef double QUADRATIC = 1e-4  # A step that promises less, relative to the objective, is taken whole.
-cdef double FLAT = 0.25  # The line search ends once the slope and the change in length are this small.
+cdef double QUADRATIC = 1e-4  # A step that promises a smaller share of the objective goes whole.
+cdef double FLAT = 0.25  # The line search ends once the slope and its last move are this small.
 cdef double SHORTEST_MOVE = 0.1  # Of the path's last, below which repeating it is not worth a pass.
 
 include "crew.pxi"
@@ -70,7 +70,7 @@ cdef class Newton(Owner):
     cdef float* p
     cdef float* u
     cdef float* importance  # What a residual's square adds to the gap.
-    cdef f32v* margins  # For a vector of rows, each other class's score less its own, and the change.
+    cdef f32v* margins  # For a vector of rows: other classes' scores less their own, and changes.
     cdef double value, softness
     cdef double estimate  # Of the gap, were the intercepts at their best.
     cdef Py_ssize_t size, idle, ridges
@@ -253,7 +253,7 @@ cdef class Newton(Owner):
         return worst
 
     cdef double gap(self, double tol) noexcept nogil:
-        """The dual point is the slope, corrected by a Newton step d in the intercepts so that it sums
+        """The dual point is the slope, moved by a Newton step d in the intercepts, to sum
         to 0. The loss's share, a Kullback-Leibler divergence, is at most the chi-squared one, d'Hd.
         That also bounds the correction's correlations; a pass finds them if the bound is too weak.
         """
@@ -272,7 +272,7 @@ cdef class Newton(Owner):
         return bound if bound < self.value else self.value
 
     cdef double intercept_step(self) noexcept nogil:
-        """Write d to `shifts`, and return d'Hd; or infinity if a probability might turn negative."""
+        """Write d to `shifts`, and return d'Hd; or infinity if a probability might fall below 0."""
         cdef Py_ssize_t K = self.Z.K, width = self.Z.width, i, a, b
         cdef const double* g = self.gradient + self.Z.n * width
         cdef double* d = self.shifts

@@ -94,7 +94,8 @@
         if (width == 1) {                                                                         \
             T total[4] = {0};                                                                     \
             int64_t p = 0;                                                                        \
-            for (; p + 4 <= n; p += 4) UPTO(k, 4) total[k] += x[p + k] * W[scalar_index(at[p + k])]; \
+            for (; p + 4 <= n; p += 4)                                                                    \
+                UPTO(k, 4) total[k] += x[p + k] * W[scalar_index(at[p + k])];                     \
             for (; p < n; p++) total[0] += x[p] * W[scalar_index(at[p])];                         \
             *z += (total[0] + total[1]) + (total[2] + total[3]);                                  \
             return;                                                                               \

@@ -24,7 +24,7 @@ FAR = 30  # Deviations from 0, beyond which a sparse column's mean takes too man
 # loop then aims below tol, by up to the second.
 TIGHT = 1e-8
 LEAST_MARGIN = 1e-4
-MOST_STEPS = 50  # For one alpha. The sweep of defaults takes at most 15, so more are a crawl.
+MOST_STEPS = 50  # For one alpha. Ten or so are usual, so more are a crawl.
 CALL_WORK = 1 << 22  # Entries times classes times steps, which bounds one compiled call.
 
 
