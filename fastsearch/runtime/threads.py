@@ -126,6 +126,9 @@ class Team:
     @contextmanager
     def helping(self, loop: Any, count: int) -> Iterator[None]:
         """While the block runs a compiled loop, so many helpers wait inside it for its passes."""
+        if not count:
+            yield
+            return
         self.limit_blas()
         assert self._pool is not None
         helpers: list[Future[None]] = []

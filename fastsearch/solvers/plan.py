@@ -268,6 +268,7 @@ def for_plain_ridge(samples: Parts, alpha: float, solver: str) -> Plan | None:
         route = CHOLESKY if n <= m else None
     else:
         suits = alpha and samples.y.size == m and takes_compiled_cg(samples)
+        suits = suits and samples.X.size <= tuning.PLAIN_CG_ENTRIES
         route = CONJUGATE_GRADIENT if suits else None
     chosen = for_ridge(samples, n, n * bool(alpha), 1, solver)[0][0] if route else None
     return chosen if chosen and chosen.route == route else None
@@ -279,8 +280,14 @@ def is_small_ridge(samples: Samples) -> bool:
     return small and samples.y.size == m
 
 
+def sparse_parts(X: Matrix) -> int:
+    """The parts of a compiled loop's pass over X, each of which has its own sums."""
+    most = X.size // max(tuning.PART_ENTRIES, tuning.ENTRIES_PER_SUM * X.shape[1])
+    return max(min(most, X.context.team.free), 1) if X.is_sparse else 1
+
+
 def takes_compiled_cg(samples: Parts) -> bool:
-    """Whether X is here as CSR, and too small for threads to pay."""
+    """Whether X is here as CSR, and one pass over it does not hold up Ctrl-C."""
     if not (isinstance(samples, Samples) and 0 < samples.X.size <= tuning.COMPILED_CG_ENTRIES):
         return False
     return samples.X.by_rows and samples.X.sparse_rows() is not None

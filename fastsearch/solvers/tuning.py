@@ -69,9 +69,9 @@ LARGEST_HINGE_SYSTEM = 1500  # Unknowns, up to which a Cholesky factor beats con
 ROWS_FORM_SHARE = 0.8  # A band with fewer rows than this share of the columns is factored by rows,
 MOST_BAND_ROWS = 600  # if they are no more than this,
 MOST_COPIED = 1 << 22  # and (from memory) hold no more entries than this.
-# Of a sparse X, from Ctrl-C: one compiled step then takes a tenth of a second at most. Of a dense
+# Of a sparse X, from Ctrl-C: one compiled step then takes a fraction of a second. Of a dense
 # one, from memory: its padded copy is small.
-COMPILED_HINGE_ENTRIES = {True: 1 << 21, False: 1 << 20}
+COMPILED_HINGE_ENTRIES = {True: 1 << 23, False: 1 << 20}
 COMPILED_HINGE_COLUMNS = 1000  # From Ctrl-C, for a factorisation.
 FEW_HINGE_COLUMNS = 64  # Up to these, its steps cost less than the Python around any sweeps.
 SAMPLE_ROWS_PER_COLUMN = 60  # A sample of these rows for each column,
@@ -106,4 +106,9 @@ ROWS_PER_SCALED = 10  # With fewer, only the longest are, one for so many rows.
 COLUMNS_PER_HEAVY = 12  # With no penalty, one column in so many is damped,
 MOST_HEAVY = 800  # up to these,
 HEAVY_RATIO = 3  # if their lengths differ by this factor.
-COMPILED_CG_ENTRIES = 1 << 20  # Up to this, one thread's fused steps beat two threads' products.
+PLAIN_CG_ENTRIES = 1 << 20  # With more, those steps would cost more than looking for factors first.
+COMPILED_CG_ENTRIES = 1 << 26  # From Ctrl-C.
+PART_ENTRIES = (
+    1 << 16
+)  # A thread's share of a compiled pass repays its start from these entries on,
+ENTRIES_PER_SUM = 4  # if it has so many for each of its sums.

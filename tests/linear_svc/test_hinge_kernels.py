@@ -105,7 +105,8 @@ def test_compiled_newton_steps_reach_the_minimum(backend, n, intercept, real, fo
     if form == "dense":
         rows = np.empty((161, (n // 16 + 1) * 16), real), None, None
         kernels.pad(X, center, intercept, rows[0])
-    newton = kernels.Newton(rows, n, intercept, n**0.5, np.ones(161), 60 * (form == "products"))
+    products, parts = 60 * (form == "products"), 1 + n % 3
+    newton = kernels.Newton(rows, n, intercept, n**0.5, np.ones(161), products, parts)
     for _ in range(2):  # The second machine starts from the first one's Hessian.
         signs, costs = np.sign(X[:, 0] + 0.3 * rng.normal(size=161)), rng.integers(0, 3, 161) / 1
         newton.begin(signs, costs, np.zeros(n + 1))

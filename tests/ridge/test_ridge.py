@@ -84,6 +84,15 @@ def test_damping_frequent_words_keeps_the_shortest_answer(backend, shape, storag
         assert_allclose(w, np.linalg.lstsq(X, y, rcond=1e-10)[0], atol=1e-6)
 
 
+@pytest.mark.parametrize("storage", ["csr", "csr-int64"])
+def test_threads_share_the_compiled_steps_and_repeat(storage):
+    r = np.random.default_rng(0)
+    X, y = STORAGES[storage](words(8000, 300, r).toarray()), r.normal(size=8000)
+    first, second = (Ridge(solver="cg", tol=1e-12, n_jobs=3).fit(X, y).coef_ for _ in range(2))
+    assert (first == second).all()
+    assert_allclose(first, Ridge(solver="newton").fit(X, y).coef_, atol=1e-4)
+
+
 def test_a_long_conjugate_gradient_counts_every_step(backend):
     r = np.random.default_rng(0)
     X, y = indicators(300, 500, r), r.normal(size=300)

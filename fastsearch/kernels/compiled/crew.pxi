@@ -1,5 +1,5 @@
 # Passes that are shared between a loop's own thread and any others that call `help` meanwhile. A
-# round trip through Python for each would cost more than it saves. Included by logistic_newton.pyx.
+# round trip through Python for each would cost more than it saves.
 #
 # A pass has a fixed number of parts, each with its own sums, so no result depends on who ran which.
 # The loop's thread runs those that nobody has claimed, so it never needs a helper.
@@ -107,3 +107,25 @@ cdef class Crew(Owner):
         for k in range(self.size):
             total += self.parts[k].totals[which]
         return total
+
+
+cdef class Loop(Owner):
+    """An owner whose crew `Team.helping` can staff. Each part has room for so many sums."""
+
+    cdef Crew crew
+
+    cdef hire(self, Py_ssize_t parts, Py_ssize_t sums):
+        cdef Py_ssize_t k
+        self.crew = Crew(parts)
+        for k in range(1, parts):
+            self.crew.parts[k].sums = self.reserve(sums * sizeof(double), False)
+
+    def summon(self):
+        write_atomically(&self.crew.dismissed, 0)
+
+    def help(self, Py_ssize_t number):
+        with nogil:
+            self.crew.help(number)
+
+    def dismiss(self):
+        write_atomically(&self.crew.dismissed, 1)

@@ -4,6 +4,9 @@ from fastsearch.kernels import Array
 
 class Hessian:
     def __init__(self, function: Callable[[Array], Array], k: int) -> None: ...
+    def summon(self) -> None: ...
+    def help(self, number: int) -> None: ...
+    def dismiss(self) -> None: ...
 
 class RowHessian(Hessian):
     def __init__(
@@ -16,6 +19,7 @@ class RowHessian(Hessian):
         columns: Array,
         scale: Array,
         center: Array,
+        parts: int,
     ) -> None: ...
 
 class Iteration:

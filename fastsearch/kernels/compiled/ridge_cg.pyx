@@ -1,13 +1,18 @@
 """Conjugate gradient for least squares, many steps to a call."""
 
-from libc.stdint cimport int32_t, int64_t
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memset
 
 from .panel_factor cimport substitute
 from .simd cimport (
-    F64_LANES, dot64, f64v, gathered_dot, index, real, scalar_index, scatter, splat64, sum64, widen,
+    F64_LANES, axpy, dot64, f64v, gathered_dot, index, real, scalar_index, scatter, splat64, sum64,
+    widen,
 )
 
 import numpy as np
+
+include "crew.pxi"
 
 cdef enum:
     PADDING = 32  # Entries beyond a vector's end, which are 0.
@@ -17,7 +22,7 @@ cdef enum:  # The rows of an iteration's vectors.
     DAMPED_G, DAMPED_PRODUCT, SPREAD, ROWS
 
 
-cdef class Hessian:
+cdef class Hessian(Loop):
     """Z' diag(weights) Z, known by a function that multiplies by it."""
 
     cdef object function
@@ -57,8 +62,10 @@ cdef class RowHessian(Hessian):
     cdef const double[::1] weights, scale, shifts
     cdef const Py_ssize_t[::1] columns
     cdef double[::1] w, sums
+    cdef double shift
 
-    def __init__(self, data, indices, indptr, weights, n, columns, scale, center):
+    def __init__(self, data, indices, indptr, weights, n, columns, scale, center, parts):
+        self.hire(parts, n)
         self.single, self.narrow = data.itemsize == 4, indices.itemsize == 4
         self.data, self.indices, self.indptr = data.view("B"), indices.view("B"), indptr.view("B")
         self.weights, self.columns, self.scale, self.shifts = weights, columns, scale, center * scale
@@ -66,12 +73,7 @@ cdef class RowHessian(Hessian):
         self.k = len(columns)
 
     cdef int multiply(self, const double* p, double* out) except -1 nogil:
-        cdef Py_ssize_t m = self.weights.shape[0], j, column
-        cdef const double* s = &self.weights[0]
-        cdef double shift = dot64(&self.shifts[0], p, self.k), total
-        cdef const void* x = &self.data[0]
-        cdef const void* at = &self.indices[0]
-        cdef const void* starts = &self.indptr[0]
+        cdef Py_ssize_t j, column
         cdef const double* scale = &self.scale[0]
         cdef const double* shifts = &self.shifts[0]
         cdef const Py_ssize_t* columns = &self.columns[0]
@@ -80,6 +82,24 @@ cdef class RowHessian(Hessian):
         for j in range(self.k):
             column = scalar_index(columns[j])
             w[column], sums[column] = p[j] * scale[j], 0
+        self.shift = dot64(shifts, p, self.k)
+        self.crew.share(self, 0)
+        self.crew.collect(sums, self.sums.shape[0])
+        cdef double total = self.crew.total(0)
+        for j in range(self.k):
+            out[j] = sums[scalar_index(columns[j])] * scale[j] - total * shifts[j]
+        return 0
+
+    cdef void work(self, int task, Part* part) noexcept nogil:
+        cdef Py_ssize_t first = self.weights.shape[0] * part.number // self.crew.size
+        cdef Py_ssize_t m = self.weights.shape[0] * (part.number + 1) // self.crew.size - first
+        cdef const void* x = &self.data[0]
+        cdef const void* at = &self.indices[0]
+        cdef const void* starts = &self.indptr[first * (4 if self.narrow else 8)]
+        cdef const double* s = &self.weights[0] + first
+        cdef const double* w = &self.w[0]
+        cdef double* sums = self.crew.sums(part, &self.sums[0], self.sums.shape[0])
+        cdef double shift = self.shift, total
         if self.single and self.narrow:
             total = add_rows(<float*>x, <int32_t*>at, <int32_t*>starts, s, m, w, shift, sums)
         elif self.single:
@@ -88,9 +108,7 @@ cdef class RowHessian(Hessian):
             total = add_rows(<double*>x, <int32_t*>at, <int32_t*>starts, s, m, w, shift, sums)
         else:
             total = add_rows(<double*>x, <int64_t*>at, <int64_t*>starts, s, m, w, shift, sums)
-        for j in range(self.k):
-            out[j] = sums[scalar_index(columns[j])] * scale[j] - total * shifts[j]
-        return 0
+        part.totals[0] = total
 
 
 cdef class Iteration:

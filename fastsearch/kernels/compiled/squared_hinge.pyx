@@ -4,6 +4,7 @@ A row is z = (x - center, 1), so the slacks are t - y z'w. Only the rows that ch
 margin change the Hessian, and only those inside it take part in conjugate gradient.
 """
 
+cimport cython
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, uintptr_t
 from libc.string cimport memcpy, memset
@@ -15,6 +16,8 @@ from .simd cimport *
 
 import numpy as np
 
+include "crew.pxi"
+
 cdef enum:
     GROUP = 4  # Dense rows that share the loads of a vector.
     DEPTH = 64  # Dense rows that are added to the Hessian together.
@@ -25,6 +28,9 @@ cdef enum:  # The rows of the vectors that have an entry for each row of X,
 
 cdef enum:  # and for each column.
     POINT, GRADIENT, DIRECTION, SPARE, RESIDUAL, SEARCH, PRODUCT, WIDE
+
+cdef enum:  # The passes that a crew shares.
+    FIND_MARGINS, ADD_ROWS, ADD_CURVATURE, MULTIPLY
 
 cdef double FORCING = 0.1  # The relative residual at which conjugate gradient has found a step.
 
@@ -190,14 +196,13 @@ cdef void sparse_product(
 ) noexcept nogil:
     cdef Py_ssize_t t, i, start, length
     cdef double score, total = 0, constant = r.one * p[r.n]
-    memcpy(out, p, r.n * sizeof(double))
     for t in range(count):
         i = chosen[t]
         start, length = r.indptr[i], r.indptr[i + 1] - r.indptr[i]
         score = rates[i] * (gathered_dot(data + start, r.indices + start, length, p) + constant)
         scatter(score, data + start, r.indices + start, length, out, 1)
         total += score
-    out[r.n] = r.one * total
+    out[r.n] += r.one * total
 
 
 cdef void add_diagonal(
@@ -211,9 +216,9 @@ cdef void add_diagonal(
         out[r.n] += sign * factors[t] * r.one
 
 
-cdef class Newton:
+cdef class Newton(Loop):
     cdef Rows rows
-    cdef object arrays  # It keeps alive what the pointers below point into.
+    cdef object kept  # It keeps alive what the pointers below point into.
     cdef bint single, factored, narrow, remembered
     cdef Py_ssize_t inside, hessian_bytes, most_products
     cdef double radius, primal, gap
@@ -225,8 +230,15 @@ cdef class Newton:
     cdef void* first_H
     cdef void* U
     cdef void* tile
+    # The terms of the pass at hand.
+    cdef Py_ssize_t count
+    cdef double sign
+    cdef const double* given
+    cdef double* out
 
-    def __init__(self, rows, Py_ssize_t n, bint fit_intercept, double radius, goals, most_products):
+    def __init__(
+        self, rows, Py_ssize_t n, bint fit_intercept, double radius, goals, most_products, parts
+    ):
         data, indices, indptr = rows
         cdef Py_ssize_t m = len(goals), size = n + 1, tile = 0
         cdef bint dense = indptr is None
@@ -244,11 +256,12 @@ cdef class Newton:
             size = panel_start(<double*>NULL, padded(<double*>NULL, n + 1))
             tile = DEPTH * tile_stride(<double*>NULL, n + 1) * dense
         space = aligned_zeros(3 * size + tile, np.float32 if self.narrow else np.float64)
-        self.arrays, self.hessian_bytes = (rows, space), size * space.itemsize
+        self.kept, self.hessian_bytes = (rows, space), size * space.itemsize
         self.H = address(space)
         self.first_H = <char*>self.H + self.hessian_bytes
         self.U = <char*>self.H + 2 * self.hessian_bytes
         self.tile = <char*>self.H + 3 * self.hessian_bytes
+        self.hire(1 if dense else parts, max(size, n + 1))
         self.lists = np.empty((2, m + 1), np.int32)
         self.tall = np.zeros((TALL, m + PADDING))
         self.wide = np.zeros((WIDE, n + PADDING))
@@ -284,15 +297,21 @@ cdef class Newton:
                 steps += 1
         return steps
 
-    cdef void margins(self, const double* v, double* out) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef const double* signs = &self.signs[0]
+    cdef void work(self, int task, Part* part) noexcept nogil:
         if self.single:
-            dots(self.rows, <const float*>self.rows.data, v, <float*>&self.wide[SPARE, 0], out)
+            work_on(self, <const float*>self.rows.data, task, part)
         else:
-            dots(self.rows, <const double*>self.rows.data, v, <double*>NULL, out)
-        for i in range(self.rows.m):
-            out[i] *= signs[i]
+            work_on(self, <const double*>self.rows.data, task, part)
+
+    cdef void add_up(self, int task, Py_ssize_t count, double* out, Py_ssize_t size) noexcept nogil:
+        """Add to `out` the task's sum over the first rows of its list."""
+        self.count, self.out = count, out
+        self.crew.share(self, task)
+        self.crew.collect(out, size)
+
+    cdef void margins(self, const double* v, double* out) noexcept nogil:
+        self.count, self.given, self.out = self.rows.m, v, out
+        self.crew.share(self, FIND_MARGINS)
 
     cdef void measure(self) noexcept nogil:
         """Minus the gradient, the objective, and an estimate of the gap."""
@@ -313,10 +332,7 @@ cdef class Newton:
             loss, total, factors[t] = loss + a * u[i] / 2, total + a, a * self.signs[i]
         for i in range(n + 1):
             g[i] = -w[i] if i < n else 0
-        if self.single:
-            add_rows(self.rows, <const float*>self.rows.data, chosen, factors, count, g)
-        else:
-            add_rows(self.rows, <const double*>self.rows.data, chosen, factors, count, g)
+        self.add_up(ADD_ROWS, count, g, n + 1)
         error = sqrt(dot64(g, g, n)) + fabs(g[n]) * self.radius
         self.inside, self.primal = count, dot64(w, w, n) / 2 + loss
         self.gap = error * error / 2 + (loss * (g[n] / total) ** 2 if total else 0)
@@ -352,10 +368,8 @@ cdef class Newton:
             self.remembered = True
 
     cdef void add_curvature(self, Py_ssize_t count, double sign) noexcept nogil:
-        if self.single:
-            add_curvature(self, <const float*>self.rows.data, count, sign)
-        else:
-            add_curvature(self, <const double*>self.rows.data, count, sign)
+        self.sign = sign
+        self.add_up(ADD_CURVATURE, count, <double*>self.H, self.hessian_bytes // sizeof(double))
 
     cdef bint find_direction(self) noexcept nogil:
         cdef double* d = &self.wide[DIRECTION, 0]
@@ -371,8 +385,6 @@ cdef class Newton:
     cdef void conjugate_gradient(self) noexcept nogil:
         cdef Py_ssize_t n = self.rows.n, j, _
         cdef const double* diagonal = <double*>self.H
-        cdef const double* rates = &self.tall[RATE, 0]
-        cdef const int32_t* chosen = &self.lists[0, 0]
         cdef double* d = &self.wide[DIRECTION, 0]
         cdef double* inverse = &self.wide[SPARE, 0]
         cdef double* r = &self.wide[RESIDUAL, 0]
@@ -386,10 +398,9 @@ cdef class Newton:
         size = dot64(r, p, n + 1)
         goal = FORCING * FORCING * size
         for _ in range(self.most_products):
-            if self.single:
-                sparse_product(self.rows, <float*>self.rows.data, chosen, rates, self.inside, p, Hp)
-            else:
-                sparse_product(self.rows, <double*>self.rows.data, chosen, rates, self.inside, p, Hp)
+            memcpy(Hp, p, n * sizeof(double))
+            Hp[n], self.given = 0, p
+            self.add_up(MULTIPLY, self.inside, Hp, n + 1)
             curvature = dot64(p, Hp, n + 1)
             if not curvature > 0:
                 return
@@ -445,14 +456,30 @@ cdef class Newton:
         return t > 0
 
 
-cdef void add_curvature(Newton self, const real* data, Py_ssize_t count, double sign) noexcept nogil:
-    cdef const int32_t* chosen = &self.lists[1, 0]
-    cdef const double* factors = &self.tall[FACTOR, 0]
-    if not self.factored:
-        add_diagonal(self.rows, data, chosen, factors, count, sign, <double*>self.H)
-    elif self.rows.indices:
-        add_sparse_squares(self.rows, data, chosen, factors, count, sign, <double*>self.H)
+cdef void work_on(Newton self, const real* data, int task, Part* part) noexcept nogil:
+    """One part of a pass. Dense rows have only one."""
+    cdef Rows r = self.rows
+    cdef Py_ssize_t first = self.count * part.number // self.crew.size, i
+    cdef Py_ssize_t count = self.count * (part.number + 1) // self.crew.size - first
+    cdef Py_ssize_t size = self.hessian_bytes // sizeof(double) if task == ADD_CURVATURE else r.n + 1
+    cdef const int32_t* chosen = &self.lists[<int>(task == ADD_CURVATURE), first]
+    cdef const double* factors = &self.tall[FACTOR, first]
+    cdef const double* signs = &self.signs[0] + first
+    cdef double* out = self.out + first
+    if task == FIND_MARGINS:
+        r.m, r.indptr = count, r.indptr + first if r.indices else NULL
+        dots(r, data, self.given, <real*>&self.wide[SPARE, 0], out)
+        for i in range(count):
+            out[i] *= signs[i]
+        return
+    out = self.crew.sums(part, self.out, size)
+    if task == ADD_ROWS:
+        add_rows(r, data, chosen, factors, count, out)
+    elif task == MULTIPLY:
+        sparse_product(r, data, chosen, &self.tall[RATE, 0], count, self.given, out)
+    elif not self.factored:
+        add_diagonal(r, data, chosen, factors, count, self.sign, out)
+    elif r.indices:
+        add_sparse_squares(r, data, chosen, factors, count, self.sign, out)
     else:
-        add_dense_squares(
-            self.rows, data, chosen, factors, count, sign, <real*>self.tile, <real*>self.H
-        )
+        add_dense_squares(r, data, chosen, factors, count, self.sign, <real*>self.tile, <real*>out)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from fastsearch.kernels import Array
 from fastsearch.kernels.reference import logistic
+from fastsearch.kernels.reference.crew import Loop
 
 MOST_PRODUCTS = 250  # In one step.
 FACTORED_COLUMNS = 100
@@ -47,7 +48,7 @@ def sparse_design(
     return Design(sparse.hstack([kept, np.ones((len(rows), 1))], format="csr"), K)
 
 
-class Newton:
+class Newton(Loop):
     """For labels y and positive weights s that sum to 1.
 
     Z's columns have deviation 1 about `center`. A row of W whose entry in `norms` is 0 stays at 0.
@@ -65,15 +66,6 @@ class Newton:
         self.center = center[:, None]
         self.norms = norms[:, None]
         self.may_factor = most_factors == self.K and len(norms) <= FACTORED_COLUMNS
-
-    def summon(self) -> None:
-        """From now until `dismiss`, calls of `help` stay."""
-
-    def help(self, number: int) -> None:
-        """Take parts of the passes that another thread makes. No result depends on that."""
-
-    def dismiss(self) -> None:
-        """End the calls of `help`."""
 
     def start_at(self, W: Array) -> None:
         self.W = W.copy()

@@ -7,9 +7,10 @@ from scipy.sparse import csr_array
 
 from fastsearch.kernels import Array
 from fastsearch.kernels.reference import triangular
+from fastsearch.kernels.reference.crew import Loop
 
 
-class Hessian:
+class Hessian(Loop):
     """H = Z' diag(weights) Z, of order k, known by a function that multiplies by it."""
 
     def __init__(self, function: Callable[[Array], Array], k: int) -> None:
@@ -17,7 +18,10 @@ class Hessian:
 
 
 class RowHessian(Hessian):
-    """For Z = (X[:, columns] - center) * scale, where X is CSR and has n columns."""
+    """For Z = (X[:, columns] - center) * scale, where X is CSR and has n columns.
+
+    A pass over it has so many `parts`.
+    """
 
     def __init__(
         self,
@@ -29,6 +33,7 @@ class RowHessian(Hessian):
         columns: Array,
         scale: Array,
         center: Array,
+        parts: int,
     ) -> None:
         X = csr_array((data.astype(float), indices, indptr), (len(weights), n))[:, columns]
 

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg
 
 from fastsearch.kernels import Array
+from fastsearch.kernels.reference.crew import Loop
 
 ROW_BYTES = 8  # A dense row's length is a multiple of this.
 FORCING = 0.1
@@ -19,11 +20,12 @@ def pad(X: Array, center: Array, fit_intercept: bool, Z: Array) -> None:
     Z[:, len(center)] = fit_intercept
 
 
-class Newton:
+class Newton(Loop):
     """For machines on the same `rows`: the three arrays of CSR, or `pad`'s and None twice.
 
     `radius` is a typical row's length. If `most_products` is not 0, the rows are sparse, and a step
     takes up to that many products of conjugate gradient instead of a factorisation.
+    A pass over sparse rows has so many `parts`.
     """
 
     def __init__(
@@ -34,6 +36,7 @@ class Newton:
         radius: float,
         goals: Array,
         most_products: int,
+        parts: int,
     ) -> None:
         data, indices, indptr = rows
         self.Z: Any = data.astype(float)

@@ -46,20 +46,23 @@ def one_after_another(
     nanoseconds, factored = plan.compiled_hinge_cost(first.X, stiffness, first.is_classifier)
     rows = _rows(first, budget.tol, m * stiffness, lines.mean_square)
     shape = n, first.fit_intercept, lines.mean_square**0.5, first.goals_of(slice(None))
-    newton = context.kernels.squared_hinge.Newton(rows, *shape, 0 if factored else MOST_PRODUCTS)
+    parts = plan.sparse_parts(first.X)
+    products = 0 if factored else MOST_PRODUCTS
+    newton = context.kernels.squared_hinge.Newton(rows, *shape, products, parts)
     per_call = int(CALL_NANOSECONDS / nanoseconds * tuning.COMPILED_HINGE_STEPS) + 1
     start = np.zeros(n + 1) if start is None else start
     most = min(budget.max_iter, max(FEW_STEPS, budget.max_iter // 10), MOST_STEPS) - spent
     found, trails = [], []
-    for problem in problems:
-        newton.begin(problem.signs, problem.costs, start)
-        log, steps, going = np.empty((max(most, 0), 2)), 0, True
-        while going and steps < len(log) and not context.expired:
-            taken = newton.run(budget.tol, log[steps : steps + per_call])
-            steps += taken
-            going = taken == per_call
-        found.append(newton.w)
-        trails.append(log[:steps].tolist())
+    with context.team.helping(newton, parts - 1):
+        for problem in problems:
+            newton.begin(problem.signs, problem.costs, start)
+            log, steps, going = np.empty((max(most, 0), 2)), 0, True
+            while going and steps < len(log) and not context.expired:
+                taken = newton.run(budget.tol, log[steps : steps + per_call])
+                steps += taken
+                going = taken == per_call
+            found.append(newton.w)
+            trails.append(log[:steps].tolist())
     W = np.array(found)
     pairs = fresh_pairs(problems, W[:, :n], W[:, n], None)
     return [

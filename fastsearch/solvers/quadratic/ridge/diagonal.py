@@ -109,33 +109,39 @@ def solve_plain(
     return w, y_center - np.einsum("j,j", center, w), proof, steps
 
 
-def _hessian(rows: Parts, columns: Array, scale: Array, center: Array, multiply: Any) -> Any:
+def _hessian(
+    rows: Parts, columns: Array, scale: Array, center: Array, multiply: Any
+) -> tuple[Any, int]:
+    """The kernel's Hessian, and the helpers that it can use."""
     kernels = rows.context.kernels.ridge_cg
     if not plan.takes_compiled_cg(rows):
-        return kernels.Hessian(multiply, len(columns))
+        return kernels.Hessian(multiply, len(columns)), 0
     X, weights = cast(Samples, rows).X, cast(Samples, rows).weights
-    return kernels.RowHessian(*X.sparse_rows() or (), weights, X.shape[1], columns, scale, center)
+    parts = plan.sparse_parts(X)
+    terms = weights, X.shape[1], columns, scale, center, parts
+    return kernels.RowHessian(*X.sparse_rows() or (), *terms), parts - 1
 
 
 def _iterate(
     rows: Parts,
-    hessian: Any,
+    hessian: tuple[Any, int],
     start: tuple[Any, ...],
     tol: float,
     floor: float,
     most: int,
     record: Callable[[float, float], None],
 ) -> tuple[Array, int]:
-    iteration = rows.context.kernels.ridge_cg.Iteration(hessian, *start)
+    iteration = rows.context.kernels.ridge_cg.Iteration(hessian[0], *start)
     work = rows.X.size + sum(rows.shape) if isinstance(rows, Samples) else MAX_CALL_WORK
     steps, going = 0, True
-    while going and steps < most and not rows.context.expired:
-        log = np.empty((min(most - steps, max(MAX_CALL_WORK // work, 1)), 2))
-        taken = iteration.run(tol, floor, log)
-        for value, gap in log[:taken].tolist():
-            record(value, gap)
-        steps += taken
-        going = taken == len(log) and log[-1, 1] > tol * log[-1, 0] + floor
+    with rows.context.team.helping(*hessian):
+        while going and steps < most and not rows.context.expired:
+            log = np.empty((min(most - steps, max(MAX_CALL_WORK // work, 1)), 2))
+            taken = iteration.run(tol, floor, log)
+            for value, gap in log[:taken].tolist():
+                record(value, gap)
+            steps += taken
+            going = taken == len(log) and log[-1, 1] > tol * log[-1, 0] + floor
     return iteration.z, steps
 
 
