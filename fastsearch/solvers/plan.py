@@ -144,7 +144,7 @@ def trial_sweeps(block: ColumnBlock, support: int | None) -> float:
     """The sweeps of a block that cost as much as one solve on its Gram matrix. Along a path, the
     `support` is known, and several alphas share the matrix and its factor."""
     k = len(block)
-    cost = block.gram_cost(k) + cholesky_cost(k)
+    cost = tuning.TRIAL_SHARE * (block.gram_cost(k) + cholesky_cost(k))
     if support is not None:
         cost = (
             block.gram_cost(k) / tuning.WINDOW + cholesky_cost(support) / tuning.ALPHAS_PER_FACTOR

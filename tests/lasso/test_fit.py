@@ -299,3 +299,14 @@ def test_an_elastic_net_with_more_coefficients_than_rows(backend):
     theirs = linear_model.ElasticNet(2, l1_ratio=0.02, tol=1e-12).fit(X[1:], y[1:], s[1:])
     assert np.count_nonzero(ours.coef_) > 300
     assert_allclose(ours.coef_, theirs.coef_, atol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_rows_and_columns_of_very_unequal_units(seed):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(30, 700)) * 10 ** r.uniform(-6, 6, 700)
+    y = r.normal(size=30)
+    model = ElasticNet(20.0, l1_ratio=0, fit_intercept=False, max_iter=60).fit(X, y)
+    exact = X.T @ np.linalg.solve(X @ X.T + 20 * 30 * np.eye(30), y)
+    assert model.certificate_.converged
+    assert_allclose(X @ model.coef_, X @ exact, atol=1e-6)

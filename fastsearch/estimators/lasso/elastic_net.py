@@ -156,7 +156,7 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
 
     def _solve(self, samples: Parts, start: Array | None, history: History) -> Fit:
         options = self.positive or self.standardize or self.penalty_weights is not None
-        plain = start is None and self.solver != "subgradient" and not options
+        plain = self.alpha > 0 and start is None and self.solver != "subgradient" and not options
         if plain and isinstance(samples, Samples) and is_small(samples, self.tol):
             l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
             point, solution = solve_small(samples, l1, l2, self.fit_intercept, self.tol, history)

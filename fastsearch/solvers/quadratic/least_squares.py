@@ -46,7 +46,7 @@ class LeastSquaresSubproblem(Subproblem):
         if self._X is not None and width == 1 and isinstance(penalty, ElasticNetPenalty):
             self._trial_from = plan.first_trial(self._X, small)
             self.precise |= small and self._X.is_sparse
-        self._crowded = False
+        self._crowded, self._may_crowd = False, True
         self.forget()
 
     def forget(self) -> None:
@@ -91,6 +91,11 @@ class LeastSquaresSubproblem(Subproblem):
             corr -= quadratic.product(guess - z)
             z[:] = guess
         cheap = guess is not None and not factored and np.count_nonzero(z) < tuning.CHEAP_SUPPORT
+        if self.plan.route == plan.DUAL_NEWTON and self.precise:
+            if quadratic.minimize(z, corr, penalty, tol):
+                return True
+            self._crowded = self._may_crowd = False  # Columns of very unequal units defeat it.
+            return self._current().minimize(z, corr, penalty, tol)
         if self.plan is not plan.SWEEPS_FIRST:
             return quadratic.minimize(z, corr, penalty, tol * CHEAP_DIGITS if cheap else tol)
         assert isinstance(quadratic, SweptQuadratic)
@@ -104,7 +109,7 @@ class LeastSquaresSubproblem(Subproblem):
     def _observe(self, l2: Array) -> None:
         """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
         larger than its columns. Going back takes half the threshold, since each change costs."""
-        if self._X is None or self._width > 1:
+        if self._X is None or self._width > 1 or not self._may_crowd:
             return
         m = self._X.shape[0]
         if isinstance(self._penalty, GroupPenalty):  # A group's own curvature serves as a ridge.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastsearch.data.matrix import FAR
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import from_gap
@@ -23,7 +24,6 @@ from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
 from fastsearch.solvers.solution import Solution
 
 ORDINARY = {True: 1e20, False: 1e100}  # Variances this near 1 need no care; True is float32.
-
 ROUGH = 0.03  # The share of the largest violation that is left while violators wait outside,
 FLOAT32 = 1e-5  # and that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
@@ -145,6 +145,8 @@ def _on_some_columns(
     X, scale, rows, (m, n) = samples.X, fit.scale, fit.samples, samples.shape
     assert isinstance(rows, Samples)
     if not (1 / ORDINARY[False] < fit.null_loss and max(fit.null_loss, fit.norms.max()) < 1e50):
+        return
+    if X.is_sparse and ((np.abs(fit.center) * scale).max() > FAR):  # Sweeps would lose digits.
         return
     w, corr = np.zeros(n), fit.null_corr * fit.norms
     yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
