@@ -359,3 +359,12 @@ def test_a_wide_group_lasso_on_columns_of_very_unequal_sizes():
     model = GLM(alpha=1e-3, l1_ratio=1, feature_groups=np.arange(200) // 2, max_iter=10).fit(X, y)
     pulls = np.linalg.norm((X.T @ (y - model.predict(X)) / 30).reshape(-1, 2), axis=1)
     assert pulls.max() <= 1e-3 * 2**0.5 * (1 + 1e-4)
+
+
+def test_a_namesake_takes_an_l1_ratio():
+    r = np.random.default_rng(0)
+    X = r.normal(size=(200, 5))
+    y = r.poisson(np.exp(X[:, 0]))
+    model = fs.PoissonRegressor(alpha=0.3, l1_ratio=1, tol=1e-12).fit(X, y)
+    pulls = X.T @ (y - model.predict(X)) / 200
+    assert pulls[0] == pytest.approx(0.3, rel=1e-4) and not model.coef_[1:].any()

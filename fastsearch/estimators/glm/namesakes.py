@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fastsearch.estimators.base import require_fitted
 from fastsearch.estimators.glm.problem import RULES
 from fastsearch.estimators.glm.regression import DevianceModel
 from fastsearch.estimators.glm.regression import judge as judge
@@ -9,28 +10,38 @@ from fastsearch.runtime.rules import one_of
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class RidgeDevianceModel(DevianceModel):
-    """The weighted mean of half the unit deviance, plus alpha |w|^2 / 2.
+class Namesake(DevianceModel):
+    """The weighted mean of half the unit deviance, plus the elastic net's penalty.
 
     Parameters
     ----------
     alpha : float, default=1.0
         The penalty's strength.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is alpha |w|_1.
     solver : str, default="lbfgs"
         Accepted for scikit-learn's sake. The method is always Newton's.
     """
 
     _rules = RULES | {
-        "solver": one_of("lbfgs", "newton-cholesky", "newton-cg"),
+        "solver": one_of(
+            "auto", "lbfgs", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"
+        ),
         "link": one_of("auto", "identity", "log"),
     }
 
     alpha: float = 1.0
+    l1_ratio: float = 0.0
     solver: str = "lbfgs"
 
+    @property
+    def solver_(self) -> str:
+        require_fitted(self)
+        return "newton"
 
-class PoissonRegressor(RidgeDevianceModel):
-    """`GLM` with the Poisson family, the log link and the penalty alpha |w|^2 / 2.
+
+class PoissonRegressor(Namesake):
+    """`GLM` with the Poisson family, the log link and by default the penalty alpha |w|^2 / 2.
 
     Examples
     --------
@@ -40,8 +51,8 @@ class PoissonRegressor(RidgeDevianceModel):
     """
 
 
-class GammaRegressor(RidgeDevianceModel):
-    """`GLM` with the gamma family, the log link and the penalty alpha |w|^2 / 2.
+class GammaRegressor(Namesake):
+    """`GLM` with the gamma family, the log link and by default the penalty alpha |w|^2 / 2.
 
     Examples
     --------
@@ -52,8 +63,8 @@ class GammaRegressor(RidgeDevianceModel):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TweedieRegressor(RidgeDevianceModel):
-    """`GLM` with the Tweedie family and the penalty alpha |w|^2 / 2.
+class TweedieRegressor(Namesake):
+    """`GLM` with the Tweedie family and by default the penalty alpha |w|^2 / 2.
 
     Parameters
     ----------
