@@ -16,6 +16,7 @@ from fastsearch.runtime.context import Context
 FEW_ROWS = 4  # Up to this many take less time than preparing the support vectors does.
 MANY_ROWS = 100  # And these take longer than converting them to float32.
 CHUNK = 512  # Rows whose sums for many classes stay in cache.
+HELD_VALUES = 1 << 21  # From memory: a chunk's kernel values are held at once up to these.
 
 
 @cache
@@ -75,11 +76,16 @@ def _of_many_rows(model: Any, K: KernelMatrix, m: int, for_votes: bool) -> Array
         doubt = K.float32_error * (sizes + abs(model.intercept_))
     scores = np.empty((m, len(model.intercept_)))
 
+    def sums_for(rows: Array, K: KernelMatrix) -> Array:
+        if len(table) == 1 or len(rows) * table.shape[1] > HELD_VALUES or not len(rows):
+            return summed(partial(K.product, rows))
+        return _from_all_values(K, rows, table, model.n_support_)
+
     def score(rows: Array) -> None:
-        found = summed(partial(rough.product, rows))
+        found = sums_for(rows, rough)
         if rough is not K:
             unsure = np.flatnonzero(~_has_clear_winner(found + model.intercept_, doubt))
-            found[unsure] = summed(partial(K.product, rows[unsure]))
+            found[unsure] = sums_for(rows[unsure], K)
         scores[rows] = found
 
     team = K.context.team
@@ -89,6 +95,18 @@ def _of_many_rows(model: Any, K: KernelMatrix, m: int, for_votes: bool) -> Array
         chunks = team.size * -(-m // (CHUNK * team.size))
         team.map(score, np.array_split(np.arange(m), chunks))
     return scores
+
+
+def _from_all_values(K: KernelMatrix, rows: Array, table: Array, counts: Array) -> Array:
+    """Many small classes cost more in calls than in kernel values, so one call computes all."""
+    values = np.empty((len(rows), table.shape[1]), K.dtype)
+    K.write(rows, np.arange(table.shape[1]), values)
+    sums = np.empty((len(counts), len(table), len(rows)), K.dtype)
+    table = table.astype(K.dtype, copy=False)
+    for (a, b), out in zip(pairwise([0, *np.cumsum(counts).tolist()]), sums, strict=True):
+        np.matmul(table[:, a:b], values[:, a:b].T, out)
+    first, second = class_pairs(len(counts))
+    return np.add(sums[first, second - 1], sums[second, first], dtype=float).T
 
 
 def _has_clear_winner(scores: Array, doubt: Array) -> Array:
