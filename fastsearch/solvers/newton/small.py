@@ -22,7 +22,7 @@ MOST_RIDGE = 1e15
 FAR = 30  # Deviations from 0, beyond which a sparse column's mean takes too many of its digits.
 # A tol below the first asks for the coefficients' digits, which come as the gap's square root. The
 # loop then aims below tol, by up to the second.
-TIGHT = 1e-8
+TIGHT = 1e-6
 LEAST_MARGIN = 1e-4
 MOST_STEPS = 50  # For one alpha. Ten or so are usual, so more are a crawl.
 CALL_WORK = 1 << 22  # Entries times classes times steps, which bounds one compiled call.
@@ -124,7 +124,7 @@ class SmallLogistic:
         self, alpha: float, effort: Effort, history: History | None
     ) -> tuple[Solution, bool]:
         newton, context = self._newton, self._fit.context
-        tol = max(effort.tol, ROUNDING) * min(max(effort.tol / TIGHT, LEAST_MARGIN), 1)
+        tol = max(effort.tol, ROUNDING) * max(min(effort.tol / TIGHT, 1) ** 2, LEAST_MARGIN)
         newton.penalise(alpha * self._ridge)
         # Where scores are large and wrong the curvature vanishes, and Newton's steps are lost.
         if self._doubtful and not newton.loss <= log(max(self._fit.width, 2)):
