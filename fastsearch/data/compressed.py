@@ -39,6 +39,9 @@ class CompressedMatrix(Matrix):
     def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
         return self._S.sparse_columns(columns)
 
+    def column_lines(self, columns: Array) -> tuple[Array, Array, Array, Array]:
+        return self._S.column_lines(columns)
+
     def take_rows(self, rows: Array | slice) -> "CompressedMatrix":
         return CompressedMatrix(self._S.take_rows(rows), self.base)
 

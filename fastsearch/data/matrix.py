@@ -204,6 +204,10 @@ class Matrix(ABC):
         starts = np.append(0, np.count_nonzero(Z, axis=1).cumsum())
         return Z[Z != 0], np.ascontiguousarray(Z.nonzero()[1]), starts
 
+    def column_lines(self, columns: Array) -> tuple[Array, Array, Array, Array]:
+        """As `sparse_columns`, but among any others, to spare a copy; then where each is."""
+        return *self.sparse_columns(columns), np.arange(len(columns))
+
     def sparse_rows(self) -> tuple[Array, Array, Array] | None:
         """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
         return None

@@ -146,6 +146,11 @@ class SparseMatrix(Matrix):
         team.map(lambda job: fill(*self.lines(job[0]), job[0].start, slots, job[1], *out), each)
         return *out, indptr
 
+    def column_lines(self, columns: Array) -> tuple[Array, Array, Array, Array]:
+        if self.by_rows:
+            return super().column_lines(columns)
+        return *self.lines(slice(0, self.shape[1])), np.ascontiguousarray(columns, np.int64)
+
     def sparse_rows(self) -> tuple[Array, Array, Array]:
         return self.as_format("csr").lines(slice(0, self.shape[0]))
 

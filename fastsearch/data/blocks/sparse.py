@@ -19,7 +19,7 @@ class SparseBlock(ColumnBlock):
         self._data = np.zeros(0, dtype)
         self._indices = np.zeros(0, np.int32)
         self._indptr = np.zeros(1, np.int32)
-        self._space = self._data, self._indices, self._data  # The last is for the weighted values.
+        self._space: tuple[Array, ...] = (self._data,) * 3  # For those two, and weighted values.
         self._rows: tuple[Array, Array, Array] | None = None  # The same as CSR, once it is wanted.
 
     @property
@@ -27,30 +27,40 @@ class SparseBlock(ColumnBlock):
         return len(self._data)
 
     def extend(self, columns: Array) -> None:
-        data, indices, indptr = self.X.sparse_columns(columns)
-        scale, indptr = self.scale[columns], indptr.astype(np.int64)
-        old, size = self.size, self.size + len(data)
-        index = np.int32 if max(size, self.X.shape[0]) < 2**31 else np.int64
+        data, indices, indptr, lines = self.X.column_lines(columns)
+        known, scale = len(self), self.scale[columns]
+        ends = self.size + np.cumsum(indptr[lines + 1] - indptr[lines], dtype=np.int64)
+        self._reserve(int(ends[-1]) if len(ends) else self.size, indices.dtype)
+        index = self._indices.dtype
+        starts = self._indptr = np.concatenate([self._indptr, ends], dtype=index)
+        source = data, indices.astype(index, copy=False), indptr.astype(index, copy=False)
+
+        def gather(at: slice) -> None:
+            own = slice(starts[known + at.start], None)
+            self._kernels.columns.gather_sparse(
+                *source, lines[at], scale[at], self._data[own], self._indices[own]
+            )
+
+        self.X.context.team.map(gather, self._shares(known))
+        self._rows = None
+        self.offset = np.concatenate([self.offset, (self.center - self.X.base)[columns] * scale])
+
+    def _reserve(self, size: int, index: np.dtype) -> None:
+        wide = size >= 2**31 or np.int64 in (index, self._indices.dtype)
+        index = np.dtype(np.int64 if wide else np.int32)
         if size > len(self._space[0]) or index != self._indices.dtype:
             room = max(min(3 * size, self.X.size), size)  # Pages that are never touched are free.
-            self._space = (
-                np.empty(room, self.dtype),
-                np.empty(room, index),
-                np.empty(room, self.dtype),
-            )
-            self._space[0][:old], self._space[1][:old] = self._data, self._indices
+            self._space = tuple(np.empty(room, kind) for kind in (self.dtype, index, self.dtype))
+            self._space[0][: self.size], self._space[1][: self.size] = self._data, self._indices
         self._data, self._indices = self._space[0][:size], self._space[1][:size]
-        self._kernels.columns.scale_sparse(data, indptr, scale, self._data[old:])
-        self._indices[old:] = indices
-        self._indptr = np.concatenate([self._indptr, old + indptr[1:]], dtype=index)
-        self._rows = None
-        offset = (self.center - self.X.base)[columns] * scale
-        self.offset = np.concatenate([self.offset, offset])
 
     def matvec(self, z: Array) -> Array:
-        out = np.full(self.X.shape[0], -(self.offset @ z))
-        self._kernels.sparse.line_sum(self._data, self._indices, self._indptr, z, out)
-        return out
+        def part(at: slice) -> Array:
+            out, starts = np.zeros(self.X.shape[0]), self._indptr[at.start : at.stop + 1]
+            self._kernels.sparse.line_sum(self._data, self._indices, starts, z[at], out)
+            return out
+
+        return self.X.context.team.total(part, self._shares()) - np.einsum("j,j", self.offset, z)
 
     def rmatvec(self, u: Array) -> Array:
         return self._correlate(self._data, u) - self.offset * u.sum()
@@ -127,11 +137,11 @@ class SparseBlock(ColumnBlock):
         self.X.context.team.map(dots, self._shares())
         return out
 
-    def _shares(self) -> list[slice]:
-        """Columns differ in length, so there are more shares than threads."""
-        team = self.X.context.team
-        if len(team.split(len(self), 2 * self.size)) == 1:
-            return [slice(0, len(self))]
-        marks = np.linspace(0, self.size, 2 * team.size, endpoint=False).astype(self._indptr.dtype)
-        starts = np.searchsorted(self._indptr, marks).tolist()
-        return list(map(slice, starts, [*starts[1:], len(self)]))
+    def _shares(self, first: int = 0) -> list[slice]:
+        """Of the columns from `first` on. They differ in length, so shares outnumber threads."""
+        team, indptr = self.X.context.team, self._indptr[first:]
+        if len(team.split(len(indptr) - 1, 2 * (self.size - int(indptr[0])))) == 1:
+            return [slice(0, len(indptr) - 1)]
+        marks = np.linspace(indptr[0], self.size, 2 * team.size, endpoint=False)
+        starts = np.searchsorted(indptr, marks.astype(indptr.dtype)).tolist()
+        return list(map(slice, starts, [*starts[1:], len(indptr) - 1]))

@@ -125,14 +125,20 @@ def cross(const real[:, ::1] a, const int64_t[::1] places, const real[:, ::1] V,
                             out[i + s, j + t] += sums[s * GROUP + t]
 
 
-def scale_sparse(
-    const real[::1] data, const int64_t[::1] indptr, const double[::1] scale, target[::1] out
+def gather_sparse(
+    const real[::1] data, const index[::1] indices, const index[::1] indptr,
+    const int64_t[::1] lines, const double[::1] scale, target[::1] out, index[::1] out_indices,
 ):
-    cdef Py_ssize_t j, p
+    cdef Py_ssize_t place = 0, j, p, first, count
     with nogil:
-        for j in range(scale.shape[0]):
-            for p in range(indptr[j], indptr[j + 1]):
-                out[p] = <target>min(max(scale[j] * data[p], -1e30), 1e30)
+        for j in range(lines.shape[0]):
+            first = indptr[lines[j]]
+            count = indptr[lines[j] + 1] - first
+            for p in range(count):
+                out[place + p] = <target>min(max(scale[j] * data[first + p], -1e30), 1e30)
+            for p in range(count):
+                out_indices[place + p] = indices[first + p]
+            place += count
 
 
 def weigh_dense(const float[:, ::1] a, const float[::1] roots, double[:, :] sums):

@@ -10,6 +10,7 @@ columns in `values`, and the eigenvectors, one after another, from layout[g, 1] 
 import numpy as np
 
 from fastsearch.kernels import Array
+from fastsearch.kernels.reference.sparse import copy_lines
 
 SECULAR_STEPS = 50
 
@@ -30,9 +31,21 @@ def cross(a: Array, places: Array, V: Array, out: Array) -> None:
     out += a[places] @ V.T
 
 
-def scale_sparse(data: Array, indptr: Array, scale: Array, out: Array) -> None:
-    """Scale each column of CSC, within float32's range, which only a row of weight 0 can pass."""
-    out[:] = (np.repeat(scale, np.diff(indptr)) * data).clip(-1e30, 1e30)
+def gather_sparse(
+    data: Array,
+    indices: Array,
+    indptr: Array,
+    lines: Array,
+    scale: Array,
+    out: Array,
+    out_indices: Array,
+) -> None:
+    """Copy and scale those columns of CSC, to the start of `out`. Values are held within float32's
+    range, which only a row of weight 0 can pass."""
+    factors = np.repeat(scale, indptr[lines + 1] - indptr[lines])
+    values = np.empty(len(factors))
+    copy_lines(data, indices, indptr, lines, values, out_indices[: len(values)])
+    out[: len(values)] = (factors * values).clip(-1e30, 1e30)
 
 
 def weigh_dense(a: Array, roots: Array, sums: Array) -> None:
