@@ -1,7 +1,8 @@
 """Time fits with each threshold of `solvers/tuning.py` at a quarter and at four times its value.
 
 The fits are the sweep's and the races'. One counts for a threshold if the change alters its route,
-which shows in the last bits of its answer. A run of all the thresholds rewrites the manual's table.
+which shows in the last bits of its answer.
+A cell gives the geometric mean of the times over the usual ones, and the number of fits.
 """
 
 import argparse
@@ -119,10 +120,7 @@ def main() -> None:
                 if (ratio := slowdown(fit, answer, name, factor)) is not None:
                     found.append(ratio)
     body = [[f"`{name}`", *map(cell, found)] for name, found in ratios.items() if any(found)]
-    table = report.table(["threshold", "at a quarter", "at four times"], body)
-    if not (options.names or options.seed):
-        report.rewrite({"thresholds": table})
-    print(table)
+    print(report.table(["threshold", "at a quarter", "at four times"], body))
 
 
 if __name__ == "__main__":
