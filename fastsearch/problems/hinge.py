@@ -17,9 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastsearch.data.matrix import Matrix
-from fastsearch.penalties.base import Penalty
 from fastsearch.problems.certificate import Certificate, from_gap
-from fastsearch.problems.gap import DualPoint, duality_gap
 from fastsearch.runtime.arrays import Array
 
 SLACK_ERROR = 8 * float(np.finfo(float).eps)  # A slack's rounding error, for each unit of score.
@@ -47,7 +45,6 @@ class Judged(NamedTuple):
 @dataclass(frozen=True)
 class Hinge:
     X: Matrix
-    penalty: Penalty  # |w|^2 / 2
     signs: Array
     costs: Array  # C times each row's weight.
     squared: bool
@@ -105,8 +102,10 @@ class Hinge:
         w, b, slack, a, dual_w = pair
         totals = self.X.context.kernels.hinge.totals
         loss, rows_gap, violation, exposed = totals(slack, a, self.costs, self.squared)
-        gap = duality_gap(self.penalty, w, DualPoint(dual_w, 0.0, lambda _: rows_gap))
-        violation = max(violation, np.abs(w - dual_w).max())
+        # This is `duality_gap` for |w|^2 / 2, whose general form takes long on very wide X.
+        error = w - dual_w
+        gap = rows_gap + error @ error / 2
+        violation = max(violation, error.max(), -error.min())
         primal = w @ w / 2 + loss
         rounding = min(SLACK_ERROR * (1 + abs(b)) * exposed, MOST_ROUNDING * primal)
         return Judged(pair, from_gap(primal, gap, violation, tol, rounding))

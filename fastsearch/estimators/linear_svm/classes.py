@@ -153,9 +153,7 @@ class AgainstTheRest(_Classes, DualMachines):
     def _problem(self, k: int) -> Hinge:
         signs, weights = self.two_classes(k)
         X, center = self.lines.X, self.lines.center
-        return Hinge(
-            X, self.penalty, signs, self.C * weights, self.squared, self.model.fit_intercept, center
-        )
+        return Hinge(X, signs, self.C * weights, self.squared, self.model.fit_intercept, center)
 
 
 class OneAgainstOne(AgainstTheRest):

@@ -12,7 +12,6 @@ from scipy.sparse import issparse
 from fastsearch.data.lines import Lines
 from fastsearch.data.samples import Samples
 from fastsearch.data.twice import Twice
-from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, scaled
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
@@ -94,8 +93,6 @@ class DualMachines(Machines):
         self.plan, self.passes = plan.for_hinge(
             lines, squared, cost, joint, self.count, self.separable
         )
-        none = np.zeros(X.shape[1])
-        self.penalty = ElasticNetPenalty.of(none, none + 1).on(self.context.kernels)
         self.lines = lines.compressed(weights) if self.passes else lines
 
     def shift(self, w: Array) -> Any:
@@ -136,7 +133,7 @@ class Tube(DualMachines):
         goals = (signs * np.tile(y - self.origin, 2) - model.epsilon) / self.unit
         X, center = Twice(self.lines.X), self.lines.center
         self.problem = Hinge(
-            X, self.penalty, signs, np.tile(costs, 2), squared, model.fit_intercept, center, goals
+            X, signs, np.tile(costs, 2), squared, model.fit_intercept, center, goals
         )
 
     def blank(self) -> list[Machine]:
