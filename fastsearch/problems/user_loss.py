@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
 from math import inf, nan
+from types import FunctionType
 from typing import Any
 
 from fastsearch.runtime.rules import CALLABLE
@@ -100,9 +101,9 @@ def _jit(function: Any, role: str) -> Any:
         leading = getattr(plain, "args", ())
         call = signature(inner).bind(*leading, 0.0, 0.0, **getattr(plain, "keywords", {}))
         call.apply_defaults()
-        # Numba wants every argument, and takes keyword-only ones by position.
+        # Numba wants every argument.
         trailing = (*call.args, *call.kwargs.values())[len(leading) + 2 :]
-        full = njit(boundscheck=True)(inner)
+        full = njit(boundscheck=True)(_positional(inner))
 
         def of_two(y: float, p: float) -> float:
             return full(*(leading + (y, p) + trailing))  # noqa: RUF005 (Numba unpacks one tuple.)
@@ -114,6 +115,16 @@ def _jit(function: Any, role: str) -> Any:
             "numbers (y, prediction) and return one, using only math, NumPy and functions marked "
             f"with numba.njit; backend='numpy' runs any function, slowly. Numba says: {error}"
         ) from error
+
+
+def _positional(function: Any) -> Any:
+    """Numba 0.61 hands a keyword-only parameter the wrong argument, so make them all positional."""
+    code = getattr(function, "__code__", None)
+    if code is None or not code.co_kwonlyargcount:
+        return function
+    count = code.co_argcount + code.co_kwonlyargcount
+    code = code.replace(co_argcount=count, co_kwonlyargcount=0)
+    return FunctionType(code, function.__globals__, closure=function.__closure__)
 
 
 def _describe(function: Any) -> str:
