@@ -249,6 +249,8 @@ def _read(
 def _predict(method: str, empty: Array, chunk: Any, model: Any, offset: Any = None) -> Array:
     if not chunk.shape[0]:
         return empty
+    if is_dask(model):  # Older releases of Dask pass a frame's task the Delayed itself.
+        model = model.compute(scheduler="synchronous")
     predicted = getattr(model, method)(chunk)
     return predicted if offset is None else predicted + as_offset(offset, len(predicted))
 
