@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, sparse
@@ -48,6 +48,8 @@ def test_the_small_hard_margin_case(backend):
     assert model.certificate_.dual == pytest.approx(0.25)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # From SciPy 1.13's SLSQP.
+@example(m=29, n=9, C=0.001, loss="hinge", intercept=True, storage="C")  # The sweeps crawl.
 @given(
     m=st.integers(2, 30),
     n=st.integers(2, 30),
@@ -136,7 +138,9 @@ def test_wide_sparse_data_gives_the_dense_model(loss, storage):
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 def test_newton_takes_over_wide_data_with_a_raw_column(loss):
-    X = sparse.random_array((200, 2000), density=0.02, rng=0).toarray()
+    X = sparse.random_array(
+        (200, 2000), density=0.02, random_state=np.random.default_rng(0)
+    ).toarray()
     y = classification(200, 2)[1]
     plain = LinearSVC(loss=loss).fit(X, y).certificate_.primal
     X[:, 0] = 1.7e5 + 1e3 * np.random.default_rng(1).normal(size=200)

@@ -1,6 +1,7 @@
 """Run a machine's methods in turn, and keep the best point and the best bound that they meet."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastsearch.solvers.loop import Stopping
 
 JUDGE_TOL = 1e-6  # A model that brings no multipliers is judged by an optimum this good at least.
 JUDGE_STEPS = 1000
+MOST_STEPS = 500  # Of a method that has a successor, which so gets half of the default max_iter.
 
 Method = Callable[[Judged], Iterator[Judged]]  # From a start, it yields until it can do no more.
 
@@ -38,7 +40,7 @@ def in_turn(methods: Sequence[Method], start: Judged) -> Iterator[tuple[Method, 
     """Each goes on from where the last one ended, unless that is worse than the start."""
     for method in methods:
         step = start
-        for step in method(start):
+        for step in islice(method(start), None if method is methods[-1] else MOST_STEPS):
             yield method, step
         start = step if step.certificate.primal < start.certificate.primal else start
 
