@@ -9,7 +9,9 @@ from benchmarks.datasets import made
 from fastsearch.kernels.reference import hinge as reference
 
 X, y = made(20_000, 50, 20, classes=True)
-WIDE = sparse.random_array((1000, 20_000), density=0.005, format="csr", rng=0)
+WIDE = sparse.random_array(
+    (1000, 20_000), density=0.005, format="csr", random_state=np.random.default_rng(0)
+)
 LINES = WIDE.data, WIDE.indices, WIDE.indptr, np.empty(0)
 SLACK, COSTS = 1 - y * X[:, 0], np.ones(len(y))
 KINDS = {"hinge": {"loss": "hinge"}, "squared": {}, "l1": {"penalty": "l1"}}

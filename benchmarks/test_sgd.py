@@ -21,7 +21,7 @@ def data(request):
     if request.param == "dense":
         return made(M, 100, 30, classes=True)
     rng = np.random.default_rng(0)
-    X = sparse.random_array((M, 20_000), density=0.005, format="csr", rng=rng)
+    X = sparse.random_array((M, 20_000), density=0.005, format="csr", random_state=rng)
     return X, np.sign(X @ rng.standard_normal(20_000))
 
 

@@ -199,7 +199,7 @@ def test_groups_of_columns():
 
 def test_few_sparse_entries_meet_only_their_coefficients():
     r = np.random.default_rng(0)
-    X = sparse.random_array((60, 500), density=0.02, format="csr", rng=r)
+    X = sparse.random_array((60, 500), density=0.02, format="csr", random_state=r)
     few = sparse.vstack([X[:2], sparse.csr_array((1, 500)), X[2:3]], "csr")
     model = fs.LogisticRegression().fit(X, np.arange(60) % 3)
     expected = few.toarray() @ model.coef_.T + model.intercept_

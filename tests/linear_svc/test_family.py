@@ -30,7 +30,9 @@ def joint_objective(model, X, y):
 
 
 def words(m, n, classes):
-    X = sparse.random_array((m, n), density=12 / n, rng=0, format="csr")
+    X = sparse.random_array(
+        (m, n), density=12 / n, random_state=np.random.default_rng(0), format="csr"
+    )
     return X, (X @ np.random.default_rng(0).normal(size=(n, classes))).argmax(axis=1)
 
 

@@ -215,7 +215,7 @@ def test_bad_parameters_are_named(options):
 def test_short_sparse_rows_are_solved_from_the_dual(backend, monkeypatch, K, intercept):
     monkeypatch.setattr("fastsearch.solvers.tuning.SMALL_LOGISTIC_BYTES", -np.inf)
     r = np.random.default_rng(0)
-    X = sparse.random_array((150, 1500), density=0.02, format="csr", rng=r) / 3
+    X = sparse.random_array((150, 1500), density=0.02, format="csr", random_state=r) / 3
     y, s = np.arange(150) % K, r.integers(0, 3, 150)
     options = {"C": 5, "fit_intercept": intercept, "backend": backend}
     best = LogisticRegression(**options, tol=1e-13).fit(X, y, s)

@@ -221,7 +221,7 @@ def test_ctrl_c_is_seen():
 def test_the_sparse_factor_solves_a_quasi_definite_system(backend, seed):
     rng = np.random.default_rng(seed)
     n, size = 40 * seed + 3, 70 * seed + 4
-    K = sparse.random_array((size, size), density=0.03 * seed, rng=rng).toarray()
+    K = sparse.random_array((size, size), density=0.03 * seed, random_state=rng).toarray()
     K[0] = rng.random(size)  # A dense row.
     K = sparse.csr_array(K + K.T)
     shift = np.where(np.arange(size) < n, 1.0, -1.0) * (1 + K.sum(axis=1).max())

@@ -301,7 +301,9 @@ def test_certify_brackets_the_optimum_of_a_spoilt_model(shape, alpha):
 
 
 def test_large_sparse_goes_by_conjugate_gradient(backend):
-    X = sparse.random_array((3000, 2000), density=0.004, rng=0, format="csr")
+    X = sparse.random_array(
+        (3000, 2000), density=0.004, random_state=np.random.default_rng(0), format="csr"
+    )
     y = np.random.default_rng(0).normal(size=3000)
     model = Ridge(tol=1e-12, backend=backend).fit(X, y)
     assert "conjugate gradient" in model.plan_.route
