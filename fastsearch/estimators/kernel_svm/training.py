@@ -22,7 +22,8 @@ FOLDS = 5
 # Two numbers need no more scores of a class than these, so a large problem skips some folds.
 ENOUGH_ROWS = 400
 FEWEST_FOLDS = 2
-# A fold's scores serve only to fit two numbers, whose sampling error is far above this.
+# For a fold that starts from the whole solution. Its scores serve only to fit two numbers, whose
+# sampling error is far above this.
 # The gap is mostly C times the free rows' violations, so it is allowed to grow with them.
 FOLD_TOLERANCE = 0.03
 FOLD_GAP = 0.3
@@ -85,10 +86,6 @@ def deal_folds(data: Training, random_state: Any) -> Array:
     return folds
 
 
-def _for_folds(settings: Settings) -> Settings:
-    return replace(settings, tol=max(settings.tol, FOLD_TOLERANCE), largest_gap=FOLD_GAP)
-
-
 def _together(
     K: KernelMatrix,
     data: Training,
@@ -114,7 +111,7 @@ def _together(
     for fold in range(0 if folds is None else FOLDS):
         held_out = folds[joined.ids] == fold  # type: ignore[index]
         dual = joined._replace(weights=np.where(held_out, 0, joined.weights)).dual(C, K.context)
-        fits = together.solve_together(whole, dual, edges, _for_folds(settings))
+        fits = together.solve_together(whole, dual, edges, settings)
         intercepts = np.repeat([fit.intercept if fit else 0.0 for fit in fits], sizes)
         sample[0, held_out] = (dual.y - dual.residual + intercepts)[held_out]
         solutions = [fit and solution for fit, solution in zip(fits, solutions, strict=True)]
@@ -135,7 +132,8 @@ def _with_folds(
     sample = np.array([np.zeros(len(folds)), machine.y, machine.weights])
     if not len(folds):
         return Trained(solution, sample)
-    solver = solver.with_settings(_for_folds(solver.settings))
+    tol = max(solver.settings.tol, FOLD_TOLERANCE)
+    solver = solver.with_settings(replace(solver.settings, tol=tol, largest_gap=FOLD_GAP))
     survey = solved.survey()
     up, down = solved.slopes(survey) - survey.intercept
     likely = np.minimum(-up, down) < LIKELY * (abs(solved.rho(survey)) if solved.homogeneous else 1)
