@@ -1,8 +1,9 @@
 """The thresholds by which `plan` chooses a route. None of them changes an answer.
 
-Those that say "from memory" or name Ctrl-C are limits. The others are rough: they come from
-counting the routes' operations and from profiles of the races' workloads on two AVX2 cores.
-`python -m benchmarks.sweep` shows where one is far off.
+Those that say "from memory" or name Ctrl-C are limits. The others come from counting the routes'
+operations and from profiles of the races' workloads on two AVX2 cores, unless they say otherwise.
+`python -m benchmarks.thresholds` checks them against fits: it times each at a quarter and at four
+times its value, on the fits whose route that changes.
 """
 
 # Least squares on a working set.
@@ -109,7 +110,5 @@ MOST_HEAVY = 800  # up to these,
 HEAVY_RATIO = 3  # if their lengths differ by this factor.
 PLAIN_CG_ENTRIES = 1 << 20  # With more, those steps would cost more than looking for factors first.
 COMPILED_CG_ENTRIES = 1 << 26  # From Ctrl-C.
-PART_ENTRIES = (
-    1 << 16
-)  # A thread's share of a compiled pass repays its start from these entries on,
+PART_ENTRIES = 1 << 16  # A thread's share of a compiled pass repays its start from these on,
 ENTRIES_PER_SUM = 4  # if it has so many for each of its sums.
