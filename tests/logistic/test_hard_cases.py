@@ -72,7 +72,7 @@ def test_a_category_of_one_class_is_reported(backend, K):
         LogisticRegression(C=np.inf, tol=1e-3, backend=backend).fit(X, y)
 
 
-@pytest.mark.parametrize("seed", [5, 28, 30])
+@pytest.mark.parametrize("seed", range(32))
 def test_separation_by_an_unpenalised_column_is_reported(backend, seed):
     X = np.random.default_rng(seed).normal(size=(100, 3))
     with pytest.warns(ConvergenceWarning, match="classes are separable"):

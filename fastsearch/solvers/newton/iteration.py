@@ -84,5 +84,8 @@ def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, Pro
         t = best_step(value_at, point.value, end.value, 0.5 if long else 1.5)
         if t == 0:
             return point, Progress(0.0, True)
-        end = end if t == 1 else objective.along(end, t, point.theta + t * step)
+        if t > 2:  # Scores along the line would multiply the last point's rounding error by t - 1.
+            end = objective.at(point.theta + t * step)
+        elif t != 1:
+            end = objective.along(end, t, point.theta + t * step)
     return end, Progress(max(promise, 0) / (point.value + objective.noise or 1), long)
