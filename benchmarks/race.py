@@ -74,7 +74,9 @@ def run(module: str, workload: Workload, workers: dict, options: argparse.Namesp
     same_data = not (options.seed or options.small)
     with tempfile.TemporaryDirectory() as scratch:
         referee = Referee(module, workload, problem, workers, Path(scratch))
-        if (options.quick or options.only_ours) and same_data and kept["optimum"] is not None:
+        # A recorded optimum may be ours, and below what the peer that sets it can reach.
+        reused = options.only_ours or (options.quick and not workload.peer_sets_optimum)
+        if reused and same_data and kept["optimum"] is not None:
             referee.optimum = np.array(kept["optimum"])
         else:
             referee.find_optimum()
