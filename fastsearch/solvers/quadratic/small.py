@@ -22,10 +22,10 @@ from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
 from fastsearch.solvers.solution import Solution
+from fastsearch.solvers.working_set import ROUGH
 
 ORDINARY = {True: 1e20, False: 1e100}  # Variances this near 1 need no care; True is float32.
-ROUGH = 0.03  # The share of the largest violation that is left while violators wait outside,
-FLOAT32 = 1e-5  # and that one solve in float32 can reach.
+FLOAT32 = 1e-5  # The share of the largest violation that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
 SLOW = 0.06  # A sample fails if a step's square is more than this share of the last's.
 ROUNDS = 12
@@ -116,10 +116,8 @@ def _on_all_columns(
     )
     quadratic, taken = GramQuadratic(M[:n, :n], samples.context), plan.SMALL_GRAM
     penalty = ElasticNetPenalty.of(np.full(n, l1), np.full(n, l2))
-    violation, last = (
-        _digits(tol) * (variance * least) ** 0.5,
-        np.inf,
-    )  # In the shortest column's units.
+    violation = _digits(tol) * (variance * least) ** 0.5  # In the shortest column's units.
+    last = np.inf
     while quadratic.minimize(new := w.copy(), corr, penalty, violation):
         if some is not s:
             size, taken = float((new - w) @ quadratic.product(new - w)), plan.SAMPLED_GRAM
@@ -170,13 +168,10 @@ def _on_some_columns(
         if not len(at) or (not X.is_sparse and 2 * support > m and len(at) > 2 * m):
             return
         z, own = w[at] * fit.norms[at], scale[at]
-        penalty, violation = (
-            ElasticNetPenalty.of(l1 * own, l2 * own * own),
-            _digits(tol) * fit.slope_norm,
-        )
-        if (
-            not inner.has_newton_steps()
-        ):  # Each digit has its price, so ask for no more than the gap needs.
+        penalty = ElasticNetPenalty.of(l1 * own, l2 * own * own)
+        violation = _digits(tol) * fit.slope_norm
+        # Each digit has its price in sweeps, so ask for no more than the gap needs.
+        if not inner.has_newton_steps():
             softness = float(fit.norms[at] @ fit.norms[at])
             violation = max(violation, RIDGE_SHARE * (tol * loss * l2 / softness) ** 0.5)
         violation = max(strictness * violation, share * worst)
