@@ -105,6 +105,7 @@ def stochastic_match(name: str, tol: float | None) -> Match:
         partial(run, njit(squared_error_gradient)),
         partial(run, squared_error_gradient),
     )
+    compiled()  # Numba compiles once for each gradient, which is not timed.
     return Match(
         name,
         "`minimize_stochastic`, compiled",

@@ -117,6 +117,11 @@ class Estimator(BaseEstimator):
         require_fitted(self)
         return Context(self.backend, self.n_jobs)
 
+    @property
+    def _resumes(self) -> bool:
+        """Whether a fit starts from the last one's coefficients."""
+        return getattr(self, "warm_start", False) and hasattr(self, "coef_")
+
     def _is_unpenalised(self) -> bool:
         """Whether nothing but reference levels would make the factors' coefficients unique."""
         bounds = getattr(self, "lower_bounds", None), getattr(self, "upper_bounds", None)
@@ -134,7 +139,7 @@ class Estimator(BaseEstimator):
     def column_norms_(self) -> Array:
         if not hasattr(self, "coef_"):
             raise AttributeError("Only a fitted linear model has column_norms_.")
-        coef = np.atleast_2d(self.coef_.toarray() if issparse(self.coef_) else self.coef_)
+        coef = np.atleast_2d(coefficients_of(self)[0])
         return np.sqrt(np.bincount(layout_of(self).owners, np.square(coef).sum(axis=0)))
 
     def __sklearn_tags__(self) -> Any:
@@ -162,6 +167,15 @@ def layout_of(model: Any) -> Layout:
     levels = {j: c.tolist() for j, c in enumerate(fitted.get("categories_", ())) if c is not None}
     names, references = fitted.get("feature_names_in_"), fitted.get("references_", ())
     return Layout(model.n_features_in_, names, levels, references)
+
+
+def coefficients_of(model: Any) -> tuple[Array, Array]:
+    """A linear model's coef_ and intercept_, ours or scikit-learn's, as finite float64 arrays."""
+    coef = model.coef_.toarray() if issparse(model.coef_) else model.coef_
+    w, b = np.array(coef, np.float64), np.array(getattr(model, "intercept_", 0.0), np.float64)
+    if not (np.isfinite(w).all() and np.isfinite(b).all()):
+        raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
+    return w, b
 
 
 def names_of(model: Any) -> Array | None:
@@ -256,11 +270,6 @@ def read_features(model: Any, X: Any, reset: bool = False) -> Any:
     if reset:
         record_layout(model, layout)
     return values
-
-
-def read_matrix(model: Any, X: Any, context: Context, reset: bool = False) -> Matrix:
-    """`read_features`, wrapped. Call `moments` or `check_finite` before anything else."""
-    return as_matrix(read_features(model, X, reset), context)
 
 
 def read_samples(

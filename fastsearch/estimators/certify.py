@@ -7,6 +7,7 @@ from typing import Any
 import fastsearch
 from fastsearch.estimators import ESTIMATORS
 from fastsearch.problems.certificate import Certificate
+from fastsearch.runtime.context import Context
 from fastsearch.runtime.rules import NONE, NONNEGATIVE
 
 
@@ -44,24 +45,21 @@ def certify(
     while isinstance(model, Pipeline):
         X = model[:-1].transform(X) if len(model) > 1 else X
         model = model[-1]
-    judge = _judge_of(type(model))
+    ours = _our_class(type(model))
+    judge = _judge_of(ours)
     check_is_fitted(model)
     if tol is None and hasattr(model, "certificate_"):
-        tol = getattr(model, "tol", None)
+        tol = model.tol
+    tol = ours.tol if tol is None else tol
     optional = {"offset": offset, "strata": strata}
     given = {name: value for name, value in optional.items() if value is not None}
     for name in given.keys() - signature(judge).parameters:
         raise TypeError(f"{type(model).__name__} takes no {name}.")
-    return judge(model, X, y, sample_weight, tol, **given)
+    with Context.of(model) as context:
+        return judge(model, X, y, sample_weight, tol, context, **given)
 
 
-def _judge_of(kind: type) -> Any:
-    """The function `judge` in the module of our class of that name, or of its nearest base.
-
-    It takes (model, X, y, sample_weight, tol), where a tol of None means its default, and then
-    `offset` or `strata` if the model does. Our classes share scikit-learn's names and attributes,
-    so one judge serves both.
-    """
+def _our_class(kind: type) -> Any:
     # The nearest library class decides: scikit-learn's MultiTaskLasso inherits from Lasso, but has
     # another objective.
     libraries = ("fastsearch.", "sklearn.")
@@ -69,5 +67,14 @@ def _judge_of(kind: type) -> Any:
     if name not in ESTIMATORS:
         known = ", ".join(ESTIMATORS)
         raise TypeError(f"certify cannot judge a {kind.__name__}. It takes {known}.")
-    modules = (import_module(base.__module__) for base in getattr(fastsearch, name).__mro__)
+    return getattr(fastsearch, name)
+
+
+def _judge_of(ours: type) -> Any:
+    """The function `judge` in the module of that class, or of its nearest base.
+
+    It takes (model, X, y, sample_weight, tol, context), and then `offset` or `strata` if the model
+    does. Our classes share scikit-learn's names and attributes, so one judge serves both.
+    """
+    modules = (import_module(base.__module__) for base in ours.__mro__)
     return next(module.judge for module in modules if hasattr(module, "judge"))

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import as_weights
-from fastsearch.estimators.base import read_matrix
+from fastsearch.data.samples import as_matrix, as_weights
+from fastsearch.estimators.base import read_features
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
@@ -13,7 +13,7 @@ from fastsearch.runtime.context import Context
 def deviations(model: Any, X: Any, sample_weight: Any = None) -> Array:
     """The standard deviation of each coefficient's column; for a level, of its indicator."""
     with Context() as context:
-        matrix = read_matrix(model, X, context)
+        matrix = as_matrix(read_features(model, X), context)
         moments = matrix.moments(as_weights(sample_weight, matrix.shape[0]))
     return np.sqrt(moments.squares / moments.weight)
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastsearch.data.samples import Samples, is_dask
-from fastsearch.estimators.base import layout_of, per_column, require_fitted
-from fastsearch.estimators.glm.problem import labels_of
+from fastsearch.estimators.base import coefficients_of, layout_of, per_column, require_fitted
+from fastsearch.estimators.glm.problem import codes_of
 from fastsearch.inference import glm
 from fastsearch.inference.optimum import Fitted
 from fastsearch.inference.sandwich import Errors
@@ -76,11 +76,7 @@ def summarising(model: Any, X: Any) -> Iterator[Context]:
 
 
 def errors_of(cov_type: str, clusters: Any, m: int) -> Errors:
-    if clusters is None:
-        return Errors.of(cov_type, None)
-    return Errors.of(
-        cov_type, np.unique(labels_of(clusters, m, "clusters"), return_inverse=True)[1]
-    )
+    return Errors.of(cov_type, None if clusters is None else codes_of(clusters, m, "clusters")[1])
 
 
 def fitted_of(model: Any) -> Fitted:
@@ -90,6 +86,5 @@ def fitted_of(model: Any) -> Fitted:
     free[list(layout.references)] = False
     if (weights := per_column(model, "penalty_weights")) is not None:
         free &= np.isfinite(weights)
-    w = model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_
-    coef = np.append(w, getattr(model, "intercept_", 0.0)).astype(np.float64)
+    coef = np.append(*coefficients_of(model))
     return Fitted(coef, names, free, getattr(model, "fit_intercept", False), model.tol)

@@ -10,9 +10,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from fastsearch.data.frames import is_missing
 from fastsearch.data.samples import in_memory
 from fastsearch.runtime.arrays import Array
-from fastsearch.runtime.rules import NONE, NONNEGATIVE, instance, one_of
-
-CLASS_WEIGHT = NONE | one_of("balanced") | instance("a dict", dict)
+from fastsearch.runtime.rules import NONNEGATIVE
 
 
 def encode_labels(y: Any, m: int, classes: Array | None = None) -> tuple[Array, Array]:

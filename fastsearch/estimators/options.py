@@ -12,8 +12,6 @@ from fastsearch.selection.path import Regulariser, starting_point
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.solution import Effort, Solution
 
-TOL = 1e-6
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class EngineModel(Estimator):
@@ -42,7 +40,7 @@ class EngineModel(Estimator):
 
     _rules = RULES
 
-    tol: float = TOL
+    tol: float = 1e-6
     max_iter: int = 1000
     warm_start: bool = False
 
@@ -51,7 +49,7 @@ class EngineModel(Estimator):
 
     def _earlier(self, problem: LinearProblem) -> Array | None:
         """Where a warm start begins."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        if not self._resumes:
             return None
         w = starting_point(self.coef_, problem.datafit.spread.shape)
         return problem.datafit.join(w, getattr(self, "intercept_", 0.0))
@@ -102,7 +100,9 @@ class PenaltyOptions:
 def regulariser_of(model: Any, l1_ratio: float | None = None) -> Regulariser:
     """The penalty that a model, ours or scikit-learn's, asks for or has chosen."""
     if l1_ratio is None:
-        l1_ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 0.0))
+        # A model with no ratio is a Lasso, which has a `path`, or one of scikit-learn's GLMs.
+        default = 1.0 if hasattr(model, "path") else 0.0
+        l1_ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", default))
     lower = per_column(model, "lower_bounds", -float("inf"))
     return Regulariser(
         float(l1_ratio),

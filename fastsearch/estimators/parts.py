@@ -137,12 +137,14 @@ class LinearClassifier(Classifier):
     def decision_function(self, X: Any) -> Array:
         """The scores X coef_' + intercept_; for two classes, only that of the second."""
         scores = linear_scores(self, X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
-        """The class of highest score."""
-        scores = self.decision_function(X)
+        """The class of highest score or, after a multilabel fit, 1 for each positive score."""
+        return self._classes_of(self.decision_function(X))
+
+    def _classes_of(self, scores: Array) -> Array:
         return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
 
 
@@ -158,6 +160,13 @@ class Regressor(RegressorMixin):
             if np.isfinite(unexplained) and np.isfinite(spread):
                 return float(1 - unexplained)
         return r2_score(y, predicted, sample_weight=weights)
+
+
+class LinearRegressor(Regressor):
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """X coef_' + intercept_."""
+        return linear_scores(self, X)
 
 
 def _are_plain(y: Any, predicted: Array, kinds: str) -> bool:

@@ -11,7 +11,6 @@ from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping
 from fastsearch.data.samples import Parts
 from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.parts import split_input
-from fastsearch.problems.datafit import Datafit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.rules import CALLABLE, FRACTION, NONE, Rule
 from fastsearch.selection.cross_validation import Choice, Fold, Folds
@@ -79,10 +78,10 @@ class CrossValidated(Estimator):
         return folds
 
     def _choose_alpha(
-        self: Any, folds: Folds, whole: Datafit, regularisers: list[Regulariser], effort: Effort
+        self: Any, folds: Folds, regularisers: list[Regulariser], effort: Effort
     ) -> Choice:
         """Score the paths that `alphas` and `eps` ask for, and store the choice by `rule`."""
-        grids = [one.alphas(whole, self.alphas, self.eps) for one in regularisers]
+        grids = [one.alphas(folds.whole, self.alphas, self.eps) for one in regularisers]
         choice = Choice.of(folds.search(regularisers, grids, effort))
         grid, several = grids[choice.regulariser], len(grids) > 1 and np.ndim(self.alphas) == 0
         self.alphas_ = np.array(grids) if several else grid

@@ -82,6 +82,10 @@ class Penalty(ABC):
         """The KKT conditions' residual: the distance of corr from the subdifferential at w."""
         return np.abs(self.prox(w + corr, 1.0) - w)
 
+    def slope(self, w: Array) -> Array:
+        """The subgradient of h that takes sign(0) = 0. A guess only loosens a gap."""
+        return np.sign(w) * np.where(w == 0, 0, self.l1) + self.l2 * w
+
     def on(self, kernels: Kernels) -> Self:
         """The same penalty, evaluated by those kernels if it has any. Its arrays are float64."""
         return self

@@ -109,10 +109,6 @@ class ElasticNetPenalty(Penalty):
     def value(self, w: Array) -> Any:
         return self.kernels.elastic_net.value(self.terms, w)
 
-    def slope(self, w: Array) -> Array:
-        """The subgradient of h that takes sign(0) = 0."""
-        return np.sign(w) * np.where(w == 0, 0, self.l1) + self.l2 * w
-
     def prox(self, x: Array, step: float | Array) -> Array:
         return self._clipped(soft_threshold(x, step * self.l1) / (1 + step * self.l2))
 
@@ -143,10 +139,6 @@ class ElasticNetPenalty(Penalty):
 
     def feasible_scale(self, corr: Array, radius: float | Array = 0.0) -> Any:
         return self.kernels.elastic_net.feasible_scale(self.terms, corr, radius)
-
-    def conjugate(self, corr: Array) -> Any:
-        """h*(corr) = sup_w <corr, w> - h(w), which is inf where nothing opposes the pull."""
-        return self.gap(np.zeros(corr.shape), corr)
 
     def gap(self, w: Array, corr: Array, radius: float | Array = 0.0) -> Any:
         return self.kernels.elastic_net.gap(self.terms, w, corr, radius)

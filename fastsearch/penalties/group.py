@@ -121,11 +121,17 @@ class GroupPenalty(Penalty):
         threshold = scaled_threshold(self.terms[0], alphas[:, None])
         return (self.groups.norms(C.T) - threshold).max(axis=0)[self.groups.labels]
 
-    def violation(self, w: Array, corr: Array) -> Array:
+    def slope(self, w: Array) -> Array:
+        return self._slope(w, self.groups.norms(w))
+
+    def _slope(self, w: Array, size: Array) -> Array:
         l1, l2 = self.terms
-        size = self.groups.norms(w)
         curvature = l2 + np.divide(l1, size, out=np.zeros(size.shape), where=size > 0)
-        rest = self.groups.norms(corr - curvature[..., self.groups.labels] * w)
+        return curvature[..., self.groups.labels] * w
+
+    def violation(self, w: Array, corr: Array) -> Array:
+        l1, size = self.terms[0], self.groups.norms(w)
+        rest = self.groups.norms(corr - self._slope(w, size))
         return np.where(size > 0, rest, np.maximum(rest - l1, 0))[..., self.groups.labels]
 
     def feasible_scale(self, corr: Array, radius: float | Array = 0.0) -> Any:

@@ -28,6 +28,11 @@ class Evaluation(ABC):
         """For each point, one whose correlations on its list of free coordinates are its aims,
         which are 0 if the loss has a conjugate. Its `radius` is a column of one number for each."""
 
+    @abstractmethod
+    def stepped_dual(self, b: int, pinned: Array, aim: Array) -> DualPoint | None:
+        """For point b, the slope after the Newton step that takes those coordinates' correlations
+        to their `aim`. They are measured by a pass, and the `radius` is their rounding error."""
+
 
 class Datafit(ABC):
     context: Context
@@ -72,7 +77,7 @@ class Datafit(ABC):
 
     @abstractmethod
     def split(self, values: Array) -> tuple[Array, Any]:
-        """The inverse of `join`."""
+        """The inverse of `join`. Any axes before the last run over models."""
 
     @abstractmethod
     def rounding(self, primal: float) -> float:

@@ -4,6 +4,9 @@
 
 Neither term is negative, so nothing large cancels. At the optimum u is the loss's slope. Elsewhere
 it is the slope, made orthogonal to the free columns, and shrunk by a factor t into h*'s domain.
+
+That gap is linear in the gradient's error, so a weak penalty may leave it open at the best point
+that float64 holds. A Newton step in u, on all the coordinates in use, makes it quadratic.
 """
 
 from collections.abc import Callable
@@ -13,6 +16,9 @@ import numpy as np
 
 from fastsearch.penalties.base import Penalty
 from fastsearch.runtime.arrays import Array
+
+ROUNDING = 1e-13  # How well x'u is known, relative to |x| |u|; and an objective, to itself.
+MOST_PINNED = 4096  # From Ctrl-C: coordinates in which a dual point may take a Newton step.
 
 
 class DualPoint(NamedTuple):

@@ -29,13 +29,13 @@ def less_offset(part: Samples) -> Samples:
     return part if part.offset is None else replace(part, y=part.y - part.offset, offset=None)
 
 
-def normalised(samples: Parts) -> Parts:
+def with_unit_weight(samples: Parts) -> Parts:
     return samples.transform(_divided, samples.total(weight))
 
 
 def deviance_fit(samples: Parts, family: Deviance, fit_intercept: bool, names: Any) -> SmoothFit:
     """The targets must have passed the family's `check_targets`."""
-    samples = normalised(samples)
+    samples = with_unit_weight(samples)
     constant = family.best_constant(samples) if fit_intercept else 0.0
     if isinstance(family, Logit) and not samples.total(_count_fractions):
         return SmoothFit.of(samples.transform(with_labels), Logistic(), fit_intercept, names=names)
@@ -47,8 +47,8 @@ def deviance_fit(samples: Parts, family: Deviance, fit_intercept: bool, names: A
 
 
 def cox_loss(samples: Samples, sets: RiskSets, ties: str) -> Cox:
-    """For those weights once they are `normalised`. Weights under 1 could make the loss negative,
-    so they count as multiples of the least."""
+    """For those weights once they sum to 1. Weights under 1 could make the loss negative, so
+    they count as multiples of the least."""
     s = samples.weights
     return Cox(sets, ties == "efron", s.sum() / min(s[s > 0].min(), 1))
 
@@ -59,7 +59,7 @@ def cox_fit(samples: Samples, sets: RiskSets, ties: str, names: Any) -> SmoothFi
             "y has no events (among the rows of positive weight), so nothing can be fitted."
         )
     loss = cox_loss(samples, sets, ties)
-    fit = SmoothFit.of(normalised(samples), loss, False, names=names, noise=EPS**2)
+    fit = SmoothFit.of(with_unit_weight(samples), loss, False, names=names, noise=EPS**2)
     # A column that is constant within every risk set, as a stratum's is, has no coefficient.
     objective, probe = fit.objective, np.random.default_rng(0).normal(size=len(fit.scale))
     seen = (

@@ -17,12 +17,11 @@ from fastsearch.data.matrix import Moments
 from fastsearch.data.samples import Parts, Samples, as_matrix
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.datafit import Datafit, Evaluation
-from fastsearch.problems.gap import DualPoint
+from fastsearch.problems.gap import MOST_PINNED, ROUNDING, DualPoint
 from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import Context
 
 FLAT = 1e-12  # A smaller share of the slope, along dependent columns, is rounding error.
-MAX_FREE = 4096  # Unpenalised columns that are projected out of a residual.
 
 
 class SquaredFit(Datafit):
@@ -39,7 +38,13 @@ class SquaredFit(Datafit):
         """The losses and the correlations of an `Evaluation`."""
 
     def evaluate(self, coordinates: Array, Z: Array) -> "Residuals":
-        return Residuals(self, coordinates, Z, *self.correlate(coordinates, Z))
+        return Residuals(self, *self.correlate(coordinates, Z))
+
+    def curved(self, coordinates: Array, step: Array) -> Array:
+        """The Hessian times a step, which is stretched so that y's rounding error spares it."""
+        stretch = self.slope_norm / (np.abs(step).max(initial=0) + 1e-150) or 1.0
+        ends = self.correlate(coordinates, np.array([0 * step, stretch * step]))[1]
+        return (ends[:, 0] - ends[:, 1]) / stretch
 
     def join(self, w: Array, intercept: Any) -> Array:
         return w.ravel()
@@ -53,8 +58,6 @@ class Residuals(Evaluation):
     """Any multiple t r of a residual is a dual point, and the loss's gap is (1 - t)^2 |r|^2 / 2."""
 
     fit: SquaredFit
-    coordinates: Array
-    Z: Array
     losses: Array
     corr: Array
 
@@ -66,19 +69,28 @@ class Residuals(Evaluation):
                 gains[b], losses[b], C[b] = self._refitted(b, free[b])
         return DualPoint(C, 0.0, lambda t: gains + (1 - t) ** 2 * losses)
 
+    def stepped_dual(self, b: int, pinned: Array, aim: Array) -> DualPoint:
+        gain, loss, corr, overlap = self._stepped(b, pinned, aim)
+        error = ROUNDING * (2 * self.losses[b]) ** 0.5
+        return DualPoint(corr, error, lambda t: gain + (1 - t) * overlap + (1 - t) ** 2 * loss)
+
     def _refitted(self, b: int, free: Array) -> tuple[float, float, Array]:
         """The residual once the free columns are refitted, which is orthogonal to them."""
-        fit, corr = self.fit, self.corr[:, b]
-        noise = 16 * EPS * fit.slope_norm
-        if len(free) > MAX_FREE * fit.width:
+        corr, noise = self.corr[:, b], 16 * EPS * self.fit.slope_norm
+        if len(free) > MOST_PINNED * self.fit.width:
             return 0.0 if np.abs(corr[free]).max() <= noise else np.inf, self.losses[b], corr
-        own = corr[free].reshape(-1, fit.width)
-        step, gain = fit.columns.newton_step(free[:: fit.width] // fit.width, own, fit.slope_norm)
-        z = np.zeros(len(corr))
-        z[self.coordinates] = self.Z[b]
-        z[free] += step.ravel()
-        losses, C = fit.correlate(np.arange(len(z)), z[None])
-        return gain, losses[0], np.where(np.abs(C[:, 0]) > noise, C[:, 0], 0)
+        gain, loss, corr, _ = self._stepped(b, free, 0.0)
+        return gain, loss, np.where(np.abs(corr) > noise, corr, 0)
+
+    def _stepped(self, b: int, pinned: Array, aim: Any) -> tuple[float, float, Array, float]:
+        """For the u = r - d whose correlations there are `aim`: |d|^2 / 2, |u|^2 / 2, all its
+        correlations, and <u, d>."""
+        fit, K, corr = self.fit, self.fit.width, self.corr[:, b]
+        excess = (corr[pinned] - aim).reshape(-1, K)
+        step, gain = fit.columns.newton_step(pinned[::K] // K, excess, fit.slope_norm)
+        step = step.ravel()
+        loss = max(self.losses[b] - (corr[pinned] + aim) @ step / 2, 0)
+        return gain, loss, corr - fit.curved(pinned, step), np.sum(aim * step)
 
 
 class SquaredLoss(SquaredFit):
@@ -119,7 +131,7 @@ class SquaredLoss(SquaredFit):
         return self.y_center - self.center @ w
 
     def split(self, values: Array) -> tuple[Array, Any]:
-        return values, self.intercept(values)
+        return values, self.intercept(values.T)
 
     def correlate(self, coordinates: Array, Z: Array) -> tuple[Array, Array]:
         used = Z.any(axis=0)
@@ -187,6 +199,14 @@ class LeastSquares(SquaredLoss):
 def target_moments(part: Samples) -> Moments:
     """The moments of y, with a column for each target."""
     return as_matrix(part.y.reshape(len(part.y), -1), part.context).moments(part.weights)
+
+
+def centred_targets(samples: Parts, intercept: bool) -> tuple[Parts, Array, Array]:
+    """The `normalised` rows, and each target's centre and null loss."""
+    y = samples.total(target_moments)
+    center = y.mean * intercept
+    null = (y.squares / y.weight + (y.mean - center) ** 2) / 2
+    return samples.transform(normalised, y.weight, center), center, null
 
 
 def normalised(part: Samples, weight: float, y_center: float | Array) -> Samples:

@@ -1,5 +1,6 @@
 """Any datafit plus alpha times any penalty: its value, its KKT conditions and its certificate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan
@@ -10,7 +11,7 @@ import numpy as np
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.certificate import NOT_CONVEX, Certificate, from_gap, without_bound
 from fastsearch.problems.datafit import Datafit, Evaluation
-from fastsearch.problems.gap import DualPoint, duality_gap
+from fastsearch.problems.gap import MOST_PINNED, DualPoint, duality_gap
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.smooth.objective import Objective
 from fastsearch.runtime.arrays import Array
@@ -80,7 +81,7 @@ class LinearProblem:
         return self.datafit.objective.penalised(self.penalty_on_columns, alpha, self.factor(alpha))
 
     def model(self, values: Array) -> tuple[Array, Any]:
-        """A solution's coefficients and intercept. Rescaling must not take one off its bound."""
+        """As `Datafit.split`, but rescaling must not take a coefficient off its bound."""
         if self.penalty_on_columns.bounded:
             values = self.datafit.lift(self.penalty_on_columns).onto_bounds(values)
         return self.datafit.split(values)
@@ -104,10 +105,30 @@ class LinearProblem:
         softness = np.einsum("bj,j", Z[:, own] != 0, 1 / l2) + NEWCOMERS / l2.min()
         return np.maximum(gap / reach, RIDGE_SHARE * np.sqrt(2 * gap * found.alphas / softness))
 
-    def assess(self, alphas: Array, coordinates: Array, Z: Array) -> Assessment:
-        """Judge the rows of Z, which are 0 but on those coordinates, by one pass over X."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.judge(alphas, coordinates, Z, self.datafit.evaluate(coordinates, Z))
+    @np.errstate(over="ignore", invalid="ignore")
+    def assess(
+        self, alphas: Array, coordinates: Array, Z: Array, stalled: Sequence[int] = ()
+    ) -> Assessment:
+        """Judge the rows of Z, which are 0 but on those coordinates, by one pass over X.
+        The `stalled` ones also try a dual point that costs a Newton step."""
+        at = self.datafit.evaluate(coordinates, Z)
+        found = self.judge(alphas, coordinates, Z, at)
+        for b in stalled if self.datafit.is_convex else ():
+            z = np.zeros(self.datafit.size)
+            z[coordinates] = Z[b]
+            found.gap[b] = np.fmin(found.gap[b], self._stepped_gap(float(alphas[b]), z, at, b))
+        return found
+
+    def _stepped_gap(self, alpha: float, z: Array, at: Evaluation, b: int) -> float:
+        penalty = self.penalty.times(alpha)
+        slope = penalty.slope(z)
+        moves = ((z != 0) | penalty.free) & ~penalty.is_blocked(z, at.corr[:, b] - slope)
+        pinned = np.sort(penalty.with_companions(np.flatnonzero(moves)))
+        dual = at.stepped_dual(b, pinned, slope[pinned]) if 0 < len(pinned) <= MOST_PINNED else None
+        if dual is None or not np.abs(dual.corr - slope)[pinned].max() <= dual.radius:
+            return np.inf
+        dual.corr[pinned] = slope[pinned]
+        return duality_gap(penalty, z, dual._replace(radius=0.0))
 
     def judge(self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation) -> Assessment:
         free = self._refitted(alphas, coordinates, Z, at.corr, WEAK_PUSH)
@@ -172,7 +193,10 @@ class LinearProblem:
         fit = self.datafit
         coordinates = np.flatnonzero(values * fit.scale)
         z = self.penalty.onto_bounds(values * fit.norms)
-        found = self.assess(np.array([alpha]), coordinates, z[None, coordinates])
+        point = np.array([alpha]), coordinates, z[None, coordinates]
+        found = self.assess(*point)
+        if not self.certificates(found, tol)[0].converged:
+            found = self.assess(*point, stalled=[0])
         penalty = fit.lift(self.penalty_on_columns).times(alpha)
         # z cannot express a coefficient on a constant column, which should be as near 0 as it may.
         best = penalty.project(np.where(fit.scale > 0, values, 0))

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
-from fastsearch.problems.least_squares import SquaredFit, normalised, target_moments
-from fastsearch.problems.sufficient import is_tall, path_loss, row_loss
+from fastsearch.problems.least_squares import SquaredFit, centred_targets
+from fastsearch.problems.sufficient import is_tall, loss_from_rows, path_loss
 from fastsearch.runtime.arrays import Array
 
 
@@ -17,17 +17,17 @@ class MultiTaskSquares(SquaredFit):
 
     def __init__(self, samples: Parts, intercept: bool, often: bool = False) -> None:
         summarised = often and is_tall(samples)
-        self.columns = (path_loss if summarised else row_loss)(samples.on_targets(0), intercept)
-        y = samples.total(target_moments)
-        self.y_center = y.mean * intercept
-        rows = samples.transform(normalised, y.weight, self.y_center)
+        self.columns = (path_loss if summarised else loss_from_rows)(
+            samples.on_targets(0), intercept
+        )
+        rows, self.y_center, null = centred_targets(samples, intercept)
         self.samples = None if summarised else rows
         self.context = samples.context
-        self.width = len(y.mean)
+        self.width = len(null)
         self.vectors = 2 * self.width
         self.spread = self.columns.spread
         self.null_point = np.zeros(self.size)
-        self.null_loss = float((y.squares / y.weight + (y.mean - self.y_center) ** 2).sum()) / 2
+        self.null_loss = float(null.sum())
         self.slope_norm = (2 * self.null_loss) ** 0.5
         self._cross = rows.total(_cross, self.columns.center)
         self._take_norms()
@@ -42,7 +42,7 @@ class MultiTaskSquares(SquaredFit):
         return self.y_center - self.columns.center @ w
 
     def split(self, values: Array) -> tuple[Array, Any]:
-        w = values.reshape(-1, self.width)
+        w = values.reshape(*values.shape[:-1], -1, self.width)
         return w, self.intercept(w)
 
     def correlate(self, coordinates: Array, Z: Array) -> tuple[Array, Array]:

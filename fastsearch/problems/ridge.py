@@ -20,12 +20,11 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import Certificate, from_gap
 from fastsearch.problems.gap import DualPoint, duality_gap
-from fastsearch.problems.least_squares import LeastSquares, normalised, target_moments
-from fastsearch.problems.sufficient import row_loss
+from fastsearch.problems.least_squares import LeastSquares, centred_targets
+from fastsearch.problems.sufficient import loss_from_rows
 from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import Context
 
-LEAST_L2 = 1e-20  # A weaker penalty drowns in the gradient's rounding error, and bounds nothing.
 ROUNDED_GRADIENT = 1e-13  # Of |y|. Behind it, a singular value of 1e-10 hides 1e-6 of |y|^2.
 MOST_CANCELLATION = 100
 
@@ -53,13 +52,10 @@ class RidgeProblem:
     def of(cls, samples: Parts, intercept: bool) -> "RidgeProblem":
         """The problem with no penalty. This checks X's values."""
         first = samples.on_targets(0) if samples.target_shape else samples
-        loss = row_loss(first, intercept)
+        loss = loss_from_rows(first, intercept)
         rows, center, null = loss.samples, np.array([loss.y_center]), np.array([loss.null_loss])
         if samples.target_shape > (1,):
-            y = samples.total(target_moments)
-            center = y.mean * intercept
-            null = (y.squares / y.weight + (y.mean - center) ** 2) / 2
-            rows = samples.transform(normalised, y.weight, center)
+            rows, center, null = centred_targets(samples, intercept)
         return cls(loss, rows, center, null, 0 * loss.scale, loss.scale, samples, intercept)
 
     def penalised(self, penalty: Penalty, alpha: float) -> "RidgeProblem":

@@ -100,7 +100,7 @@ def path_loss(samples: Parts, intercept: bool) -> SquaredLoss:
     return LeastSquares(samples, intercept)
 
 
-def row_loss(samples: Parts, intercept: bool) -> LeastSquares:
+def loss_from_rows(samples: Parts, intercept: bool) -> LeastSquares:
     """The quicker form of the loss whose values and gradients come from the rows themselves."""
     kind = SummarisedRows if samples.is_remote and is_tall(samples) else LeastSquares
     return kind(samples, intercept)

@@ -11,6 +11,7 @@ from fastsearch.kernels import Array
 __all__ = ["EPS", "Array", "aligned_empty", "aligned_zeros"]
 
 EPS = float(np.finfo(float).eps)
+ORDINARY = {False: 1e100, True: 1e20}  # Sums of squares this near 1 need no care; True is float32.
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:

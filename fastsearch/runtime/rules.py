@@ -72,6 +72,15 @@ NONNEGATIVE = number(0)
 FRACTION = number(0, 1, "[]")
 SEED = NONE | integer(0, bits=128) | instance("a RandomState", np.random.RandomState)
 
+
+def seed_of(random_state: Any) -> int:
+    """The integer that a `SEED` stands for. None is 0."""
+    if isinstance(random_state, np.random.RandomState):
+        return random_state.randint(2**31)
+    return int(random_state or 0)
+
+
+# What a parameter of that name may be, unless its estimator or function has a rule of its own.
 COMMON = {
     "backend": one_of("auto", "compiled", "numpy"),
     "max_time": NONE | number(0, ends="[]"),
@@ -79,4 +88,21 @@ COMMON = {
     "categorical": NONE | ARRAY | instance("a column's name", str),
     "unseen": one_of("error", "ignore"),
     "n_jobs": NONE | Rule("a nonzero integer", lambda v: isinstance(v, Integral) and v != 0),
+    "tol": NONNEGATIVE,
+    "max_iter": integer(1),
+    "warm_start": BOOLEAN,
+    "random_state": SEED,
+    "fit_intercept": BOOLEAN,
+    "class_weight": NONE | one_of("balanced") | instance("a dict", dict),
+    "alpha": NONNEGATIVE,
+    "l1_ratio": FRACTION,
+    "penalty_weights": PER_COLUMN,
+    "standardize": BOOLEAN,
+    "positive": BOOLEAN,
+    "alphas": integer(1) | ARRAY,
+    "eps": POSITIVE,
+    "rule": one_of("min", "1se"),
+    "copy_X": BOOLEAN,
+    "precompute": BOOLEAN | one_of("auto") | ARRAY,
+    "selection": one_of("cyclic", "random"),
 }

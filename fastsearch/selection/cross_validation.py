@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsearch.data.samples import Parts, weight
+from fastsearch.data.samples import Parts, Samples, weight
 from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.linear import LinearProblem
@@ -31,6 +31,7 @@ class Scored:
 class Folds(ABC):
     """A subclass says what is fitted to a fold, and how its models are judged."""
 
+    whole: Datafit  # On all the rows.
     may_share_threads = True
     threaded_rows = tuning.THREADED_ROWS
 
@@ -53,6 +54,8 @@ class Folds(ABC):
 
     def gains_from_threads(self) -> bool:
         m, n = self.samples.shape
+        if isinstance(self.samples, Samples) and self.samples.X.is_mapped:
+            return False  # Its passes are shared, and each open fold would hold vectors of rows.
         return n >= tuning.THREADED_COLUMNS and m >= self.threaded_rows
 
     def start(self, k: int, problem: LinearProblem) -> Array | None:

@@ -20,8 +20,6 @@ MAX_SHARED_FOLDS = 20  # Each holds a Gram matrix.
 
 
 class SquaredErrorFolds(Folds):
-    """`whole` is the loss on all the rows."""
-
     threaded_rows = 0  # Each alpha is one compiled call.
 
     def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:

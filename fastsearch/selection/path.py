@@ -9,7 +9,6 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.penalties.group import group_elastic_net
 from fastsearch.problems.datafit import Datafit
-from fastsearch.problems.least_squares import SquaredLoss
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.multi_task import MultiTaskSquares
 from fastsearch.runtime.arrays import Array
@@ -81,15 +80,7 @@ def models(problem: LinearProblem, path: list[Solution]) -> tuple[Array, Array]:
     W = np.zeros((len(path), problem.datafit.size))
     for row, solution in zip(W, path, strict=True):
         row[solution.coordinates] = solution.values
-    if isinstance(problem.datafit, SquaredLoss) and not problem.penalty_on_columns.bounded:
-        return W, problem.datafit.intercept(W.T)
-    intercepts = []
-    for row in W:
-        w, intercept = problem.model(row)
-        if not np.may_share_memory(w, row):
-            row[: w.size] = w.ravel()
-        intercepts.append(intercept)
-    return W[:, : w.size].reshape(len(path), *w.shape), np.array(intercepts)
+    return problem.model(W)
 
 
 def starting_point(coef: Any, shape: tuple[int, ...]) -> Array:

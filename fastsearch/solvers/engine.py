@@ -36,7 +36,9 @@ def solve_path(
     fit = problem.datafit
     if not isinstance(fit, SmoothFit):
         assert isinstance(fit, SquaredFit)
-        subproblem = LeastSquaresSubproblem(fit.columns, fit.width, problem.penalty)
+        subproblem = LeastSquaresSubproblem(
+            fit.columns, fit.width, problem.penalty, len(alphas) > 1
+        )
         return _on_working_set(problem, subproblem, alphas, effort, start, history)
     smooth = np.where(alphas > 0, problem.is_smooth(1.0), 0 in alphas and problem.is_smooth(0.0))
     solutions: list[Solution] = []

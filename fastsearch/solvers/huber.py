@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.linalg.cholesky import EPS
 from fastsearch.losses.huber import OUTLIER_CURVATURE, Huber, sums_within
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, explain, from_gap
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.smooth.datafit import SmoothFit
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.engine import solve
 from fastsearch.solvers.solution import Effort, Solution

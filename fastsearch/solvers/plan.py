@@ -21,6 +21,7 @@ PACKED_GRAM = "working set, coordinate descent on a growing Gram matrix"
 STREAMED_GRAM = "working set, coordinate descent on a Gram matrix"
 SWEEPS = "working set, coordinate descent on the columns"
 DUAL_NEWTON = "working set, Newton on the dual"
+GROUP_NEWTON = "working set, Newton on the groups' multipliers"
 MATRIX_FREE = "working set, accelerated proximal gradient"
 PROXIMAL_GRAM = "working set, proximal Newton on a Gram matrix"
 PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
@@ -95,7 +96,7 @@ def can_sweep(penalty: Penalty, sparse: bool, precise: bool) -> bool:
 def for_least_squares(
     samples: Parts | None, k: int, penalty: Penalty | None, precise: bool, crowded: bool
 ) -> Plan:
-    """For k columns. With no `penalty` there are several targets, which cannot be swept."""
+    """For k columns. With no `penalty` there are several untied targets, which cannot be swept."""
     if samples is None:
         return Plan(STREAMED_GRAM, "X is tall, so one Gram matrix stands for its rows")
     m, n = samples.shape
@@ -109,12 +110,29 @@ def for_least_squares(
         if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
             return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
         if not X.is_sparse and crowded and k <= most_gathered(X):
+            few_rows = m <= max(tuning.DUAL_ROWS, min(tuning.GROUP_ROWS, n // 2))
+            if few_rows and isinstance(penalty, GroupPenalty):
+                return Plan(GROUP_NEWTON, "a system of the rows is smaller than the columns' is")
             return Plan(SWEEPS, "the columns in use outnumber the rows, and sweeps converge soon")
     if k > tuning.GRAM_COLUMNS and 8 * k * k > m * n:
         return Plan(MATRIX_FREE, f"a Gram matrix of {k} columns would take too much memory")
     if X is not None and n > tuning.FEW_COLUMNS and k <= X.most_packed():
         return Plan(PACKED_GRAM, f"{k} of the {n} columns were needed, few enough to keep packed")
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
+
+
+def is_small_lasso(X: Matrix, tol: float) -> bool:
+    """Whether a plain elastic net takes short rounds of its own, outside the engine."""
+    if is_narrow(X) or lasso_stride(X, tol) > 1:
+        return True
+    return not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES
+
+
+def may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
+    """Whether groups may come to need the float32 routes on the columns, however small X is."""
+    m, n = X.shape
+    wide = 2 * n > m and n * width > 2 * tuning.FEW_COLUMNS
+    return wide and penalty.largest_group > 1 and not X.is_sparse
 
 
 def is_narrow(X: Matrix) -> bool:
@@ -153,13 +171,20 @@ def trial_sweeps(block: ColumnBlock, support: int | None) -> float:
     return min(cost / block.sweep_cost(k), tuning.MOST_SWEEPS)
 
 
+def sweeps_per_multipliers(m: int, k: int, width: int, groups: int) -> float:
+    """The sweeps of k coordinates that cost as much as a first Newton solve on their groups."""
+    factors = m * m * (k / width + 2 * groups) / 100 + groups**2 * (m / 80 + 4)
+    factors += cholesky_cost(m) + 2 * cholesky_cost(groups)
+    return tuning.MULTIPLIER_SWEEPS + factors / (k * (20 + m / 5) + 2e4)
+
+
 def gram_covers_all(X: Matrix) -> bool:
     """Whether a Gram matrix of all the columns costs little more than one of a few."""
     return X.has_factors and X.shape[1] ** 2 <= tuning.GRAM_ENTRIES_PER_CODE * X.size
 
 
 def _gram_suits_factors(X: Matrix, k: int) -> bool:
-    gram = X.gram_cost(k, X.shape[0]) + k**3 / 60
+    gram = X.gram_cost(k, X.shape[0]) + cholesky_cost(k)
     return k <= tuning.GRAM_COLUMNS and gram < tuning.PRODUCTS_PER_FACTOR_GRAM * X.product_cost()
 
 
@@ -216,9 +241,16 @@ def for_newton(
     return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), sharing, 2 * cost
 
 
-def is_tall(m: int, unknowns: int) -> bool:
+def takes_sketch(m: int, unknowns: int) -> bool:
     """Whether a sketch of the rows gives Newton's method a good start."""
     return m > tuning.SKETCH_ROWS * tuning.SKETCH_STRIDE * unknowns
+
+
+def may_start_by_dual(samples: Parts) -> bool:
+    """Whether the rows are here and sparse, with no factors to precondition Newton's steps."""
+    if not isinstance(samples, Samples) or samples.has_offset:
+        return False
+    return samples.X.is_sparse and not samples.X.has_factors
 
 
 def is_small_logistic(samples: Samples, K: int) -> bool:
@@ -227,7 +259,7 @@ def is_small_logistic(samples: Samples, K: int) -> bool:
     The loop keeps fewer vectors of scores than the general one does, which the copy may take up.
     """
     X, (m, n) = samples.X, samples.shape
-    has_shortcut = X.has_factors or is_tall(m, (n + 1) * K)  # A preconditioner, or a sketch.
+    has_shortcut = X.has_factors or takes_sketch(m, (n + 1) * K)  # A preconditioner, or a sketch.
     if has_shortcut and logistic_work(X, K) > tuning.SHORTCUT_ENTRIES:
         return False
     copied = X.size * (16 if X.is_sparse else 4 if X.rows_in_place else 12)
@@ -374,12 +406,31 @@ def compiled_hinge_cost(X: Matrix, stiffness: float, separable: bool) -> tuple[f
     steps = tuning.COMPILED_HINGE_STEPS * (1 + separable * min(root / 10, 2) * min(n / m, 1))
     if not X.is_sparse:
         return steps * (n**3 / 130 + m * (n / 3 + 10)) + m * n * n / 40 + 1e4, True
-    product = 0.9 * X.size + 8 * m + 4 * n
+    product = _hinge_product_cost(X)
     factored = steps * (n**3 / 84 + 2 * product) + 1.2 * X.size**2 / m
     products = (20 + 7 * min(root, 20)) * (1 + separable * max(1.5, 0.4 * root) * n / m) * product
     if factored < products and n <= tuning.COMPILED_HINGE_COLUMNS:
         return factored, True
     return products, False
+
+
+def solves_band_by_rows(rows: int, n: int) -> bool:
+    """Whether Newton's equations for so many curved rows are factored by rows."""
+    return rows < min(tuning.ROWS_FORM_SHARE * n, tuning.MOST_BAND_ROWS, tuning.MOST_COPIED / n)
+
+
+def compiled_hinge_steps(X: Matrix, products: int) -> float:
+    """The compiled steps of so many products each that cost as much as a fit by exact steps on the
+    rows. On raw columns conjugate gradient is cut short, and its steps gain little."""
+    m, n = X.shape
+    if not (products and solves_band_by_rows(m, n)):
+        return float("inf")
+    exact = tuning.NEWTON_STEPS[True] * (m * n * (m / 20 + 5) + tuning.HINGE_STEP_NANOSECONDS)
+    return tuning.NEWTON_STEPS[True] + exact / (products * _hinge_product_cost(X))
+
+
+def _hinge_product_cost(X: Matrix) -> float:
+    return 0.9 * X.size + 8 * X.shape[0] + 4 * X.shape[1]
 
 
 def sample_stride(X: Matrix) -> int:

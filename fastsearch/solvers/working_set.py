@@ -39,6 +39,7 @@ class _Task:
     stopping: Stopping
     primal: float = inf
     gap: float = inf
+    violation: float = inf
 
 
 class WorkingSet:
@@ -103,7 +104,8 @@ class WorkingSet:
         return np.array([task.alpha for task in self.open])
 
     def _assess(self) -> Assessment:
-        found = self.problem.assess(self._alphas(), self.subproblem.coordinates, self.Z)
+        stalled = [b for b, task in enumerate(self.open) if task.stopping.idle]
+        found = self.problem.assess(self._alphas(), self.subproblem.coordinates, self.Z, stalled)
         found.excess[self.subproblem.coordinates] = -inf
         return found
 
@@ -130,10 +132,12 @@ class WorkingSet:
         errors = np.where(np.isnan(found.gap), found.violation, found.gap).tolist()
         for b, (task, primal) in enumerate(zip(self.open, found.primal.tolist(), strict=True)):
             proof, gap, best = proofs[b], errors[b], task.solution
-            if complete and not proof.converged and not gap < task.gap / 3:
+            closer = gap < task.gap / 3 or found.violation[b] < task.violation / 10
+            if complete and not (proof.converged or closer):
                 self.subproblem.refine()
             progressed = not complete or primal < task.primal * (1 - SAME) or gap < task.gap / 2
             task.gap = min(task.gap, gap)
+            task.violation = min(task.violation, found.violation[b])
             if proof.converged or primal <= task.primal * (1 + SAME):
                 task.primal = primal
                 best.coordinates, best.values = coordinates, W[b]

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -174,7 +175,7 @@ def test_sigterm_saves_the_best_model(table, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
             seen = b""
-            while b"objective" not in seen and process.poll() is None:  # The bar shows progress.
+            while not re.search(rb"\depoch/s", seen) and process.poll() is None:  # A rate shows.
                 seen += process.stderr.read1()
             process.send_signal(signal.SIGTERM)
             out, _ = process.communicate(timeout=30)

@@ -58,4 +58,5 @@ def kkt_residual(family, X, y, w, b, alpha, l1_ratio=1.0, s=None, offset=0, **pe
     bounds = [
         penalty.get(k, v) * spread for k, v in (("lower_bounds", -np.inf), ("upper_bounds", np.inf))
     ]
-    return max(abs(moved.clip(*bounds) - v).max(), abs(u.sum(axis=0)).max())
+    imbalance = abs(u.sum(axis=0)).max() * penalty.get("fit_intercept", True)
+    return max(abs(moved.clip(*bounds) - v).max(), imbalance)

@@ -12,6 +12,7 @@ from sklearn.model_selection import KFold
 
 import fastsearch as fs
 from fastsearch import GLM, GLMCV, CoxRegression, CoxRegressionCV, certify
+from fastsearch.solvers import plan
 from tests.glm.problems import FAMILIES, kkt_residual, made
 from tests.glm.test_losses import partial_likelihood
 
@@ -68,6 +69,18 @@ def test_the_multi_task_models_are_scikit_learns(backend, name, shape):
     theirs = getattr(linear_model, name)(tol=1e-12, max_iter=10**5, **options).fit(X, Y)
     assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
     assert certify(theirs, X, Y).converged
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.7])
+@pytest.mark.parametrize("targets", [2, 5])
+def test_several_targets_on_more_columns_than_rows(backend, l1_ratio, targets):
+    X, y = made("gaussian", 21, 400)
+    Y, s = y[:, None] + X[:, :targets] * X[:, 9:10], 1.0 + np.arange(21) % 3
+    ours = fs.MultiTaskElasticNet(0.02, l1_ratio=l1_ratio, tol=1e-8, backend=backend).fit(X, Y, s)
+    theirs = linear_model.MultiTaskElasticNet(0.02, l1_ratio=l1_ratio, tol=1e-12, max_iter=10**6)
+    theirs.fit(X.repeat(s.astype(int), axis=0), Y.repeat(s.astype(int), axis=0))
+    assert ours.plan_.route == plan.GROUP_NEWTON
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
 
 
 def test_a_lasso_path_with_several_targets_is_the_multi_task_path():

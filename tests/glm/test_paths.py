@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsearch import GLM, glm_path
 from fastsearch.solvers import plan, tuning
+from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 from tests.cases import STORAGES
 from tests.glm.problems import FAMILIES, kkt_residual, made
 
@@ -86,7 +87,9 @@ def test_the_routes_without_a_gram_matrix(backend, family, penalty, route, monke
 
 
 @pytest.mark.parametrize("storage", ["C", "csr"])
-@pytest.mark.parametrize(("penalty", "route"), [("net", plan.DUAL_NEWTON), ("groups", plan.SWEEPS)])
+@pytest.mark.parametrize(
+    ("penalty", "route"), [("net", plan.DUAL_NEWTON), ("groups", plan.GROUP_NEWTON)]
+)
 def test_a_support_that_outnumbers_the_rows(backend, storage, penalty, route, monkeypatch):
     monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
     X, y = made("gaussian", 20, 150)
@@ -96,6 +99,40 @@ def test_a_support_that_outnumbers_the_rows(backend, storage, penalty, route, mo
     )
     assert path.plan.route == route or (storage, penalty) == ("csr", "groups")
     assert_optimal(path, X, y, 1e-3, **options)
+
+
+@pytest.mark.parametrize("alphas", [30, 4, [0.1, 1e-3]], ids=["fine", "coarse", "sudden"])
+@pytest.mark.parametrize("kind", ["plain", "net", "free", "weighted", "repeated"])
+def test_steps_on_the_multipliers_need_only_a_few_sweeps(kind, alphas, monkeypatch):
+    monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
+    limited = SweptQuadratic.minimize
+    monkeypatch.setattr(SweptQuadratic, "minimize", lambda *given: limited(*given[:5], given[5]))
+    X, y = made("gaussian", 40, 400)
+    j = np.arange(400)
+    options = {"feature_groups": j // 5} | {
+        "net": {"l1_ratio": 0.5},
+        "free": {"penalty_weights": np.where(j < 5, 0, np.where(j == 7, np.inf, 1))},
+        "weighted": {"sample_weight": np.arange(40) % 4 * 1.0},
+    }.get(kind, {})
+    X = X[:, j % 200] if kind == "repeated" else X
+    path = glm_path(X, y, alphas=alphas, eps=1e-3, tol=1e-8, **options)
+    assert path.plan.route == plan.GROUP_NEWTON or (kind == "net" and alphas not in (30, 4))
+    assert_optimal(path, X, y, **options)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "cox"])
+@pytest.mark.parametrize("storage", ["C", "F32", "csr"])
+@pytest.mark.parametrize("plain", [True, False])
+def test_the_first_alpha_from_the_moments_is_where_a_column_enters(family, storage, plain):
+    X, y = made(family, 140, 1000)
+    X = (X + 1).astype(np.float32).astype(float)
+    options = {} if plain else {"sample_weight": np.arange(140) % 3 * 1.0, "offset": X[:, 5] / 4}
+    if not plain and family != "cox":
+        options["fit_intercept"] = False
+    top = glm_path(STORAGES[storage](X), y, family, 1, **options).alphas[0]
+    path = glm_path(STORAGES[storage](X), y, family, [top, 0.999 * top], tol=1e-12, **options)
+    assert abs(path.coefs[0]).max() < 1e-9 < abs(path.coefs[1]).max()
+    assert_optimal(path, X, y, **options)
 
 
 @pytest.mark.parametrize("family", ["binomial", "cox"])

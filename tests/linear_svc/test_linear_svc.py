@@ -313,3 +313,16 @@ def test_fits_in_threads_are_identical():
 def test_bad_parameters_are_named(settings, cause):
     with pytest.raises(ValueError, match=cause):
         LinearSVC(**settings).fit(*classification(20, 4))
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_a_few_wide_rows_with_raw_columns_take_few_steps(loss):
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(20, 4000)), np.arange(20) % 2
+    X[:, :6] += 1e6 * r.normal(size=6)
+    X = sparse.csr_array(X * (r.random(X.shape) < 0.1))
+    model = LinearSVC(loss=loss).fit(X, y)
+    assert model.certificate_.converged
+    assert model.n_iter_ < 40
+    margins = (2 * y - 1) * model.decision_function(X)
+    assert margins.min() == pytest.approx(1, abs=0.01)

@@ -102,3 +102,14 @@ def test_no_false_certificate(seed):
     dual = float(b @ exact(y[rows]) - Fraction(epsilon) * abs(b).sum() - v @ v / 2)
     assert abs(b).max(initial=0) <= C and abs(b.sum()) <= 1e-10 * abs(b).sum()
     assert primal - dual <= 0.0101 * primal
+
+
+@pytest.mark.parametrize("shape", [(20, 200), (300, 10)])
+def test_separable_raw_columns_give_the_certified_hard_margin(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    y = X[:, 0] > 0
+    model = SVC(kernel="linear").fit(X * 1e9, y)
+    assert model.certificate_.converged and certify(model, X * 1e9, y).converged
+    assert_allclose(
+        model.coef_ * 1e9, svm.SVC(kernel="linear", C=1e6, tol=1e-7).fit(X, y).coef_, atol=1e-3
+    )

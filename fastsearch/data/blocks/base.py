@@ -11,13 +11,13 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.runtime.arrays import Array
 
 COPIED_BYTES = 1 << 25  # Dense columns may take these, or a sixteenth of X in float64.
+CHUNK = 512  # Columns that are copied at a time.
 
 
 class WeightedColumns(NamedTuple):
     """A = diag(roots) (Z + offset), where the offset is what keeps a sparse column sparse."""
 
     descend: Callable[..., tuple[float, float]]  # A kernel of `sweeps`, with A bound to it.
-    correlate: Callable[[Array], Array]  # u -> A'u
     sums: Array  # <A_j, roots>
     squares: Array  # <A_j, A_j>
 
@@ -46,11 +46,12 @@ class ColumnBlock(ABC):
 
     @abstractmethod
     def matvec(self, z: Array) -> Array:
-        """Z z. Zeros of z cost nothing."""
+        """Z z. Zeros of z cost nothing. If X is dense, z may have several rows, and then so has the
+        result, to the precision of `dtype`."""
 
     @abstractmethod
     def rmatvec(self, u: Array) -> Array:
-        """Z' u."""
+        """Z' u, likewise."""
 
     @abstractmethod
     def columns(self, places: Array) -> Array:
@@ -79,6 +80,19 @@ class ColumnBlock(ABC):
     def group_grams(self, weights: Array, places: Array) -> Array:
         """A'A on each row of places, if X is dense."""
         raise NotImplementedError
+
+    def mixes(self, places: Array, factors: Array, sizes: Array) -> Array:
+        """For each run of so many places, the sum of its columns times their factors, if X is
+        dense."""
+        raise NotImplementedError
+
+    def outer(self, roots: Array, factors: Array) -> Array:
+        """A diag(factors) A', for A = diag(roots) Z and factors >= 0."""
+        used, total = np.flatnonzero(factors), np.zeros((self.X.shape[0],) * 2)
+        for some in np.array_split(used, len(used) // CHUNK + 1):
+            B = self.columns(some) * np.outer(np.sqrt(factors[some]), roots)
+            total += B.T @ B
+        return total
 
     def weighted_cross(self, weights: Array, places: Array, new: Array) -> tuple[Array, Array]:
         """Z[:, places]' diag(weights) Z[:, new], and the weighted sums of the new columns, which

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastsearch.data.blocks.base import ColumnBlock, WeightedColumns, most_gathered
-from fastsearch.data.dense import TILE
+from fastsearch.data.dense import TILE, DenseMatrix
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.panels import PRODUCTS_PER_ENTRY
 from fastsearch.runtime.arrays import Array
@@ -40,6 +40,10 @@ class DenseBlock(ColumnBlock):
             np.clip(self._a[old:], -1e30, 1e30, out=self._a[old:])
 
     def matvec(self, z: Array) -> Array:
+        if z.ndim > 1:
+            self.X.context.team.limit_blas()
+            return (z.astype(self.dtype) @ self._a).astype(float)
+
         def part(at: slice) -> Array:
             out = np.zeros(self.X.shape[0])
             self._kernels.combine(self._a[at], z[at], out)
@@ -48,6 +52,8 @@ class DenseBlock(ColumnBlock):
         return self.X.context.team.total(part, self._shares())
 
     def rmatvec(self, u: Array) -> Array:
+        if u.ndim > 1:
+            return (self._a @ u.T.astype(self.dtype)).T.astype(float)
         out = np.empty(len(self))
         correlate = self._kernels.correlate
         self.X.context.team.map(lambda at: correlate(self._a[at], u, out[at]), self._shares())
@@ -70,7 +76,6 @@ class DenseBlock(ColumnBlock):
         self.X.context.team.map(lambda at: weigh(self._a[at], roots, sums[:, at]), self._shares())
         return WeightedColumns(
             partial(self.X.context.kernels.sweeps.descend_dense, self._a, roots),
-            lambda u: self.rmatvec(np.multiply(u, roots, dtype=float)),
             *sums,
         )
 
@@ -85,6 +90,17 @@ class DenseBlock(ColumnBlock):
         count = max(TILE // places[0].size // len(weights), 1)
         pieces = (self._a[places[g : g + count]] * roots for g in range(0, len(places), count))
         return np.concatenate([A @ A.swapaxes(1, 2) for A in pieces])
+
+    def outer(self, roots: Array, factors: Array) -> Array:
+        m = self.X.shape[0]
+        terms = np.arange(m), np.zeros(m), roots
+        return DenseMatrix(self._a, self.X.context).gram(factors, *terms, self.dtype)
+
+    def mixes(self, places: Array, factors: Array, sizes: Array) -> Array:
+        from scipy.sparse import csr_array
+
+        parts = factors.astype(self.dtype), places, np.append(0, sizes.cumsum())
+        return csr_array(parts, (len(sizes), len(self))) @ self._a
 
     def group_sweep(self, weights: Array) -> Callable[..., float]:
         roots = np.sqrt(weights).astype(np.float32)

@@ -20,6 +20,7 @@ class SparseBlock(ColumnBlock):
         self._indices = np.zeros(0, np.int32)
         self._indptr = np.zeros(1, np.int32)
         self._space: tuple[Array, ...] = (self._data,) * 3  # For those two, and weighted values.
+        self._weighed: tuple[Array, Array] | None = None  # The last weights, and their sums.
         self._rows: tuple[Array, Array, Array] | None = None  # The same as CSR, once it is wanted.
 
     @property
@@ -50,6 +51,7 @@ class SparseBlock(ColumnBlock):
         index = np.dtype(np.int64 if wide else np.int32)
         if size > len(self._space[0]) or index != self._indices.dtype:
             room = max(min(3 * size, self.X.size), size)  # Pages that are never touched are free.
+            self._weighed = None
             self._space = tuple(np.empty(room, kind) for kind in (self.dtype, index, self.dtype))
             self._space[0][: self.size], self._space[1][: self.size] = self._data, self._indices
         self._data, self._indices = self._space[0][:size], self._space[1][:size]
@@ -63,7 +65,7 @@ class SparseBlock(ColumnBlock):
         return self.X.context.team.total(part, self._shares()) - np.einsum("j,j", self.offset, z)
 
     def rmatvec(self, u: Array) -> Array:
-        return self._correlate(self._data, u) - self.offset * u.sum()
+        return self._correlate(u) - self.offset * u.sum()
 
     def columns(self, places: Array) -> Array:
         Z = np.repeat(-self.offset[places, None], self.X.shape[0], axis=1)
@@ -86,7 +88,7 @@ class SparseBlock(ColumnBlock):
             u[rows] = self._data[own] * weights[rows]
             self._kernels.sparse.line_sum(*self._rows, u, out)  # type: ignore[misc]
             u[rows] = 0
-        sums = self._correlate(self._data, weights)
+        sums = self._correlate(weights)
         centred = sums[new] - self.offset[new] * weights.sum()
         shifts = np.outer(sums[places], self.offset[new]) + np.outer(self.offset[places], centred)
         return products[:, places].T - shifts, centred
@@ -106,16 +108,19 @@ class SparseBlock(ColumnBlock):
     def reweight(self, weights: Array) -> WeightedColumns:
         roots = np.sqrt(weights).astype(self.dtype)
         weighted = self._space[2][: self.size]
-        sums = np.empty((2, len(self)))
+        sums, known = np.empty((2, len(self))), 0
+        if self._weighed is not None and self._weighed[0] is weights:
+            known = self._weighed[1].shape[1]
+            sums[:, :known] = self._weighed[1]
 
         def weigh(at: slice) -> None:
-            lines = self._data, self._indices, self._indptr[at.start : at.stop + 1]
-            self._kernels.columns.weigh_sparse(*lines, roots, weighted, sums[:, at])
+            lines = self._data, self._indices, self._indptr[known:][at.start : at.stop + 1]
+            self._kernels.columns.weigh_sparse(*lines, roots, weighted, sums[:, known:][:, at])
 
-        self.X.context.team.map(weigh, self._shares())
+        self.X.context.team.map(weigh, self._shares(known))
+        self._weighed = weights, sums
         return WeightedColumns(
             partial(self._kernels.sweeps.descend_sparse, weighted, self._indices, self._indptr),
-            partial(self._correlate, weighted),
             *sums,
         )
 
@@ -126,13 +131,13 @@ class SparseBlock(ColumnBlock):
         entries = float(np.sort(np.diff(self._indptr))[-k:].sum())  # Those in use are the fullest.
         return 5e5 + 20 * entries + entries**2 / self.X.shape[0] + 2 * k**2
 
-    def _correlate(self, data: Array, u: Array) -> Array:
+    def _correlate(self, u: Array) -> Array:
         out = np.empty(len(self))
         u = np.asarray(u, np.float64)
 
         def dots(at: slice) -> None:
             starts = self._indptr[at.start : at.stop + 1]
-            self._kernels.sparse.line_dots(data, self._indices, starts, u, out[at], False)
+            self._kernels.sparse.line_dots(self._data, self._indices, starts, u, out[at], False)
 
         self.X.context.team.map(dots, self._shares())
         return out

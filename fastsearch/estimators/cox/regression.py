@@ -7,6 +7,7 @@ import numpy as np
 
 from fastsearch.data.samples import Samples, as_numbers, as_targets, as_weights
 from fastsearch.estimators.base import (
+    coefficients_of,
     linear_scores,
     names_of,
     regression_samples,
@@ -14,10 +15,10 @@ from fastsearch.estimators.base import (
     require_target,
 )
 from fastsearch.estimators.glm.cv import balanced_splitter
-from fastsearch.estimators.glm.problem import labels_of
-from fastsearch.estimators.glm.search import AlphaSearch, ScoredFolds
+from fastsearch.estimators.glm.problem import codes_of, labels_of
+from fastsearch.estimators.glm.search import AlphaSearch
 from fastsearch.estimators.inference import errors_of, fitted_of, summarising
-from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
+from fastsearch.estimators.options import EngineModel, PenaltyOptions, alpha_of, regulariser_of
 from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.inference.cox import summarise
 from fastsearch.inference.summary import Summary
@@ -26,7 +27,6 @@ from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.glm import cox_fit
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
-from fastsearch.selection.cross_validation import Folds
 from fastsearch.selection.deviance import CoxFolds
 from fastsearch.solvers.engine import certify
 
@@ -203,15 +203,11 @@ class CoxRegressionCV(AlphaSearch, HazardModel):
             splits = self._split(
                 X, samples, for_split, *balanced_splitter(self.cv, sets.events > 0)
             )
-            own = CoxFolds(samples, splits, sets, self.ties, names_of(self))
-            folds: Folds = own
-            if self.scoring is not None:
-                folds = ScoredFolds(
-                    own, samples, self.scoring, np.asarray, own.concordance, for_score
-                )
-            proof = self._search(folds, own.whole, lambda: regulariser_of(self).problem(own.whole))[
-                0
-            ]
+            folds = CoxFolds(samples, splits, sets, self.ties, names_of(self))
+            scored_by = samples, np.asarray, folds.concordance, for_score
+            proof, _ = self._search(
+                folds, lambda: regulariser_of(self).problem(folds.whole), *scored_by
+            )
             self._keep_baseline(samples, sets, labels)
         self._conclude(proof)
         return self
@@ -233,18 +229,17 @@ def risk_sets(model: Any, y: Array, strata: Any, reset: bool) -> tuple[RiskSets,
         _require_strata(model, strata)
     if strata is None:
         return RiskSets.of(y, None), None
-    labels, codes = np.unique(labels_of(strata, len(y), "strata"), return_inverse=True)
+    labels, codes = codes_of(strata, len(y), "strata")
     return RiskSets.of(y, codes), labels
 
 
 def judge(
-    model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None, strata: Any = None
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context, strata: Any = None
 ) -> Certificate:
-    with Context.of(model) as context:
-        samples = regression_samples(model, X, as_columns(y), sample_weight, context)
-        sets = risk_sets(model, samples.y, strata, reset=False)[0]
-        problem = regulariser_of(model).problem(cox_fit(samples, sets, model.ties, names_of(model)))
-        return certify(problem, alpha_of(model), model.coef_, 0.0, TOL if tol is None else tol)
+    samples = regression_samples(model, X, as_columns(y), sample_weight, context)
+    sets = risk_sets(model, samples.y, strata, reset=False)[0]
+    problem = regulariser_of(model).problem(cox_fit(samples, sets, model.ties, names_of(model)))
+    return certify(problem, alpha_of(model), *coefficients_of(model), tol)
 
 
 def _require_strata(model: Any, strata: Any) -> None:

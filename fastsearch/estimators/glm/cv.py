@@ -18,7 +18,7 @@ from fastsearch.estimators.glm.regression import (
     read_rows,
 )
 from fastsearch.estimators.glm.regression import judge as judge
-from fastsearch.estimators.glm.search import AlphaSearch, ScoredFolds
+from fastsearch.estimators.glm.search import AlphaSearch
 from fastsearch.estimators.options import PenaltyOptions
 from fastsearch.problems.glm import is_least_squares, less_offset
 from fastsearch.runtime.arrays import Array
@@ -71,18 +71,16 @@ class GLMCV(FamilyOptions, PenaltyOptions, AlphaSearch, DevianceModel):
             if family.no_optimum and isinstance(samples, Samples):
                 cv, labels = balanced_splitter(self.cv, samples.y > 0)
             splits = self._split(X, samples, for_split, cv, labels)
-            own: SquaredErrorFolds | DevianceFolds
+            folds: Folds
             if is_least_squares(family):
-                own = SquaredErrorFolds(samples.transform(less_offset), splits, self.fit_intercept)
+                folds = SquaredErrorFolds(
+                    samples.transform(less_offset), splits, self.fit_intercept
+                )
             else:
-                own = DevianceFolds(samples, splits, family, self.fit_intercept, names_of(self))
-            folds: Folds = own
-            if self.scoring is not None:
-                score = partial(explained_deviance, family)
-                folds = ScoredFolds(own, samples, self.scoring, family.mean, score, for_score)
-            proof, self.intercept_ = self._search(
-                folds, own.whole, lambda: problem_of(self, samples)
-            )
+                folds = DevianceFolds(samples, splits, family, self.fit_intercept, names_of(self))
+            scored_by = samples, family.mean, partial(explained_deviance, family), for_score
+            final = partial(problem_of, self, samples)
+            proof, self.intercept_ = self._search(folds, final, *scored_by)
             self.has_offset_ = samples.has_offset
         self._conclude(proof)
         return self

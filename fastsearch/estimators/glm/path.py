@@ -8,7 +8,7 @@ import numpy as np
 from fastsearch.data.features import Reading, read_parts
 from fastsearch.data.layout import Layout
 from fastsearch.data.samples import Parts, Samples, is_dask
-from fastsearch.estimators.glm.problem import RULES, checked_targets, labels_of
+from fastsearch.estimators.glm.problem import RULES, checked_targets, codes_of
 from fastsearch.losses.cox import RiskSets
 from fastsearch.losses.families import LINKS, deviance
 from fastsearch.losses.logistic import Softmax, class_totals
@@ -19,8 +19,8 @@ from fastsearch.problems.glm import (
     deviance_fit,
     is_least_squares,
     less_offset,
-    normalised,
     with_labels,
+    with_unit_weight,
 )
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.sufficient import path_loss
@@ -116,7 +116,7 @@ def glm_path(
             fit, mean = _multinomial_fit(samples, classes, fit_intercept, names), _softmax
         elif family == "cox":
             assert isinstance(samples, Samples)
-            codes = None if strata is None else _codes(strata, samples.shape[0])
+            codes = None if strata is None else codes_of(strata, samples.shape[0], "strata")[1]
             fit, mean = cox_fit(samples, RiskSets.of(samples.y, codes), ties, names), np.asarray
         else:
             loss = deviance(family, link, power, theta)
@@ -140,7 +140,7 @@ def glm_path(
         ratios = _explained(problem.datafit, np.array([solution.loss for solution in path]))
     W, intercepts = models(problem, path)
     if classes is not None:
-        intercepts -= intercepts.mean(axis=1, keepdims=True)
+        intercepts = intercepts - intercepts.mean(axis=1, keepdims=True)
     proofs = [solution.certificate for solution in path]
     warn_unless_converged(combine(proofs), "glm_path")
     results = (
@@ -160,16 +160,11 @@ def _spread(layout: Layout, value: Any, name: str, default: float) -> Array | No
     return None if value is None else layout.spread(value, name, default)
 
 
-def _codes(strata: Any, m: int) -> Array:
-    return np.unique(labels_of(strata, m, "strata"), return_inverse=True)[1]
-
-
 def _encoded(X: Any, y: Any, offset: Any) -> tuple[Array, Any]:
     """The classes, and y as their numbers. From Dask, y stays lazy and keeps to X's rows."""
     if offset is not None:
         raise rules.ParameterError("The multinomial family takes no offset.")
-    labels = labels_of(y, len(y), "y")
-    classes, codes = np.unique(labels, return_inverse=True)
+    classes, codes = codes_of(y, len(y), "y")
     if classes.dtype.kind == "f" and (classes != classes.round()).any():
         raise ValueError("The multinomial family needs class labels, but y is continuous.")
     if not is_dask(y):
@@ -182,7 +177,7 @@ def _encoded(X: Any, y: Any, offset: Any) -> tuple[Array, Any]:
 
 
 def _multinomial_fit(samples: Parts, classes: Array, intercept: bool, names: Any) -> SmoothFit:
-    samples = normalised(samples.transform(with_labels))
+    samples = with_unit_weight(samples.transform(with_labels))
     totals = samples.total(class_totals, len(classes))
     if len(classes) < 2:
         raise ValueError(

@@ -10,7 +10,7 @@ from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.families import LINKS
 from fastsearch.problems.datafit import Datafit
 from fastsearch.problems.glm import deviance_fit, is_least_squares, less_offset
-from fastsearch.problems.sufficient import row_loss
+from fastsearch.problems.sufficient import loss_from_rows
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.selection.path import Regulariser
@@ -22,20 +22,10 @@ RULES = {
     "power": rules.number(-np.inf, np.inf, "()"),
     "theta": rules.POSITIVE,
     "ties": rules.one_of("efron", "breslow"),
-    "alpha": rules.NONNEGATIVE,
-    "alphas": rules.integer(1) | rules.ARRAY,
     "eps": rules.NONE | rules.POSITIVE,
-    "l1_ratio": rules.FRACTION,
-    "penalty_weights": rules.PER_COLUMN,
     "feature_groups": rules.PER_COLUMN | rules.one_of("columns"),
     "lower_bounds": BOUNDS,
     "upper_bounds": BOUNDS,
-    "standardize": rules.BOOLEAN,
-    "fit_intercept": rules.BOOLEAN,
-    "tol": rules.NONNEGATIVE,
-    "max_iter": rules.integer(1),
-    "warm_start": rules.BOOLEAN,
-    "rule": rules.one_of("min", "1se"),
 }
 
 
@@ -58,8 +48,13 @@ def single_datafit(
     """For one alpha. Under a penalty with kinks, least squares has a quicker datafit of its own."""
     bounded = regulariser.lower is not None or regulariser.upper is not None
     if is_least_squares(family) and (bounded or alpha * regulariser.l1_ratio > 0):
-        return row_loss(samples.transform(less_offset), intercept)
+        return loss_from_rows(samples.transform(less_offset), intercept)
     return deviance_fit(samples, family, intercept, names)
+
+
+def codes_of(values: Any, m: int, name: str) -> tuple[Array, Array]:
+    """The sorted labels, and each row's place among them."""
+    return np.unique(labels_of(values, m, name), return_inverse=True)
 
 
 def labels_of(values: Any, m: int, name: str) -> Array:

@@ -15,10 +15,16 @@ from fastsearch.data.samples import (
     as_weights,
     is_dask,
 )
-from fastsearch.estimators.base import linear_scores, names_of, require_fitted, require_target
+from fastsearch.estimators.base import (
+    coefficients_of,
+    linear_scores,
+    names_of,
+    require_fitted,
+    require_target,
+)
 from fastsearch.estimators.glm.problem import checked_targets, single_datafit
 from fastsearch.estimators.inference import Summarised
-from fastsearch.estimators.options import TOL, EngineModel, PenaltyOptions, alpha_of, regulariser_of
+from fastsearch.estimators.options import EngineModel, PenaltyOptions, alpha_of, regulariser_of
 from fastsearch.estimators.parts import (
     lazy_on_dask,
     lazy_with_offset,
@@ -201,11 +207,9 @@ def problem_of(model: Any, samples: Parts) -> LinearProblem:
 
 
 def judge(
-    model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None, offset: Any = None
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context, offset: Any = None
 ) -> Certificate:
     """The certificate of a fitted generalised linear model, ours or scikit-learn's."""
     require_offset(getattr(model, "has_offset_", False), offset)
-    with Context.of(model) as context:
-        problem = problem_of(model, read_rows(model, X, y, sample_weight, offset, context))
-        w = np.asarray(model.coef_, float)
-        return certify(problem, alpha_of(model), w, model.intercept_, TOL if tol is None else tol)
+    problem = problem_of(model, read_rows(model, X, y, sample_weight, offset, context))
+    return certify(problem, alpha_of(model), *coefficients_of(model), tol)

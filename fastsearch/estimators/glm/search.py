@@ -68,22 +68,24 @@ class AlphaSearch(CrossValidated, EngineModel):
     rule: str = "min"
 
     def _search(
-        self, folds: Folds, whole: Datafit, final: Callable[[], LinearProblem]
+        self, folds: Folds, final: Callable[[], LinearProblem], *scored_by: Any
     ) -> tuple[Certificate, float]:
         """`final` gives the problem of the last fit, once the choice is stored. Returns its
-        certificate and intercept."""
+        certificate and intercept. `scored_by` are the last arguments of `ScoredFolds`."""
+        if self.scoring is not None:
+            folds = ScoredFolds(folds, self.scoring, *scored_by)
         regularisers = [regulariser_of(self, ratio) for ratio in l1_ratios(self)]
-        choice = self._choose_alpha(folds, whole, regularisers, self._effort())
+        choice = self._choose_alpha(folds, regularisers, self._effort())
         for stale in ("deviance_path_", "scores_"):
             self.__dict__.pop(stale, None)
         if self.scoring is None:
             self.deviance_path_ = np.squeeze(choice.errors)
         else:
             self.scores_ = -np.squeeze(choice.errors)
-        problem, history = final(), History(whole.context)
+        problem, history = final(), History(folds.samples.context)
         start = self._earlier(problem)
         # Least squares has no intercept among its coordinates, unless it is refitted as a `Loss`.
-        if start is None and problem.datafit.size != whole.size:
+        if start is None and problem.datafit.size != folds.whole.size:
             start = np.zeros(problem.datafit.size)
         solution = choice.refit(self.rule, problem, self._effort(), start, history)
         return solution.certificate, self._record(problem, solution, history)
@@ -95,13 +97,7 @@ class ScoredFolds(Folds):
     may_share_threads = False  # A scorer may keep state.
 
     def __init__(
-        self,
-        own: Folds,
-        samples: Parts,
-        scoring: Any,
-        mean: Any,
-        score: Any,
-        keywords: dict[str, Any],
+        self, own: Folds, scoring: Any, samples: Parts, mean: Any, score: Any, keywords: Any
     ) -> None:
         """mean(z) is a model's prediction, and score(test rows, z) its own `score`."""
         if not isinstance(samples, Samples):
@@ -109,6 +105,7 @@ class ScoredFolds(Folds):
                 "On Dask input, scoring must be None: the deviance is a sum over rows."
             )
         super().__init__(samples, own.folds)
+        self.whole = own.whole
         self._own = own
         self._rows = samples
         self._scorer = get_scorer(scoring)

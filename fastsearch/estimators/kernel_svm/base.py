@@ -55,7 +55,6 @@ class KernelMachine(Estimator):
         "tol": rules.POSITIVE,
         "cache_size": rules.one_of("auto") | rules.POSITIVE,
         "max_iter": rules.integer(-1),
-        "warm_start": rules.BOOLEAN,
     }
 
     kernel: Any = "rbf"

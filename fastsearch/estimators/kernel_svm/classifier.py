@@ -12,7 +12,6 @@ from fastsearch.estimators.kernel_svm.base import KernelMachine
 from fastsearch.estimators.kernel_svm.data import Machine, Training
 from fastsearch.estimators.kernel_svm.expansion import ballot
 from fastsearch.estimators.kernel_svm.training import deal_folds
-from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.parts import Classifier, lazy_on_dask
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.kernel.functions import Kernel
@@ -37,11 +36,9 @@ class KernelClassifier(Classifier, KernelMachine):
     """One machine for each pair of classes, and a vote."""
 
     _rules = KernelMachine._rules | {
-        "class_weight": CLASS_WEIGHT,
         "decision_function_shape": rules.one_of("ovr", "ovo"),
         "break_ties": rules.BOOLEAN,
         "probability": rules.BOOLEAN | rules.one_of("deprecated"),
-        "random_state": rules.SEED,
     }
 
     class_weight: Any = None

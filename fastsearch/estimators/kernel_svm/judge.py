@@ -15,30 +15,29 @@ from fastsearch.problems.kernel.matrices import KernelMatrix, LinearMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
-DEFAULT_TOL = 1e-3
 ROUNDING = 1e-9  # The share of the largest multiplier by which a constraint may be missed.
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """`tol` bounds the KKT violation."""
-    tol = DEFAULT_TOL if tol is None else tol
-    with Context.of(model) as context:
-        data = read_training(model, X, y, sample_weight, context, reset=False)
-        kernel = data.kernel(model, model._gamma, context)
-        K = kernel.matrix(data.X, data.X, context)
-        definite = kernel.is_definite(K, len(data.y))
-        table = _table(model, data)
-        # The machines without a C have bounds of 1. scikit-learn gives them a C of 0.
-        C = chosen(model, "C") or 1.0
-        intercepts = model.intercept_ + origin_scores(model, kernel)
-        coefs = linear_coef(model) if model.kernel == "linear" else [None] * len(intercepts)
+    data = read_training(model, X, y, sample_weight, context, reset=False)
+    kernel = data.kernel(model, model._gamma, context)
+    K = kernel.matrix(data.X, data.X, context)
+    definite = kernel.is_definite(K, len(data.y))
+    table = _table(model, data)
+    # The machines without a C have bounds of 1. scikit-learn gives them a C of 0.
+    C = chosen(model, "C") or 1.0
+    intercepts = model.intercept_ + origin_scores(model, kernel)
+    coefs = linear_coef(model) if model.kernel == "linear" else [None] * len(intercepts)
 
-        def one(machine: Machine, intercept: float, w: Array | None) -> Certificate:
-            beta, rho = machine.unscaled(table[machine.cells])
-            w = None if w is None else rho * w
-            return _judge(K, machine.dual(C, context), beta, w, rho, intercept, tol, definite)
+    def one(machine: Machine, intercept: float, w: Array | None) -> Certificate:
+        beta, rho = machine.unscaled(table[machine.cells])
+        w = None if w is None else rho * w
+        return _judge(K, machine.dual(C, context), beta, w, rho, intercept, tol, definite)
 
-        return combine(list(map(one, data.machines(model), intercepts.tolist(), coefs)))
+    return combine(list(map(one, data.machines(model), intercepts.tolist(), coefs)))
 
 
 def _judge(

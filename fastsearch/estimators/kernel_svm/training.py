@@ -15,6 +15,7 @@ from fastsearch.problems.kernel.dual import Dual
 from fastsearch.problems.kernel.matrices import KernelMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
+from fastsearch.runtime.rules import seed_of
 from fastsearch.solvers.smo import Settings, Solution, Solver, together
 
 SHARED_WORK = 3e6  # A machine of fewer multiply-adds is mostly Python, and threads only contend.
@@ -77,9 +78,7 @@ def train(
 
 def deal_folds(data: Training, random_state: Any) -> Array:
     """Each row's fold: each class is dealt out in a random order, rows of no weight last."""
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    shuffled = np.random.default_rng(random_state or 0).permutation(len(data.y))
+    shuffled = np.random.default_rng(seed_of(random_state)).permutation(len(data.y))
     order = np.lexsort([shuffled, data.y, data.sample_weight == 0])
     folds = np.empty(len(order), np.intp)
     folds[order] = np.arange(len(order)) % FOLDS

@@ -6,29 +6,28 @@ from typing import Any, Self
 import numpy as np
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import linear_scores
 from fastsearch.estimators.lasso.elastic_net import earlier_coefficients, store
 from fastsearch.estimators.lasso.elastic_net import judge as judge
-from fastsearch.estimators.lasso.path import RULES, enet_path, lasso_path
+from fastsearch.estimators.lasso.path import enet_path, lasso_path
 from fastsearch.estimators.lasso.targets import Fit
 from fastsearch.estimators.options import regulariser_of
-from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.parts import LinearRegressor, regression_parts
 from fastsearch.estimators.search import CrossValidated, l1_ratios
 from fastsearch.problems.datafit import Datafit
-from fastsearch.problems.sufficient import row_loss
+from fastsearch.problems.sufficient import loss_from_rows
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.runtime.rules import ARRAY, FRACTION, one_of
-from fastsearch.selection.cross_validation import Fold
-from fastsearch.selection.least_squares import MultiTaskFolds, SquaredErrorFolds
+from fastsearch.runtime.rules import ARRAY, FRACTION
+from fastsearch.selection.cross_validation import Fold, Folds
+from fastsearch.selection.least_squares import SquaredErrorFolds
 from fastsearch.selection.path import Regulariser
 from fastsearch.solvers.solution import Effort
 
 
-class SquaredErrorSearch(Regressor, CrossValidated):
+class SquaredErrorSearch(LinearRegressor, CrossValidated):
     """Score a path on each fold, choose a point of it, and refit there on all the rows."""
 
-    _rules = RULES | {"l1_ratio": FRACTION | ARRAY, "rule": one_of("min", "1se")}
+    _rules = {"l1_ratio": FRACTION | ARRAY}
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, **params: Any
@@ -42,7 +41,7 @@ class SquaredErrorSearch(Regressor, CrossValidated):
             start, effort = self._start(samples), Effort(self.tol, self.max_iter)
             folds = self._folds(samples, self._split(X, samples, keywords, self.cv))
             regularisers = [self._regulariser(ratio, samples) for ratio in l1_ratios(self)]
-            choice = self._choose_alpha(folds, folds.whole, regularisers, effort)
+            choice = self._choose_alpha(folds, regularisers, effort)
             self.mse_path_ = np.squeeze(choice.errors)
             problem = regularisers[choice.regulariser].problem(self._final(samples, folds.whole))
             history = History(context)
@@ -51,23 +50,18 @@ class SquaredErrorSearch(Regressor, CrossValidated):
         self._conclude(solution.certificate)
         return self
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_ + intercept_."""
-        return linear_scores(self, X)
-
     def _regulariser(self, l1_ratio: float, samples: Parts) -> Regulariser:
         return regulariser_of(self, l1_ratio)
 
     def _start(self, samples: Parts) -> Array | None:
         return earlier_coefficients(self, 1, samples.shape[1])[0]
 
-    def _folds(self, samples: Parts, folds: list[Fold]) -> SquaredErrorFolds | MultiTaskFolds:
+    def _folds(self, samples: Parts, folds: list[Fold]) -> Folds:
         return SquaredErrorFolds(samples, folds, self.fit_intercept)
 
     def _final(self, samples: Parts, whole: Datafit) -> Datafit:
         """The last certificate comes from the rows themselves, never from a summary."""
-        return row_loss(samples, self.fit_intercept) if whole.samples is None else whole
+        return loss_from_rows(samples, self.fit_intercept) if whole.samples is None else whole
 
     def _store(self, fit: Fit, history: History) -> None:
         store(self, [fit], history)

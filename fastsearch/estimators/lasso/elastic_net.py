@@ -8,29 +8,30 @@ import numpy as np
 
 from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.base import Estimator, as_sparse, linear_scores
-from fastsearch.estimators.lasso.path import RULES, enet_path
+from fastsearch.estimators.base import Estimator, as_sparse, coefficients_of
+from fastsearch.estimators.lasso.path import enet_path
 from fastsearch.estimators.lasso.targets import Fit, fit_together, worth_sharing
 from fastsearch.estimators.options import alpha_of, regulariser_of
-from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.parts import LinearRegressor, regression_parts
 from fastsearch.estimators.sklearn_bases import MultiOutputMixin
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.schedule import InverseTime
-from fastsearch.problems.sufficient import row_loss
+from fastsearch.problems.sufficient import loss_from_rows
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.runtime.rules import one_of
 from fastsearch.selection.path import starting_point
 from fastsearch.solvers.engine import certify, solve
 from fastsearch.solvers.first_order import LEARNING_RATE
-from fastsearch.solvers.quadratic.small import is_small, solve_small
+from fastsearch.solvers.plan import is_small_lasso
+from fastsearch.solvers.quadratic.small import solve_small
 from fastsearch.solvers.quadratic.subgradient import solve_by_subgradient
 from fastsearch.solvers.solution import Effort
 
 
 @dataclass(repr=False, eq=False)
-class ElasticNet(MultiOutputMixin, Regressor, Estimator):
+class ElasticNet(MultiOutputMixin, LinearRegressor, Estimator):
     """Least squares with L1 and L2 penalties, by coordinate descent on a working set.
 
     With sample weights s that are scaled to sum to 1, it minimises over w and b::
@@ -90,7 +91,7 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     [1.14, 0.0]
     """
 
-    _rules = RULES | {
+    _rules = {
         "solver": one_of("auto", "coordinate", "subgradient"),
         "learning_rate": LEARNING_RATE,
     }
@@ -126,11 +127,6 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
         self._conclude(combine([fit.solution.certificate for fit in fits]))
         return self
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_' + intercept_."""
-        return linear_scores(self, X)
-
     @property
     def sparse_coef_(self) -> Any:
         return as_sparse(self.coef_)
@@ -157,13 +153,13 @@ class ElasticNet(MultiOutputMixin, Regressor, Estimator):
     def _solve(self, samples: Parts, start: Array | None, history: History) -> Fit:
         options = self.positive or self.standardize or self.penalty_weights is not None
         plain = self.alpha > 0 and start is None and self.solver != "subgradient" and not options
-        if plain and isinstance(samples, Samples) and is_small(samples, self.tol):
+        if plain and isinstance(samples, Samples) and is_small_lasso(samples.X, self.tol):
             l1, l2 = self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
             point, solution = solve_small(samples, l1, l2, self.fit_intercept, self.tol, history)
             if point is not None and solution is not None:
                 return Fit(solution, point.w, point.intercept)
             start = None if point is None else point.w
-        loss = row_loss(with_factors_found(samples), self.fit_intercept)
+        loss = loss_from_rows(with_factors_found(samples), self.fit_intercept)
         problem = regulariser_of(self).problem(loss)
         effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)
         method = solve_by_subgradient if self.solver == "subgradient" else solve
@@ -193,7 +189,7 @@ class Lasso(ElasticNet):
 
 def earlier_coefficients(estimator: Any, count: int, n: int) -> Any:
     """Where each of `count` targets starts: None, unless there is a fit to warm-start from."""
-    if estimator.warm_start and hasattr(estimator, "coef_"):
+    if estimator._resumes:
         return starting_point(np.atleast_2d(estimator.coef_), (count, n))
     return [None] * count
 
@@ -215,17 +211,16 @@ def store(estimator: Any, fits: list[Fit], history: History, several: bool = Fal
     estimator.plan_ = solutions[-1].plan
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """The certificate of a fitted Lasso or elastic net, cross-validated or not."""
-    ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
-    coef, parts = np.atleast_2d(model.coef_).astype(float), []
-    with Context.of(model) as context:
-        samples = regression_parts(model, X, y, sample_weight, context)
-        if (count := prod(samples.target_shape)) != len(coef):
-            raise ValueError(f"y has {count} targets, but the model has {len(coef)}.")
-        for k, (w, b) in enumerate(zip(coef, np.resize(model.intercept_, count), strict=True)):
-            problem = regulariser_of(model, ratio).problem(
-                LeastSquares(target(samples, k), model.fit_intercept)
-            )
-            parts.append(certify(problem, alpha_of(model), w, b, 1e-6 if tol is None else tol))
+    coef, intercept = coefficients_of(model)
+    coef, parts = np.atleast_2d(coef), []
+    samples = regression_parts(model, X, y, sample_weight, context)
+    if (count := prod(samples.target_shape)) != len(coef):
+        raise ValueError(f"y has {count} targets, but the model has {len(coef)}.")
+    for k, (w, b) in enumerate(zip(coef, np.resize(intercept, count), strict=True)):
+        loss = LeastSquares(target(samples, k), model.fit_intercept)
+        parts.append(certify(regulariser_of(model).problem(loss), alpha_of(model), w, b, tol))
     return combine(parts)

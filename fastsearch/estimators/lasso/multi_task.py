@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import linear_scores
+from fastsearch.estimators.base import coefficients_of
 from fastsearch.estimators.lasso.cv import SquaredErrorSearch
-from fastsearch.estimators.lasso.path import RULES, by_columns, enet_path, lasso_path
+from fastsearch.estimators.lasso.path import by_columns, enet_path, lasso_path
 from fastsearch.estimators.lasso.targets import Fit
-from fastsearch.estimators.options import TOL, EngineModel, alpha_of, regulariser_of
-from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.options import EngineModel, alpha_of, regulariser_of
+from fastsearch.estimators.parts import LinearRegressor, regression_parts
 from fastsearch.estimators.sklearn_bases import MultiOutputMixin
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.linear import LinearProblem
@@ -25,7 +23,7 @@ from fastsearch.solvers.engine import certify, solve
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class MultiTaskModel(MultiOutputMixin, Regressor, EngineModel):
+class MultiTaskModel(MultiOutputMixin, LinearRegressor, EngineModel):
     """What the multi-task estimators share.
 
     Parameters
@@ -43,8 +41,6 @@ class MultiTaskModel(MultiOutputMixin, Regressor, EngineModel):
         The duality gap, and the most that `tol` allows it.
     """
 
-    _rules = RULES
-
     fit_intercept: bool = True
     penalty_weights: Any = None
     standardize: bool = False
@@ -52,15 +48,9 @@ class MultiTaskModel(MultiOutputMixin, Regressor, EngineModel):
     random_state: Any = None
     selection: str = "cyclic"
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_' + intercept_."""
-        return linear_scores(self, X)
-
     def _start(self, samples: Parts) -> Array | None:
         shape = *_with_targets(self, samples).target_shape, samples.shape[1]
-        warm = self.warm_start and hasattr(self, "coef_")
-        return starting_point(self.coef_, shape).T.ravel() if warm else None
+        return starting_point(self.coef_, shape).T.ravel() if self._resumes else None
 
     def _store(self, fit: Fit, history: History) -> None:
         self.coef_ = fit.coef.T.copy()
@@ -186,21 +176,18 @@ class MultiTaskElasticNetCV(MultiTaskLassoCV):
     l1_ratio: Any = 0.5
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
-    with Context.of(model) as context:
-        samples = _with_targets(model, regression_parts(model, X, y, sample_weight, context))
-        W = np.asarray(model.coef_, float).T
-        if samples.target_shape != W.shape[1:]:
-            raise ValueError(
-                f"y has {samples.target_shape[0]} targets, but the model has {W.shape[1]}."
-            )
-        problem = _problem(model, samples)
-        return certify(problem, alpha_of(model), W, model.intercept_, TOL if tol is None else tol)
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
+    samples = _with_targets(model, regression_parts(model, X, y, sample_weight, context))
+    W, b = coefficients_of(model)
+    if samples.target_shape != W.shape[:1]:
+        raise ValueError(f"y has {samples.target_shape[0]} targets, but the model has {len(W)}.")
+    return certify(_problem(model, samples), alpha_of(model), W.T, b, tol)
 
 
 def _problem(model: Any, samples: Parts) -> LinearProblem:
-    ratio = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 1.0))
-    regulariser = by_columns(regulariser_of(model, ratio), samples.shape[1])
+    regulariser = by_columns(regulariser_of(model), samples.shape[1])
     return regulariser.problem(MultiTaskSquares(samples, model.fit_intercept))
 
 

@@ -12,29 +12,9 @@ from fastsearch.problems.multi_task import MultiTaskSquares
 from fastsearch.problems.sufficient import path_loss
 from fastsearch.runtime import rules
 from fastsearch.runtime.context import Context
-from fastsearch.runtime.rules import ARRAY, BOOLEAN, integer, one_of
 from fastsearch.selection.path import Regulariser, models, starting_point
 from fastsearch.solvers.engine import solve_path
 from fastsearch.solvers.solution import Effort
-
-# These serve the estimators too.
-RULES = {
-    "alpha": rules.NONNEGATIVE,
-    "alphas": integer(1) | ARRAY,
-    "copy_X": BOOLEAN,
-    "eps": rules.POSITIVE,
-    "fit_intercept": BOOLEAN,
-    "l1_ratio": rules.FRACTION,
-    "max_iter": integer(1),
-    "penalty_weights": rules.PER_COLUMN,
-    "positive": BOOLEAN,
-    "precompute": BOOLEAN | one_of("auto") | ARRAY,
-    "random_state": rules.SEED,
-    "selection": one_of("cyclic", "random"),
-    "standardize": BOOLEAN,
-    "tol": rules.NONNEGATIVE,
-    "warm_start": BOOLEAN,
-}
 
 
 def enet_path(
@@ -102,7 +82,7 @@ def enet_path(
     ((5,), (2, 5))
     """
     alphas = n_alphas if alphas is None else alphas
-    rules.check_all(rules.COMMON | RULES, locals())
+    rules.check_all(rules.COMMON, locals())
     with Context(backend, n_jobs, max_time, verbose, "enet_path") as context:
         samples, layout = read_parts(X, y, sample_weight, context, Reading(categorical=categorical))
         if penalty_weights is not None:

@@ -54,7 +54,7 @@ def fit_together(
         return [alone(k, None) for k in range(len(squares.y_center))]
     Z = _minimisers(squares, problem, alpha, tol)
     _, losses, C = squares.at(Z)
-    at = Residuals(squares.loss, columns, Z, losses, C.T)
+    at = Residuals(squares.loss, losses, C.T)
     found = problem.judge(np.full(len(Z), alpha), columns, Z, at)
     W, proofs, fits = Z * squares.scale, problem.certificates(found, tol), []
     for k, (w, b) in enumerate(zip(W, squares.intercept(W), strict=True)):

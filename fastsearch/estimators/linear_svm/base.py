@@ -12,8 +12,6 @@ from fastsearch.runtime import rules
 from fastsearch.runtime.context import History
 from fastsearch.solvers.dual.methods import Budget
 
-TOL = 1e-4
-
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LinearSVM(Estimator):
@@ -52,16 +50,13 @@ class LinearSVM(Estimator):
 
     _rules = {
         "dual": rules.one_of("auto") | rules.BOOLEAN,
-        "tol": rules.NONNEGATIVE,
         "C": rules.POSITIVE,
-        "fit_intercept": rules.BOOLEAN,
         "intercept_scaling": rules.POSITIVE,
-        "random_state": rules.SEED,
         "max_iter": rules.integer(0),
-        "warm_start": rules.BOOLEAN,
     }
 
     C: float = 1.0
+    tol: float = 1e-4
     fit_intercept: bool = True
     dual: str | bool = "auto"
     random_state: Any = None
@@ -69,10 +64,9 @@ class LinearSVM(Estimator):
     warm_start: bool = False
 
     def _solve(self, machines: Machines) -> Certificate:
-        starts = (
-            machines.of(self) if self.warm_start and hasattr(self, "coef_") else machines.blank()
-        )
-        fits = machines.solve(starts, Budget(self.tol, self.max_iter, 0, _seed(self.random_state)))
+        starts = machines.of(self) if self._resumes else machines.blank()
+        seed = rules.seed_of(self.random_state) % 2**31
+        fits = machines.solve(starts, Budget(self.tol, self.max_iter, 0, seed))
         found = [machine for fit in fits for machine in fit.machines]
         self.coef_ = np.array([machine.w for machine in found])
         self.intercept_ = np.array([machine.b for machine in found]) if self.fit_intercept else 0.0
@@ -86,9 +80,3 @@ class LinearSVM(Estimator):
         self.n_iter_ = longest.iterations
         self.plan_ = longest.plan
         return combine([fit.certificate for fit in fits])
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.RandomState):
-        return random_state.randint(2**31)
-    return int(random_state or 0) % 2**31

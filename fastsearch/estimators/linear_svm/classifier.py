@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastsearch.estimators.base import classification_samples
-from fastsearch.estimators.labels import CLASS_WEIGHT
-from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
+from fastsearch.estimators.linear_svm.base import LinearSVM
 from fastsearch.estimators.linear_svm.classes import machines_of
 from fastsearch.estimators.parts import LinearClassifier
 from fastsearch.estimators.sklearn_bases import SparseCoefMixin
@@ -60,13 +59,11 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
         "penalty": rules.one_of("l1", "l2"),
         "loss": rules.one_of("hinge", "squared_hinge"),
         "multi_class": rules.one_of("ovr", "crammer_singer"),
-        "class_weight": CLASS_WEIGHT,
     }
 
     penalty: str = "l2"
     loss: str = "squared_hinge"
     _: KW_ONLY
-    tol: float = TOL
     multi_class: str = "ovr"
     intercept_scaling: float = 1
     class_weight: Any = None
@@ -75,8 +72,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
         """Fit to X, dense or sparse, and the class labels y."""
         with self._fitting() as context:
             samples, classes = classification_samples(self, X, y, sample_weight, context)
-            warm = self.warm_start and hasattr(self, "coef_")
-            if warm and not np.array_equal(self.classes_, classes):
+            if self._resumes and not np.array_equal(self.classes_, classes):
                 raise ValueError("warm_start needs the same classes as the earlier fit.")
             certificate = self._solve(machines_of(self, samples, classes))
             self.classes_ = classes
@@ -84,11 +80,10 @@ class LinearSVC(LinearClassifier, SparseCoefMixin, LinearSVM):
         return self
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """The certificate of a fitted LinearSVC. scikit-learn's is judged with a free intercept too."""
-    with Context.of(model) as context:
-        samples, classes = classification_samples(
-            model, X, y, sample_weight, context, model.classes_
-        )
-        machines = machines_of(model, samples, classes)
-        return combine(machines.assess(machines.of(model), TOL if tol is None else tol))
+    samples, classes = classification_samples(model, X, y, sample_weight, context, model.classes_)
+    machines = machines_of(model, samples, classes)
+    return combine(machines.assess(machines.of(model), tol))

@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from fastsearch.data.lines import Lines
 from fastsearch.data.samples import Samples
 from fastsearch.data.twice import Twice
+from fastsearch.estimators.base import coefficients_of
 from fastsearch.problems.certificate import Certificate, scaled
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
@@ -66,13 +66,11 @@ class Machines(ABC):
     def of(self, model: Any) -> list[Machine]:
         """A fitted model's machines. Any multipliers give a valid bound, even other data's."""
         shape = self.count, self.samples.shape[1]
-        coef = model.coef_.toarray() if issparse(model.coef_) else model.coef_
-        coef = np.array(coef, np.float64, ndmin=2)
+        coef, intercept = coefficients_of(model)
+        coef = np.atleast_2d(coef)
         if coef.shape != shape:
             raise ValueError(f"The model's coef_ has shape {coef.shape}, not {shape}.")
-        intercepts = np.resize(model.intercept_, self.count) * model.fit_intercept
-        if not (np.isfinite(coef).all() and np.isfinite(intercepts).all()):
-            raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
+        intercepts = np.resize(intercept, self.count) * model.fit_intercept
         multipliers = np.zeros((self.count, self.multipliers))
         for a, (rows, values) in zip(multipliers, getattr(model, "_support", ()), strict=False):
             a[rows[rows < len(a)]] = values[rows < len(a)]

@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from fastsearch.estimators.base import linear_scores, regression_samples
-from fastsearch.estimators.linear_svm.base import TOL, LinearSVM
+from fastsearch.estimators.base import regression_samples
+from fastsearch.estimators.linear_svm.base import LinearSVM
 from fastsearch.estimators.linear_svm.machines import Tube
-from fastsearch.estimators.parts import Regressor, lazy_on_dask
+from fastsearch.estimators.parts import LinearRegressor
 from fastsearch.problems.certificate import Certificate
 from fastsearch.runtime import rules
-from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class LinearSVR(Regressor, LinearSVM):
+class LinearSVR(LinearRegressor, LinearSVM):
     """Linear support vector regression whose intercept is not penalised.
 
     With residuals r = y - X w - b and costs c = C * sample weight::
@@ -51,7 +50,6 @@ class LinearSVR(Regressor, LinearSVM):
     }
 
     epsilon: float = 0.0
-    tol: float = TOL
     loss: str = "epsilon_insensitive"
     intercept_scaling: float = 1.0
 
@@ -64,14 +62,10 @@ class LinearSVR(Regressor, LinearSVM):
         self._conclude(certificate)
         return self
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_ + intercept_."""
-        return linear_scores(self, X)
 
-
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """The certificate of a fitted LinearSVR. scikit-learn's is judged with a free intercept too."""
-    with Context.of(model) as context:
-        tube = Tube(model, regression_samples(model, X, y, sample_weight, context))
-        return tube.assess(tube.of(model), TOL if tol is None else tol)[0]
+    tube = Tube(model, regression_samples(model, X, y, sample_weight, context))
+    return tube.assess(tube.of(model), tol)[0]

@@ -21,7 +21,7 @@ from fastsearch.estimators.logistic.problem import (
     strength,
     weighted,
 )
-from fastsearch.estimators.logistic.regression import DEPRECATED, STRENGTH, TOL, LogisticClassifier
+from fastsearch.estimators.logistic.regression import DEPRECATED, STRENGTH, LogisticClassifier
 from fastsearch.estimators.logistic.search import SUMMED_SCORES, LogisticFolds, choose
 from fastsearch.estimators.parts import classification_parts, predicted_with
 from fastsearch.estimators.search import SCORING, CrossValidated
@@ -105,9 +105,7 @@ max_time, verbose, n_jobs
 
     _rules = LogisticClassifier._rules | {
         "penalty": rules.one_of("l1", "l2", "elasticnet", "deprecated"),
-        "rule": rules.one_of("min", "1se"),
         "Cs": rules.integer(1) | rules.ARRAY | rules.one_of("auto") | DEPRECATED,
-        "alphas": rules.integer(1) | rules.ARRAY,
         "l1_ratios": rules.NONE | rules.ARRAY | THEIR_DEFAULT,
         "scoring": SCORING | THEIR_DEFAULT,
         "refit": rules.BOOLEAN,
@@ -120,7 +118,6 @@ max_time, verbose, n_jobs
     cv: Any = None
     penalty: str = "deprecated"
     scoring: Any = None
-    tol: float = TOL
     refit: bool = True
     rule: str = "min"
     intercept_scaling: float = 1.0

@@ -5,13 +5,11 @@ from math import inf
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.special import expit, log_expit, log_softmax, softmax
 
 from fastsearch.data.samples import Samples
-from fastsearch.estimators.base import Estimator, classification_samples
+from fastsearch.estimators.base import Estimator, classification_samples, coefficients_of
 from fastsearch.estimators.inference import Summarised
-from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.logistic.problem import (
     OUR_SOLVERS,
     LogisticProblem,
@@ -32,7 +30,6 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.first_order import LEARNING_RATE
 
-TOL = 1e-6
 THEIR_SOLVERS = (
     "lbfgs",
     "liblinear",
@@ -54,20 +51,14 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
     _rules = {
         "penalty": rules.NONE | rules.one_of("l1", "l2", "elasticnet", "deprecated"),
         "dual": rules.BOOLEAN | DEPRECATED,
-        "tol": rules.NONNEGATIVE,
-        "fit_intercept": rules.BOOLEAN,
         "intercept_scaling": rules.POSITIVE | DEPRECATED,
-        "class_weight": CLASS_WEIGHT,
-        "random_state": rules.SEED,
         "solver": rules.one_of(*OUR_SOLVERS, *THEIR_SOLVERS),
         "max_iter": rules.integer(0),
-        "warm_start": rules.BOOLEAN,
-        "penalty_weights": rules.PER_COLUMN,
-        "standardize": rules.BOOLEAN,
         "learning_rate": LEARNING_RATE,
     }
 
     fit_intercept: bool = True
+    tol: float = 1e-6
     dual: bool = False
     solver: str = "auto"
     max_iter: int = 1000
@@ -91,7 +82,7 @@ class LogisticClassifier(LinearClassifier, SparseCoefMixin, Estimator):
 
     def _earlier_table(self, classes: Array, problem: LogisticProblem) -> Array | None:
         """The coefficients to start from, if a warm start is asked for and there are some."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        if not self._resumes:
             return None
         table = coefficient_table(self)
         same_classes = np.array_equal(getattr(self, "classes_", classes), classes)
@@ -176,7 +167,6 @@ class LogisticRegression(Summarised, LogisticClassifier):
 
     _rules = LogisticClassifier._rules | {
         "C": STRENGTH | DEPRECATED,
-        "alpha": rules.NONNEGATIVE,
         "l1_ratio": rules.NONE | rules.FRACTION,
     }
 
@@ -185,7 +175,6 @@ class LogisticRegression(Summarised, LogisticClassifier):
     C: float = 1.0
     alpha: float = 1.0
     l1_ratio: float | None = 0.0
-    tol: float = TOL
     intercept_scaling: float = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -225,12 +214,8 @@ def log_probabilities(scores: Array) -> Array:
 
 
 def coefficient_table(model: Any) -> Array:
-    coef = model.coef_.toarray() if issparse(model.coef_) else np.asarray(model.coef_)
-    table = np.empty((len(coef), coef.shape[1] + 1))
-    table[:, :-1], table[:, -1] = coef, model.intercept_
-    if not np.isfinite(table).all():
-        raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-    return table
+    coef, intercept = coefficients_of(model)
+    return np.column_stack([coef, np.broadcast_to(intercept, len(coef))])
 
 
 def strength_of(model: Any) -> tuple[float, float]:
@@ -243,12 +228,11 @@ def strength_of(model: Any) -> tuple[float, float]:
     return strength(penalty, C, model.l1_ratio)
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """The certificate of a fitted LogisticRegression or LogisticRegressionCV, ours or not."""
     C, l1_ratio = strength_of(model)
-    with Context.of(model) as context:
-        samples, classes = classification_parts(model, X, y, sample_weight, context, model.classes_)
-        problem = LogisticProblem(
-            model, weighted(samples, model.class_weight, classes), len(classes)
-        )
-        return problem.assess(C, l1_ratio, coefficient_table(model), TOL if tol is None else tol)
+    samples, classes = classification_parts(model, X, y, sample_weight, context, model.classes_)
+    problem = LogisticProblem(model, weighted(samples, model.class_weight, classes), len(classes))
+    return problem.assess(C, l1_ratio, coefficient_table(model), tol)

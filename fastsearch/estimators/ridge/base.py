@@ -1,18 +1,16 @@
 """What the least-squares estimators share: a fit of real targets, or of classes coded as such."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.lasso.path import starting_point
+from fastsearch.estimators.base import Estimator
 from fastsearch.estimators.parts import (
     LinearClassifier,
-    Regressor,
-    lazy_on_dask,
+    LinearRegressor,
     regression_parts,
 )
 from fastsearch.estimators.ridge.problem import by_alpha, penalty_of, signed_parts
@@ -24,6 +22,7 @@ from fastsearch.problems.schedule import InverseTime
 from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
+from fastsearch.selection.path import starting_point
 from fastsearch.solvers.first_order import LEARNING_RATE
 from fastsearch.solvers.quadratic.ridge.driver import Fit, Solver
 
@@ -39,13 +38,8 @@ class LeastSquaresModel(Estimator):
     """A subclass says how to `_read` its targets. The options that it lacks keep these values."""
 
     _rules = {
-        "fit_intercept": rules.BOOLEAN,
-        "copy_X": rules.BOOLEAN,
         "max_iter": rules.NONE | rules.integer(1),
-        "tol": rules.NONNEGATIVE,
         "solver": rules.one_of(*METHODS),
-        "positive": rules.BOOLEAN,
-        "warm_start": rules.BOOLEAN,
         "learning_rate": LEARNING_RATE,
     }
 
@@ -56,6 +50,12 @@ class LeastSquaresModel(Estimator):
     learning_rate: float | InverseTime | None = field(default=None, init=False)
 
     fit_intercept: bool = True
+    tol: float = 1e-6
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """y may have a column for each target or, as 0 and 1, for each of a classifier's labels."""
+        self._conclude(self._fit(X, y, sample_weight))
+        return self
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Certificate:
         with self._fitting() as context:
@@ -64,10 +64,9 @@ class LeastSquaresModel(Estimator):
             alpha = getattr(self, "alpha", 0.0)
             weighted = getattr(self, "penalty_weights", None) is not None
             plain = np.isscalar(alpha) and not (weighted or getattr(self, "standardize", False))
-            resumed = self.warm_start and hasattr(self, "coef_")
             if (
                 plain
-                and not resumed
+                and not self._resumes
                 and (fits := solver.solve_plain(samples, cast(float, alpha), self.fit_intercept))
             ):
                 return self._store(samples, fits, solver)
@@ -98,9 +97,10 @@ class LeastSquaresModel(Estimator):
         return self._store(problem.raw, [fits[k] for k in sorted(fits)], solver)
 
     def _start(self, targets: int, n: int) -> Array:
-        warm = self.warm_start and hasattr(self, "coef_")
-        start = starting_point(np.atleast_2d(self.coef_), (targets, n)) if warm else None
-        return np.zeros((targets, n)) if start is None else start
+        shape = targets, n
+        return (
+            starting_point(np.atleast_2d(self.coef_), shape) if self._resumes else np.zeros(shape)
+        )
 
     def _store(self, samples: Parts, fits: list[Fit], solver: Solver) -> Certificate:
         """scikit-learn's ridges drop the axis of a lone target from coef_, but not intercept_."""
@@ -115,31 +115,14 @@ class LeastSquaresModel(Estimator):
         return combine([fit.certificate for fit in fits])
 
 
-class LeastSquaresRegressor(MultiOutputMixin, Regressor, LeastSquaresModel):
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_' + intercept_."""
-        return linear_scores(self, X)
-
+class LeastSquaresRegressor(MultiOutputMixin, LinearRegressor, LeastSquaresModel):
     def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
         return regression_parts(self, X, y, sample_weight, context, reset=True, **vectors)
 
 
 class LeastSquaresClassifier(LinearClassifier, LeastSquaresModel):
-    @lazy_on_dask
-    def decision_function(self, X: Any) -> Array:
-        """The scores X coef_' + intercept_; for two classes, only that of the second."""
-        return linear_scores(self, X)
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The class of highest score or, after a multilabel fit, 1 for each positive score."""
-        return self._classes_of(self.decision_function(X))
-
     def _classes_of(self, scores: Array) -> Array:
-        if self.multilabel_:
-            return (scores > 0).astype(int)
-        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(1)]
+        return (scores > 0).astype(int) if self.multilabel_ else super()._classes_of(scores)
 
     def _read(self, X: Any, y: Any, sample_weight: Any, context: Context, **vectors: Any) -> Parts:
         found = signed_parts(self, X, y, sample_weight, context, None, **vectors)

@@ -1,11 +1,9 @@
 """`RidgeClassifier`."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
-from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.ridge.base import LeastSquaresClassifier
-from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.estimators.ridge.regression import Ridge
 
 
@@ -38,13 +36,12 @@ class RidgeClassifier(LeastSquaresClassifier):
     ['low', 'high']
     """
 
-    _rules = Ridge._rules | {"class_weight": CLASS_WEIGHT}
+    _rules = Ridge._rules
 
     alpha: Any = 1.0
     _: KW_ONLY
     copy_X: bool = True
     max_iter: int | None = None
-    tol: float = TOL
     class_weight: Any = None
     solver: str = "auto"
     positive: bool = False
@@ -52,8 +49,3 @@ class RidgeClassifier(LeastSquaresClassifier):
     penalty_weights: Any = None
     standardize: bool = False
     warm_start: bool = False
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X and the class labels y, or to a matrix y of 0 and 1 for several labels."""
-        self._conclude(self._fit(X, y, sample_weight))
-        return self

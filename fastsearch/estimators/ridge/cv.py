@@ -11,14 +11,12 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.labels import CLASS_WEIGHT
 from fastsearch.estimators.ridge import search
 from fastsearch.estimators.ridge.base import (
     LeastSquaresClassifier,
     LeastSquaresModel,
     LeastSquaresRegressor,
 )
-from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.problems.certificate import Certificate, after_search
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime import rules
@@ -34,7 +32,6 @@ class _RidgeSearch(LeastSquaresModel):
         "gcv_mode": rules.NONE | rules.one_of("auto", "svd", "eigen"),
         "store_cv_results": rules.BOOLEAN,
         "alpha_per_target": rules.BOOLEAN,
-        "class_weight": CLASS_WEIGHT,
     }
 
     alpha_per_target: bool = field(default=False, init=False)
@@ -205,7 +202,6 @@ class RidgeCV(_RidgeSearch, LeastSquaresRegressor):
     _: KW_ONLY
     gcv_mode: str | None = None
     alpha_per_target: bool = False
-    tol: float = TOL
 
 
 @dataclass(repr=False, eq=False)
@@ -226,4 +222,3 @@ class RidgeClassifierCV(_RidgeSearch, LeastSquaresClassifier):
     alphas: Any = (0.1, 1.0, 10.0)
     _: KW_ONLY
     class_weight: Any = None
-    tol: float = TOL

@@ -14,9 +14,10 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import is_multilabel
 
 from fastsearch.data.samples import Parts, Samples, as_targets, is_dask
-from fastsearch.estimators.base import per_column, read_samples
+from fastsearch.estimators.base import coefficients_of, per_column, read_samples
 from fastsearch.estimators.labels import class_factors, require_some_class
 from fastsearch.estimators.parts import classification_parts, regression_parts
+from fastsearch.losses.logistic import class_totals
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import elastic_net
 from fastsearch.problems.certificate import Certificate, combine
@@ -25,8 +26,6 @@ from fastsearch.runtime import rules
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.solvers.quadratic.ridge.driver import assess
-
-TOL = 1e-6
 
 
 def signed_parts(
@@ -58,17 +57,13 @@ def signed_parts(
     parts, classes = classification_parts(
         model, X, y, sample_weight, context, classes, find_factors, **vectors
     )
-    totals = parts.total(_class_totals, len(classes))
+    totals = parts.total(class_totals, len(classes))
     factors = class_factors(model.class_weight, classes, totals)
     require_some_class(totals * factors)
     parts = parts.transform(_signed, factors)
     if parts.is_remote:  # Its chunks cannot be asked for their shapes.
         parts = replace(cast(Any, parts), target_shape=(len(classes) - (len(classes) == 2),))
     return parts, classes, False
-
-
-def _class_totals(part: Samples, count: int) -> Array:
-    return np.bincount(part.y, part.weights, count)
 
 
 def _signed(part: Samples, factors: Array) -> Samples:
@@ -104,28 +99,26 @@ def by_alpha(
         yield targets, problem.take(targets).penalised(penalty, alpha)
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """The certificate of a fitted least-squares model, ours or scikit-learn's."""
-    w, proofs = np.atleast_2d(model.coef_).astype(np.float64), []
-    with Context.of(model) as context:
-        if is_classifier(model):
-            samples = signed_parts(model, X, y, sample_weight, context, model.classes_)[0]
-        else:
-            samples = regression_parts(model, X, y, sample_weight, context)
-        problem = RidgeProblem.of(samples, model.fit_intercept)
-        if len(problem.y_center) != len(w):
-            raise ValueError(f"y has {len(problem.y_center)} targets, but the model has {len(w)}.")
-        if not (np.isfinite(w).all() and np.isfinite(model.intercept_).all()):
-            raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-        penalty = penalty_of(model, problem)
-        if (w * np.isinf(penalty.l1)).any():
-            raise ValueError("The model has a coefficient on a column of infinite penalty weight.")
-        # The solvers' variables express neither a wrong intercept nor a constant column's weight.
-        idle = (
-            penalty.value(w * (problem.scale == 0)) * _alphas(model, len(w)) / problem.loss.weight
-        )
-        excess = (model.intercept_ - problem.intercept(w)) ** 2 / 2 + idle
-        positive = getattr(model, "positive", False)
-        for k, part in by_alpha(model, problem, penalty):
-            proofs += assess(part, w[k], excess[k], positive, TOL if tol is None else tol)
+    coef, b = coefficients_of(model)
+    w, proofs = np.atleast_2d(coef), []
+    if is_classifier(model):
+        samples = signed_parts(model, X, y, sample_weight, context, model.classes_)[0]
+    else:
+        samples = regression_parts(model, X, y, sample_weight, context)
+    problem = RidgeProblem.of(samples, model.fit_intercept)
+    if len(problem.y_center) != len(w):
+        raise ValueError(f"y has {len(problem.y_center)} targets, but the model has {len(w)}.")
+    penalty = penalty_of(model, problem)
+    if (w * np.isinf(penalty.l1)).any():
+        raise ValueError("The model has a coefficient on a column of infinite penalty weight.")
+    # The solvers' variables express neither a wrong intercept nor a constant column's weight.
+    idle = penalty.value(w * (problem.scale == 0)) * _alphas(model, len(w)) / problem.loss.weight
+    excess = (b - problem.intercept(w)) ** 2 / 2 + idle
+    positive = getattr(model, "positive", False)
+    for k, part in by_alpha(model, problem, penalty):
+        proofs += assess(part, w[k], excess[k], positive, tol)
     return combine(proofs)

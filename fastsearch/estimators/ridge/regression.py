@@ -12,7 +12,6 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import regression_samples
 from fastsearch.estimators.inference import Summarised
 from fastsearch.estimators.ridge.base import METHODS, THEIR_METHODS, LeastSquaresRegressor
-from fastsearch.estimators.ridge.problem import TOL
 from fastsearch.losses.deviance import Deviance
 from fastsearch.losses.tweedie import TweedieIdentity
 from fastsearch.problems.certificate import Certificate
@@ -23,15 +22,8 @@ from fastsearch.runtime.context import Context
 from fastsearch.solvers.quadratic.ridge.driver import Fit, Solver
 
 
-class _LeastSquaresRegressor(LeastSquaresRegressor):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to X, dense or sparse, and to y, which may have a column for each target."""
-        self._conclude(self._fit(X, y, sample_weight))
-        return self
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
-class LinearRegression(Summarised, _LeastSquaresRegressor):
+class LinearRegression(Summarised, LeastSquaresRegressor):
     """Ordinary least squares. With sample weights s it minimises over w and b::
 
         sum_i s_i (y_i - <x_i, w> - b)^2
@@ -85,7 +77,6 @@ class LinearRegression(Summarised, _LeastSquaresRegressor):
     """
 
     copy_X: bool = True
-    tol: float = TOL
     positive: bool = False
     solver: str = "auto"
     learning_rate: float | InverseTime | None = None
@@ -145,7 +136,7 @@ def _singular_values(root: Callable[[], Array] | None, count: int) -> Array:
 
 
 @dataclass(repr=False, eq=False)
-class Ridge(_LeastSquaresRegressor):
+class Ridge(LeastSquaresRegressor):
     """Least squares with an L2 penalty. With sample weights s it minimises over w and b::
 
         sum_i s_i (y_i - <x_i, w> - b)^2 + alpha sum_j p_j w_j^2
@@ -206,19 +197,15 @@ class Ridge(_LeastSquaresRegressor):
     [1.0]
     """
 
-    _rules = _LeastSquaresRegressor._rules | {
+    _rules = LeastSquaresRegressor._rules | {
         "alpha": rules.NONNEGATIVE | rules.ARRAY,
         "solver": rules.one_of(*METHODS, *THEIR_METHODS),
-        "random_state": rules.SEED,
-        "penalty_weights": rules.PER_COLUMN,
-        "standardize": rules.BOOLEAN,
     }
 
     alpha: Any = 1.0
     _: KW_ONLY
     copy_X: bool = True
     max_iter: int | None = None
-    tol: float = TOL
     solver: str = "auto"
     positive: bool = False
     random_state: Any = None

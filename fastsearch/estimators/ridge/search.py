@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.ridge.problem import penalty_of
+from fastsearch.estimators.search import on_rows
 from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.ridge import RidgeProblem
 from fastsearch.runtime.arrays import Array
@@ -78,7 +79,7 @@ def fold_scores(
         path.append(solver.solve(problem.penalised(penalty, alpha), start))
         start = np.array([fit.w for fit in path[-1]])
     certificates = [fit.certificate for fits in path for fit in fits]
-    options = {k: _safe_indexing(v, test) if _by_row(v, samples) else v for k, v in options.items()}
+    options = on_rows(options, test, samples.shape[0])
     if isinstance(samples, Samples) and callable(model.scoring):  # It may want X and the model.
         fitted = copy(model)
         y = raw_targets(model, samples)[test]
@@ -136,10 +137,6 @@ def _leave_one_out(
 ) -> Any:
     least = problem.penalised(penalty_of(model, problem), alphas.min())
     return solver.leave_one_out(least, alphas / alphas.min(), summary)
-
-
-def _by_row(value: Any, samples: Parts) -> bool:
-    return np.shape(value)[:1] == samples.shape[:1]
 
 
 def _squared_errors(residuals: Array, part: Samples) -> Array:

@@ -6,19 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from fastsearch.data.samples import Parts
-from fastsearch.estimators.base import linear_scores
-from fastsearch.estimators.options import TOL, EngineModel
-from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.base import coefficients_of
+from fastsearch.estimators.options import EngineModel
+from fastsearch.estimators.parts import LinearRegressor, regression_parts
 from fastsearch.problems.certificate import Certificate
 from fastsearch.runtime import rules
-from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.huber import HuberFit
 from fastsearch.solvers.solution import Effort
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class HuberRegressor(Regressor, EngineModel):
+class HuberRegressor(LinearRegressor, EngineModel):
     """Linear regression in which large residuals count by their size, not by their square.
 
     With sample weights s and the residuals r = y - Xw - b, it minimises over w, b and sigma::
@@ -76,27 +75,20 @@ class HuberRegressor(Regressor, EngineModel):
         self._conclude(solution.certificate)
         return self
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """X coef_ + intercept_."""
-        return linear_scores(self, X)
-
 
 def problem_of(model: Any, samples: Parts) -> HuberFit:
     """That of our model or of scikit-learn's. The engine's penalty is half the square."""
     return HuberFit(samples, model.epsilon, 2 * model.alpha, model.fit_intercept)
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """At the best scale for the model's residuals. The bound is that of a fit that starts there."""
-    tol = TOL if tol is None else tol
-    w = np.asarray(model.coef_, np.float64)
-    b = float(model.intercept_)
-    if not np.isfinite(np.append(w, b)).all():
-        raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-    with Context.of(model) as context:
-        problem = problem_of(model, regression_parts(model, X, y, sample_weight, context))
-        effort = Effort(tol / 10, EngineModel.max_iter)
-        best = problem.solve(effort, problem.datafit.join(w, b), History(context)).certificate
-        bound = best.primal if np.isnan(best.dual) and best.converged else best.dual
-        return problem.certificate(w, b, np.fmax(bound, 0), best.kkt_violation, tol)
+    w, intercept = coefficients_of(model)
+    b = float(intercept)
+    problem = problem_of(model, regression_parts(model, X, y, sample_weight, context))
+    effort = Effort(tol / 10, EngineModel.max_iter)
+    best = problem.solve(effort, problem.datafit.join(w, b), History(context)).certificate
+    bound = best.primal if np.isnan(best.dual) and best.converged else best.dual
+    return problem.certificate(w, b, np.fmax(bound, 0), best.kkt_violation, tol)

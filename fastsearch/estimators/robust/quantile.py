@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.estimators.base import Estimator, linear_scores
-from fastsearch.estimators.parts import Regressor, lazy_on_dask, regression_parts
+from fastsearch.estimators.base import Estimator, coefficients_of
+from fastsearch.estimators.parts import LinearRegressor, regression_parts
 from fastsearch.problems.certificate import Certificate, explain, from_gap
 from fastsearch.problems.quantile import QuantileProblem
 from fastsearch.runtime import rules
@@ -15,12 +13,11 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context, History
 from fastsearch.solvers.quantile import solve
 
-TOL = 1e-6
 THEIR_SOLVERS = ("highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex")
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class QuantileRegressor(Regressor, Estimator):
+class QuantileRegressor(LinearRegressor, Estimator):
     """A linear model of a quantile of y. With sample weights s that sum to 1, and the residuals
     r = y - Xw - b, it minimises over w and b::
 
@@ -64,11 +61,8 @@ class QuantileRegressor(Regressor, Estimator):
 
     _rules = {
         "quantile": rules.number(0, 1, "()"),
-        "alpha": rules.NONNEGATIVE,
-        "fit_intercept": rules.BOOLEAN,
         "solver": rules.one_of(*THEIR_SOLVERS),
         "solver_options": rules.NONE | rules.instance("a dict", dict),
-        "tol": rules.NONNEGATIVE,
     }
 
     quantile: float = 0.5
@@ -76,7 +70,7 @@ class QuantileRegressor(Regressor, Estimator):
     fit_intercept: bool = True
     solver: str = "highs"
     solver_options: dict[str, Any] | None = None
-    tol: float = TOL
+    tol: float = 1e-6
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, which may be dense, sparse, a frame or a Dask collection."""
@@ -94,24 +88,18 @@ class QuantileRegressor(Regressor, Estimator):
         self._conclude(certificate)
         return self
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """The fitted quantile, X coef_ + intercept_."""
-        return linear_scores(self, X)
 
-
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """Coefficients do not determine a linear program's dual point, so this solves for one."""
-    w = np.asarray(model.coef_, np.float64)
-    if not (np.isfinite(w).all() and np.isfinite(model.intercept_)):
-        raise ValueError("The model's coef_ or intercept_ holds NaN or infinity.")
-    with Context.of(model) as context:
-        parts = regression_parts(model, X, y, sample_weight, context)
-        problem = _problem(model, parts)
-        primal = parts.total(_mean_loss, problem, w, model.intercept_) + problem.penalty(w)
-        answer, _ = solve(problem, parts, History(context))
+    w, b = coefficients_of(model)
+    parts = regression_parts(model, X, y, sample_weight, context)
+    problem = _problem(model, parts)
+    primal = parts.total(_mean_loss, problem, w, b) + problem.penalty(w)
+    answer, _ = solve(problem, parts, History(context))
     gap = primal - answer.dual
-    return from_gap(primal, gap, gap, TOL if tol is None else tol, problem.rounding(answer.theta))
+    return from_gap(primal, gap, gap, tol, problem.rounding(answer.theta))
 
 
 def _problem(model: Any, parts: Parts) -> QuantileProblem:

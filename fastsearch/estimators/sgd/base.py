@@ -1,9 +1,9 @@
 """What the SGD estimators share: turning their parameters into one run of descent."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf, isnan
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -22,7 +22,6 @@ from fastsearch.runtime.rules import (
     NONE,
     NONNEGATIVE,
     POSITIVE,
-    SEED,
     ParameterError,
     instance,
     integer,
@@ -39,14 +38,10 @@ AUTOMATIC = Plan("stochastic descent on scaled columns", "the rate is automatic"
 AS_GIVEN = Plan("stochastic descent on the raw columns", "the rate is given")
 RULES = {
     "penalty": NONE | one_of("l2", "l1", "elasticnet"),
-    "alpha": NONNEGATIVE,
     "l1_ratio": NONE | FRACTION,
-    "fit_intercept": BOOLEAN,
-    "max_iter": integer(1),
     "tol": NONE | NONNEGATIVE,
     "shuffle": BOOLEAN,
     "epsilon": NONNEGATIVE,
-    "random_state": SEED,
     "learning_rate": one_of("auto", "constant", "optimal", "invscaling", "adaptive", "pa1", "pa2")
     | instance("an InverseTime", InverseTime),
     "eta0": POSITIVE,
@@ -54,41 +49,40 @@ RULES = {
     "early_stopping": BOOLEAN,
     "validation_fraction": number(0, 1, "()"),
     "n_iter_no_change": integer(1),
-    "warm_start": BOOLEAN,
     "average": BOOLEAN | integer(0),
     "batch_size": integer(1),
 }
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class BaseSGD(Estimator):
     """A subclass reads its data into one `Risk` for each row of `coef_`, and calls `_descend`."""
 
-    _aggressive_loss: str  # The one loss that the passive-aggressive rates take.
+    _aggressive_loss: ClassVar[str]  # The one loss that the passive-aggressive rates take.
     _intercept_init = "intercept_init"  # The name of that argument of `fit`.
 
-    loss: Any
-    alpha: float
-    fit_intercept: bool
-    max_iter: int
-    tol: float | None
-    shuffle: bool
-    random_state: Any
-    learning_rate: Any
-    eta0: float
-    power_t: float
-    early_stopping: bool
-    validation_fraction: float
-    n_iter_no_change: int
-    warm_start: bool
-    average: int
-    batch_size: int
-    coef_: Any
-    intercept_: Array
+    loss: Any = field(default="hinge", init=False)
+
+    alpha: float = 1e-4
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    random_state: Any = None
+    learning_rate: str | InverseTime = "auto"
+    eta0: float = 0.01
+    power_t: float = 0.5
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    average: bool | int = False
+    batch_size: int = 1
 
     def densify(self) -> Self:
         """Store `coef_` as an array again."""
         check_is_fitted(self)
-        self.coef_ = self.coef_.toarray() if issparse(self.coef_) else self.coef_
+        self.coef_: Any = self.coef_.toarray() if issparse(self.coef_) else self.coef_
         return self
 
     def sparsify(self) -> Self:
@@ -225,7 +219,7 @@ class BaseSGD(Estimator):
 
     def _begin(self, shape: tuple[int, int], coef: Any, intercept: Any) -> State:
         memory = {}
-        if self.warm_start and hasattr(self, "coef_"):
+        if self._resumes:
             if coef is None:
                 memory = {"age": getattr(self, "_state", {}).get("memory", {}).get("age", 0)}
                 coef = self.coef_

@@ -20,7 +20,6 @@ from fastsearch.solvers.sgd.curvature import best_constant, inverse_curvature
 from fastsearch.solvers.sgd.state import Outcome, Settings
 from fastsearch.solvers.solution import Effort
 
-DEFAULT_TOL = 1e-3
 STEP_TOL = 1e-8  # The least squares behind a certificate with no dual are solved to this,
 STEP_ITERATIONS = 100  # or else their own gap counts against the model.
 

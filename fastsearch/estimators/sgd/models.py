@@ -15,14 +15,13 @@ from fastsearch.estimators.base import (
     read_samples,
     regression_samples,
 )
-from fastsearch.estimators.labels import CLASS_WEIGHT, require_two_classes
+from fastsearch.estimators.labels import require_two_classes
 from fastsearch.estimators.parts import LinearClassifier, Regressor, lazy_on_dask
 from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
-from fastsearch.estimators.sgd.judge import DEFAULT_TOL, certificate, risks_of
+from fastsearch.estimators.sgd.judge import certificate, risks_of
 from fastsearch.problems.certificate import Certificate, combine
 from fastsearch.problems.row_loss import CLASSIFICATION, REGRESSION
-from fastsearch.problems.schedule import InverseTime
 from fastsearch.problems.user_loss import Loss
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
@@ -66,23 +65,9 @@ class SGDRegressor(Regressor, BaseSGD):
     loss: str | Loss = "squared_error"
     _: KW_ONLY
     penalty: str | None = "l2"
-    alpha: float = 1e-4
     l1_ratio: float | None = 0.15
-    fit_intercept: bool = True
-    max_iter: int = 1000
-    tol: float | None = 1e-3
-    shuffle: bool = True
     epsilon: float = 0.1
-    random_state: Any = None
-    learning_rate: str | InverseTime = "auto"
-    eta0: float = 0.01
     power_t: float = 0.25
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
-    warm_start: bool = False
-    average: bool | int = False
-    batch_size: int = 1
 
     def fit(
         self,
@@ -158,31 +143,15 @@ class SGDClassifier(LinearClassifier, BaseSGD):
 
     _rules = RULES | {
         "loss": one_of(*CLASSIFICATION, *REGRESSION) | USER_LOSS,
-        "class_weight": CLASS_WEIGHT,
     }
     _aggressive_loss = "hinge"
 
     loss: str | Loss = "hinge"
     _: KW_ONLY
     penalty: str | None = "l2"
-    alpha: float = 1e-4
     l1_ratio: float | None = 0.15
-    fit_intercept: bool = True
-    max_iter: int = 1000
-    tol: float | None = 1e-3
-    shuffle: bool = True
     epsilon: float = 0.1
-    random_state: Any = None
-    learning_rate: str | InverseTime = "auto"
-    eta0: float = 0.01
-    power_t: float = 0.5
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    n_iter_no_change: int = 5
     class_weight: Any = None
-    warm_start: bool = False
-    average: bool | int = False
-    batch_size: int = 1
 
     def fit(
         self,
@@ -263,18 +232,18 @@ class SGDClassifier(LinearClassifier, BaseSGD):
         return classes
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """Certify a fitted SGD model, ours or scikit-learn's. Here tol bounds the relative gap."""
-    with Context.of(model) as context:
-        if is_classifier(model):
-            samples, classes = classification_samples(
-                model, X, y, sample_weight, context, model.classes_
-            )
-        else:
-            samples = regression_samples(model, X, y, sample_weight, context)
-            classes = None
-        risks = risks_of(model, samples, classes)
-        state = start_from((len(risks), samples.shape[1]), model.coef_, model.intercept_)
-        tol = DEFAULT_TOL if tol is None else tol
-        models = zip(risks, state.coef, state.intercept, strict=True)
-        return combine([certificate(*each, tol) for each in models])
+    if is_classifier(model):
+        samples, classes = classification_samples(
+            model, X, y, sample_weight, context, model.classes_
+        )
+    else:
+        samples = regression_samples(model, X, y, sample_weight, context)
+        classes = None
+    risks = risks_of(model, samples, classes)
+    state = start_from((len(risks), samples.shape[1]), model.coef_, model.intercept_)
+    models = zip(risks, state.coef, state.intercept, strict=True)
+    return combine([certificate(*each, tol) for each in models])

@@ -10,9 +10,9 @@ from fastsearch.estimators.base import linear_scores, read_samples
 from fastsearch.estimators.parts import lazy_on_dask
 from fastsearch.estimators.sgd.base import RULES, BaseSGD, start_from
 from fastsearch.estimators.sgd.docs import document
-from fastsearch.estimators.sgd.judge import DEFAULT_TOL
+from fastsearch.estimators.sgd.judge import certificate
 from fastsearch.estimators.sklearn_bases import OutlierMixin
-from fastsearch.problems.certificate import Certificate, from_gap
+from fastsearch.problems.certificate import Certificate
 from fastsearch.problems.one_class import OneClassRisk
 from fastsearch.problems.risk import Risk
 from fastsearch.problems.row_loss import row_loss
@@ -73,11 +73,6 @@ class SGDOneClassSVM(OutlierMixin, BaseSGD):
         | instance("an InverseTime", InverseTime),
     }
     _intercept_init = "offset_init"
-
-    loss = "hinge"
-    early_stopping = False
-    n_iter_no_change = 5
-    batch_size = 1
 
     def __init__(
         self,
@@ -198,11 +193,10 @@ def _risk_of(model: Any, samples: Samples) -> OneClassRisk:
     )
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any, tol: float | None) -> Certificate:
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any, tol: float, context: Context
+) -> Certificate:
     """Certify a fitted SGDOneClassSVM, ours or scikit-learn's. Here tol bounds the relative gap."""
-    with Context.of(model) as context:
-        risk = _risk_of(model, read_samples(model, X, None, sample_weight, context))
-        state = start_from((1, risk.rows.shape[1]), model.coef_, 1 - model.offset_)
-        bounds = risk.bounds(state.coef[0], state.intercept[0])
-    tol = DEFAULT_TOL if tol is None else tol
-    return from_gap(bounds.primal, bounds.primal - bounds.dual, bounds.kkt_violation, tol)
+    risk = _risk_of(model, read_samples(model, X, None, sample_weight, context))
+    state = start_from((1, risk.rows.shape[1]), model.coef_, 1 - model.offset_)
+    return certificate(risk, state.coef[0], state.intercept[0], tol)

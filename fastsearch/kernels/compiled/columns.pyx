@@ -6,8 +6,8 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
 from .simd cimport (
-    F32_LANES, F64_LANES, f32v, f64v, index, prefetch, real, scalar_index, splat32, splat64, sum32,
-    sum64, target, widen,
+    F32_LANES, F64_LANES, f32v, f64v, index, is_zero, prefetch, real, scalar_index, splat32,
+    splat64, sum32, sum64, target, widen,
 )
 
 cdef extern from *:

@@ -8,12 +8,12 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from .hinge_terms cimport Terms, terms
+from .scout cimport Scout, set_out, sparse_dot
 from .simd cimport *
 
 import numpy as np
 
 cdef enum:
-    LEAD = 256
     FEWEST = 256  # Extra sweeps end with fewer than one row in this many.
     HINGE = 0
     SQUARED_HINGE = 1
@@ -35,47 +35,6 @@ cdef inline double dense_dot(
     for j in range(j, n):
         rest += (x[j] - center[j]) * w[j]
     return sum64(total) + rest
-
-
-cdef struct Scout:
-    # It runs LEAD entries ahead of the sweep, across the ends of rows, and fetches what it passes.
-    const int64_t* row
-    const int64_t* last
-    Py_ssize_t place, stop, behind
-
-
-cdef inline void advance(
-    Scout* scout, const real* values, const index* columns, const index* indptr
-) noexcept nogil:
-    prefetch(values + scout.place)
-    prefetch(columns + scout.place)
-    scout.place += 8
-    scout.behind -= 8
-    if scout.place >= scout.stop + 7:
-        scout.behind += scout.place - scout.stop if scout.row < scout.last else 0
-        scout.row += scout.row < scout.last
-        scout.place, scout.stop = indptr[scout.row[0]], indptr[scout.row[0] + 1]
-        prefetch(indptr + scout.row[min(4, scout.last - scout.row)])
-
-
-cdef inline double sparse_dot(
-    const real* values, const index* columns, const index* indptr, Py_ssize_t i, const target* w,
-    Scout* scout,
-) noexcept nogil:
-    cdef target total[4]
-    cdef Py_ssize_t p = indptr[i], stop = indptr[i + 1], k
-    total[0] = total[1] = total[2] = total[3] = 0
-    scout.behind += stop - p
-    while p + 8 <= stop:
-        advance(scout, values, columns, indptr)
-        for k in range(8):
-            total[k & 3] += values[p + k] * w[columns[p + k]]
-        p += 8
-    for p in range(p, stop):
-        total[0] += values[p] * w[columns[p]]
-    while scout.behind > 0:
-        advance(scout, values, columns, indptr)
-    return (total[0] + total[1]) + (total[2] + total[3])
 
 
 cdef inline uint64_t shuffle(int64_t* rows, Py_ssize_t count, uint64_t state) noexcept nogil:
@@ -299,8 +258,7 @@ cdef inline void sweep(
     cdef Scout scout
     for visit in range(count):
         r.order[visit] = rows[visit] - (r.lines if rows[visit] >= r.lines else 0)
-    scout.row, scout.last, scout.behind = r.order, r.order + count - 1, LEAD
-    scout.place, scout.stop = indptr[r.order[0]], indptr[r.order[0] + 1]
+    set_out(&scout, r.order, count, indptr)
     for visit in range(count):
         i = rows[min(visit + 3, count - 1)]
         for k in range(0, K, 8):

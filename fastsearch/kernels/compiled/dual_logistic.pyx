@@ -5,35 +5,27 @@ import numpy as np
 from libc.math cimport exp
 from libc.stdint cimport int64_t
 
-from .simd cimport F32_LANES, axpy, f32v, index, prefetch, real, scalar_index, scatter, splat32
+from .scout cimport Scout, set_out, sparse_dot
+from .simd cimport F32_LANES, axpy, dot, f32v, index, prefetch, real, scatter, splat32
 
 cdef enum:
     AHEAD = 16  # Entries whose rows of W are on their way from memory.
 
+cdef double RELAXATION = 0.95
 
-cdef inline double add_scores(
+
+cdef inline void add_scores(
     const real* x, const index* j, Py_ssize_t count, const float* W, Py_ssize_t width, float* z
 ) noexcept nogil:
-    """Add x W to z, and return |x|^2."""
+    """Add x W to z, for several classes."""
     cdef Py_ssize_t p, k
-    cdef float total = 0, squares = 0, a, b
     cdef f32v totals
-    if width == 1:
-        for p from count % 2 <= p < count by 2:
-            a, b = x[p], x[p + 1]
-            total += a * W[scalar_index(j[p])] + b * W[scalar_index(j[p + 1])]
-            squares += a * a + b * b
-        a = x[0] if count % 2 else 0
-        z[0] += total + (a * W[j[0]] if count % 2 else 0)
-        return squares + a * a
     for k from 0 <= k < width by F32_LANES:
-        totals, squares = splat32(0), 0
+        totals = splat32(0)
         for p in range(count):
             prefetch(W + j[min(p + AHEAD, count - 1)] * width + k)
             totals = totals + splat32(x[p]) * (<const f32v*>(W + j[p] * width + k))[0]
-            squares += <float>x[p] * <float>x[p]
         (<f32v*>(z + k))[0] += totals
-    return squares
 
 
 cdef inline void add_outer(
@@ -68,6 +60,7 @@ cdef inline double towards(
         length += step * step if k >= classes - K else 0
         p[k] = step
     step = concavity / (concavity + c * squares * length + 1e-300)
+    step *= 1 + RELAXATION * (1 - step) * (1 - step) * (1 - step)
     for k in range(classes):
         q[k] += step * p[k]
         z[k] = -c * step * p[k]
@@ -87,17 +80,25 @@ def ascend(
     cdef const real* x
     cdef const index* j
     cdef double total = 0, squares
+    cdef Scout scout
+    if not order.shape[0]:
+        return total
     with nogil:
+        set_out(&scout, &order[0], order.shape[0], &indptr[0])
         for t in range(order.shape[0]):
             i, later = order[t], order[min(t + 1, order.shape[0] - 1)]
-            for k from indptr[later] <= k < min(indptr[later + 1], indptr[later] + 256) by 8:
-                prefetch(&data[k])
-                prefetch(&indices[k])
             x, j, count = &data[0] + indptr[i], &indices[0] + indptr[i], indptr[i + 1] - indptr[i]
             scores[0] = 0
             for k in range(K):
                 z[k] = intercept[k]
-            squares = add_scores(x, j, count, &W[0, 0], width, z) + bias
+            if width == 1:
+                z[0] += sparse_dot(&data[0], &indices[0], &indptr[0], i, &W[0, 0], &scout)
+            else:
+                for k from indptr[later] <= k < min(indptr[later + 1], indptr[later] + 256) by 8:
+                    prefetch(&data[k])
+                    prefetch(&indices[k])
+                add_scores(x, j, count, &W[0, 0], width, z)
+            squares = dot(x, x, count) + bias
             total += towards(&scores[0], &p[0], &q[i, 0], classes, K, c[i], squares)
             add_outer(x, j, count, z, width, &W[0, 0])
             axpy(<float>bias, z, intercept, K)

@@ -72,14 +72,6 @@ cdef double block_step(Block* b, const double* w, double* x, double* work) noexc
     return sqrt(violation)
 
 
-cdef inline bint is_zero(const double* w, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(n):
-        if w[j] != 0:
-            return False
-    return True
-
-
 cdef inline bint stays(const double* w, const double* corr, Py_ssize_t n, double l1) noexcept nogil:
     """Whether a block is at 0 and belongs there, as most do."""
     cdef Py_ssize_t j
@@ -128,15 +120,22 @@ def sweep_gram_groups(
     return worst
 
 
+cdef inline void multiply(const float* a, const float* b, Py_ssize_t m, float* out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(m):
+        out[i] = a[i] * b[i]
+
+
 cdef inline void quad_dots(
-    const float* a, Py_ssize_t count, Py_ssize_t m, const float* v, const float* later, float* out
+    const float* a, Py_ssize_t apart, Py_ssize_t count, Py_ssize_t m, const float* v,
+    const float* later, float* out,
 ) noexcept nogil:
-    """Of v with up to GROUP consecutive columns. Meanwhile as many from `later` set out."""
+    """Of v with up to GROUP lines that lie `apart`. Meanwhile as many from `later` set out."""
     cdef const float* x[GROUP]
     cdef f32v total[GROUP]
     cdef Py_ssize_t whole = m - m % F32_LANES, i, t
     for t in range(GROUP):
-        x[t], total[t] = a + min(t, count - 1) * m, splat32(0)
+        x[t], total[t] = a + min(t, count - 1) * apart, splat32(0)
     for i from 0 <= i < whole by F32_LANES:
         for t in range(GROUP):
             prefetch(later + (x[t] - a) + i)
@@ -147,19 +146,34 @@ cdef inline void quad_dots(
             out[t] += x[t][i] * v[i]
 
 
+cdef inline void add_columns(
+    const float* a, const float* steps, Py_ssize_t count, Py_ssize_t m, const float* roots, float* u
+) noexcept nogil:
+    """Up to GROUP consecutive columns, where the steps beyond `count` are 0."""
+    cdef const float* x[GROUP]
+    cdef float p = steps[0], q = steps[1], r = steps[2], s = steps[3]
+    cdef Py_ssize_t i
+    if count == 1:
+        for i in range(m):
+            u[i] += roots[i] * p * a[i]
+        return
+    for i in range(GROUP):
+        x[i] = a + min(i, count - 1) * m
+    for i in range(m):
+        u[i] += roots[i] * (p * x[0][i] + q * x[1][i] + (r * x[2][i] + s * x[3][i]))
+
+
 def sweep_dense_groups(
     const float[:, ::1] a, const float[::1] roots, const double[::1] center,
     const int64_t[:, ::1] layout, const double[::1] values, const double[::1] vectors,
-    const int64_t[::1] chosen, const double[::1] corr, const double[:, ::1] terms, double tol,
-    double[::1] w, float[::1] u,
+    const int64_t[::1] chosen, const double[:, ::1] corr, const double[:, ::1] terms, double tol,
+    double[:, ::1] w, float[:, ::1] u,
 ):
-    cdef Py_ssize_t m = roots.shape[0], last = w.shape[0] - 1, c, g, first, i, j
-    cdef double[::1] scratch = np.empty(4 * w.shape[0])
+    cdef Py_ssize_t m = roots.shape[0], width = w.shape[1], c, g, first, count, i, j, k
+    cdef double[::1] scratch = np.empty(4 * w.shape[0] * width)
     cdef double* x = &scratch[0]
     cdef float[::1] weighted = np.empty(m, np.float32)
-    cdef float* out = &u[0]
     cdef const float* later
-    cdef const float* column[GROUP]
     cdef float step[GROUP]
     cdef float dots[GROUP]
     cdef bint changed = True
@@ -170,34 +184,42 @@ def sweep_dense_groups(
             g = chosen[c]
             first = layout[g, 0]
             b = Block(
-                layout[g + 1, 0] - first, 1, &values[first], &vectors[layout[g, 1]],
+                layout[g + 1, 0] - first, width, &values[first], &vectors[layout[g, 1]],
                 terms[0, g], terms[1, g],
             )
-            if changed:
-                for i in range(m):
-                    weighted[i] = roots[i] * u[i]
-                changed = False
-            later = &a[layout[chosen[min(c + 1, chosen.shape[0] - 1)], 0], 0]
-            for j from 0 <= j < b.size by GROUP:
-                quad_dots(&a[first + j, 0], min(GROUP, b.size - j), m, &weighted[0], later + j * m, dots)
-                for i in range(j, min(j + GROUP, b.size)):
-                    x[i] = corr[first + i] + center[first + i] * u[m] - dots[i - j]
-            if stays(&w[first], x, b.size, b.l1):
+            count, later = b.size * width, &a[layout[chosen[min(c + 1, chosen.shape[0] - 1)], 0], 0]
+            if width == 1:  # The one residual meets several columns at a time,
+                if changed:
+                    multiply(&roots[0], &u[0, 0], m, &weighted[0])
+                for j from 0 <= j < b.size by GROUP:
+                    k = min(GROUP, b.size - j)
+                    quad_dots(&a[first + j, 0], m, k, m, &weighted[0], later + j * m, dots)
+                    for i in range(k):
+                        x[j + i] = dots[i]
+            else:  # or else each column several residuals.
+                for j in range(b.size):
+                    multiply(&roots[0], &a[first + j, 0], m, &weighted[0])
+                    for k from 0 <= k < width by GROUP:
+                        quad_dots(&u[k, 0], m + 1, min(GROUP, width - k), m, &weighted[0], later, dots)
+                        for i in range(min(GROUP, width - k)):
+                            x[j * width + k + i] = dots[i]
+            for j in range(b.size):
+                for k in range(width):
+                    i = j * width + k
+                    x[i] = corr[first + j, k] + center[first + j] * u[k, m] - x[i]
+            changed = False
+            if stays(&w[first, 0], x, count, b.l1):
                 continue
-            violation = block_step(&b, &w[first], x, x + b.size)
+            violation = block_step(&b, &w[first, 0], x, x + count)
             worst = max(worst, violation)
-            if violation > tol / 2 or is_zero(x, b.size):
-                changed = True
-                for j from first <= j < first + b.size by GROUP:
+            changed = violation > tol / 2 or is_zero(x, count)
+            for k in range(width if changed else 0):
+                for j from 0 <= j < b.size by GROUP:
                     for i in range(GROUP):
-                        column[i], step[i] = &a[min(j + i, last), 0], 0
-                        if j + i < first + b.size:
-                            step[i] = x[j + i - first] - w[j + i]
-                            w[j + i] = x[j + i - first]
-                            u[m] += step[i] * center[j + i]
-                    for i in range(m):
-                        out[i] += roots[i] * (
-                            step[0] * column[0][i] + step[1] * column[1][i]
-                            + (step[2] * column[2][i] + step[3] * column[3][i])
-                        )
+                        step[i] = 0
+                        if j + i < b.size:
+                            step[i] = x[(j + i) * width + k] - w[first + j + i, k]
+                            w[first + j + i, k] = x[(j + i) * width + k]
+                            u[k, m] += step[i] * center[first + j + i]
+                    add_columns(&a[first + j, 0], step, min(GROUP, b.size - j), m, &roots[0], &u[k, 0])
     return worst

@@ -66,6 +66,14 @@ cdef inline void axpy(real a, const real* x, real* y, Py_ssize_t n) noexcept nog
         y[i] += a * x[i]
 
 
+cdef inline bint is_zero(const double* w, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        if w[j] != 0:
+            return False
+    return True
+
+
 cdef inline double gathered_dot(
     const real* x, const index* at, Py_ssize_t count, const double* v
 ) noexcept nogil:

@@ -6,8 +6,8 @@
 from libc.stdint cimport int64_t
 
 from .simd cimport (
-    F64_LANES, axpy, f64v, gathered_dot, index, prefetch, real, scalar_index, scatter, splat64,
-    widen,
+    F64_LANES, axpy, f64v, gathered_dot, index, is_zero, prefetch, real, scalar_index, scatter,
+    splat64, widen,
 )
 
 import numpy as np
@@ -152,7 +152,7 @@ cdef inline void lines_times_block(
     cdef const index* at
     for i in range(lines):
         x, at, count = data + indptr[i], indices + indptr[i], indptr[i + 1] - indptr[i]
-        c = 0
+        c = k if scattered and is_zero(own, k) else 0
         while k - c >= F64_LANES:
             width = k - c if k - c <= 4 * F64_LANES else 3 * F64_LANES
             if width > 3 * F64_LANES:

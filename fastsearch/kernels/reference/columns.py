@@ -101,16 +101,16 @@ def sweep_dense_groups(
     w: Array,
     u: Array,
 ) -> float:
-    """As `sweep_gram_groups`, for one target, with the Hessian and the cache u of `sweeps`."""
+    """As `sweep_gram_groups`, with the Hessian of `sweeps`, and a row of its cache u for each
+    target. corr has a column for each."""
     worst = 0.0
     for g in chosen:
         at, V = _block(layout, vectors, g)
-        A = a[at] * roots
-        x = corr[at] + center[at] * u[-1] - A @ u[:-1]
-        new, violation = _block_step(values[at], V, terms[:, g], w[at, None], x[:, None])
-        step = new[:, 0] - w[at]
-        u += np.append(step @ A, step @ center[at])
-        w[at] = new[:, 0]
+        A = np.column_stack([a[at] * roots, center[at]])
+        x = corr[at] + A[:, -1:] * u[:, -1] - A[:, :-1] @ u[:, :-1].T
+        new, violation = _block_step(values[at], V, terms[:, g], w[at], x)
+        u += (new - w[at]).T @ A
+        w[at] = new
         worst = max(worst, violation)
     return worst
 

@@ -3,32 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import isclose, isfinite, prod
 from typing import Any
 
 import numpy as np
 
 from fastsearch.data.matrix import FAR
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.losses.base import Loss
+from fastsearch.losses.base import Expansion, Loss
+from fastsearch.losses.deviance import per_weight
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.datafit import Datafit, Evaluation
-from fastsearch.problems.gap import DualPoint
-from fastsearch.problems.smooth.dual_point import SlopeDual
+from fastsearch.problems.gap import ROUNDING, DualPoint
+from fastsearch.problems.smooth.dual_point import SlopeDual, stepped_dual
 from fastsearch.problems.smooth.objective import (
-    ROUNDING,
+    Evaluated,
     Objective,
     Point,
     require_finite_start,
     with_offset,
 )
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, Array
+
+FEW_ENTRIES = 1 << 17  # A pass over these takes no longer than the calls that would spare it.
+LONG_ROW = 100  # Nanoseconds for its products, beside which a row's loss costs little.
 
 
 class SmoothFit(Datafit):
     """`objective` has no penalty. Its norms may exceed those of the columns."""
 
-    def __init__(self, objective: Objective, spread: Array) -> None:
+    def __init__(self, objective: Objective, spread: Array, null: Point | None = None) -> None:
         self.objective = objective
         self.spread = spread
         self.samples = objective.samples
@@ -40,12 +44,25 @@ class SmoothFit(Datafit):
         last = len(spread) * self.width
         self.intercepts = last + np.arange(self.width if objective.norms[-1] else 0)
         self._latest: Point | None = None
+        self._null = null
 
     @classmethod
     def of(cls, samples: Parts, loss: Loss, fit_intercept: bool, **details: Any) -> "SmoothFit":
         """This checks X's values. The `details` are fields of the `Objective`."""
-        objective, spread = Objective.of(samples, loss, fit_intercept)
-        return cls(replace(objective, **details) if details else objective, spread + (spread == 0))
+        start = _null_rows(samples, loss, fit_intercept)
+        moments = null = None
+        if start is not None:  # The pass for the moments then gives the first gradient too.
+            b, at = start
+            moments = at.X.moments(at.weights, per_weight(at.slope, at.weights))
+        objective, spread = Objective.of(samples, loss, fit_intercept, moments)
+        if moments is not None:
+            own = moments.cross + (objective.center is None) * moments.target * moments.mean
+            theta, gradient = objective.zeros(), np.append(own, moments.target)
+            theta[-1] = b
+            gradient[objective.norms == 0] = 0
+            null = Point(theta, Evaluated.of(at, gradient, at.scores), at.value, at.value, gradient)
+        objective = replace(objective, **details) if details else objective
+        return cls(objective, spread + (spread == 0), null)
 
     @property
     def size(self) -> int:
@@ -84,7 +101,7 @@ class SmoothFit(Datafit):
         if (pooled := penalty.pooled(own)) is own:
             return self
         norms = np.append(pooled, self.objective.norms[-1])
-        return SmoothFit(replace(self.objective, norms=norms), self.spread)
+        return SmoothFit(replace(self.objective, norms=norms), self.spread, self._null)
 
     def compress(self) -> None:
         """Before many passes over X, store it in the quickest way."""
@@ -109,7 +126,7 @@ class SmoothFit(Datafit):
         return theta.ravel()
 
     def split(self, values: Array) -> tuple[Array, Any]:
-        return self.objective.split(values.reshape(-1, *self.objective.loss.outputs))
+        return self.objective.split(values)
 
     def theta(self, coordinates: Array, z: Array) -> Array:
         theta = self.objective.zeros()
@@ -128,7 +145,10 @@ class SmoothFit(Datafit):
         return _Points(self, [point.rows for point in points], losses, corr)
 
     def at(self, theta: Array) -> Point:
-        """One pass over X, unless the last was at the same point."""
+        """One pass over X, unless the point is known. Rescaling may have rounded an intercept."""
+        null = None if self._null is None or theta[:-1].any() else self._null
+        if null is not None and isclose(theta[-1], null.theta[-1], rel_tol=4 * EPS):
+            return null
         if self._latest is None or not np.array_equal(self._latest.theta, theta):
             self._latest = None  # Its vectors of rows are freed first.
             self._latest = self.objective.at(theta)
@@ -179,6 +199,18 @@ class _Points(Evaluation):
         point = Point(gradient, self.rows[b], loss, loss, gradient)
         return SlopeDual(fit.objective, point, rows, tilt=self._tilt(free, aim))
 
+    def stepped_dual(self, b: int, pinned: Array, aim: Array) -> DualPoint | None:
+        fit, K = self.fit, self.fit.width
+        excess, others = np.zeros(fit.size), np.ones(fit.size)
+        excess[pinned], others[pinned] = self.corr[pinned, b] - aim, 0
+        if K > 1:  # A column's correlations sum to 0, so those of its other scores give way.
+            total, count = (a.reshape(-1, K).sum(axis=1) for a in (excess, others))
+            excess -= others * (total / np.maximum(count, 1)).repeat(K)
+        gradient = (excess * -fit.norms).reshape(fit.objective.zeros().shape)
+        point = Point(gradient, self.rows[b], self.losses[b], self.losses[b], gradient)
+        dual = stepped_dual(fit.objective, point, np.unique(pinned // K))
+        return dual and dual._replace(corr=dual.corr.ravel() * fit.scale)
+
     def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
         duals = [self._dual(b, own, aims[b]) for b, own in enumerate(free)]
 
@@ -188,6 +220,19 @@ class _Points(Evaluation):
             )
 
         return DualPoint(self.corr.T, np.array([[dual.radius.max()] for dual in duals]), loss_gap)
+
+
+@np.errstate(all="ignore")
+def _null_rows(samples: Parts, loss: Loss, fit_intercept: bool) -> tuple[float, Expansion] | None:
+    """The null model's intercept and rows, if they cost much less than a pass over X."""
+    m = samples.shape[0]
+    if loss.outputs or not isinstance(samples, Samples) or samples.X.size < FEW_ENTRIES:
+        return None
+    if samples.X.product_cost() < LONG_ROW * m:
+        return None
+    b = float(loss.best_constant(samples)) if fit_intercept else 0.0
+    at = loss.expand(samples, with_offset(samples, np.full(m, b)))
+    return (b, at) if isfinite(at.value + np.square(at.slope).sum()) else None
 
 
 def _null_sums(part: Samples, loss: Loss, intercept: Array) -> tuple[float, float]:

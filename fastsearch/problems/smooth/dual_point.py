@@ -11,8 +11,9 @@ import numpy as np
 from fastsearch.data.samples import Parts
 from fastsearch.linalg import solve_semidefinite
 from fastsearch.losses.base import Expansion, Loss
+from fastsearch.problems.gap import MOST_PINNED, ROUNDING, DualPoint
 from fastsearch.problems.smooth.hessian import hessian, newton_step
-from fastsearch.problems.smooth.objective import ROUNDING, Objective, Point
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.problems.smooth.passes import correlations, scores
 from fastsearch.runtime.arrays import Array
 
@@ -63,6 +64,18 @@ class SlopeDual:
             known = self._whole_gap if t == 1 else None
             return self._rows.total(_fenchel_gap, self._loss, t) if known is None else known
         return self._value - t * self._rows.total(_shortfall)
+
+
+def stepped_dual(objective: Objective, point: Point, rows: Array) -> DualPoint | None:
+    """The slope after a Newton step in those rows of theta. Its `corr` is in theta's shape and
+    units, and its `radius` is the rounding error for a column of norm 1."""
+    loss, center = objective.loss, objective.center
+    if not loss.has_conjugate or point.theta[rows].size > MOST_PINNED:
+        return None
+    parts = point.rows.transform(_corrected, loss, free_step(objective, point, rows)[0], center)
+    gradient, squares = parts.total(_corrected_gradient, center)
+    error = ROUNDING * squares.max() ** 0.5
+    return DualPoint(-gradient, error, lambda t: parts.total(_fenchel_gap, loss, float(t)))
 
 
 def free_step(objective: Objective, point: Point, free: Array) -> tuple[Array, float]:
@@ -150,6 +163,10 @@ def _free_gradient(part: _Corrected, free: Array, center: Array | None) -> tuple
     gradient = np.zeros((part.shape[1] + 1, *part.slope.shape[1:]))
     gradient[-1] = part.slope.sum(axis=0)
     return gradient, squares
+
+
+def _corrected_gradient(part: _Corrected, center: Array | None) -> tuple[Array, Array]:
+    return correlations(part.X, part.slope + part.correction, center), _squared_norms(part)[0]
 
 
 def _squared_norms(part: _Corrected) -> Array:

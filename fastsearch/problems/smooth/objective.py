@@ -19,8 +19,6 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.problems.smooth.passes import correlations, scores
 from fastsearch.runtime.arrays import Array
 
-ROUNDING = 1e-13  # How well x'u is known, relative to |x| |u|; and so is F, relative to itself.
-
 
 @dataclass(frozen=True)
 class Evaluated(Expansion):
@@ -57,9 +55,11 @@ class Objective:
     names: Sequence[Any] | Array | None = None  # Of the columns, for messages.
 
     @classmethod
-    def of(cls, samples: Parts, loss: Loss, fit_intercept: bool) -> tuple["Objective", Array]:
+    def of(
+        cls, samples: Parts, loss: Loss, fit_intercept: bool, moments: Moments | None = None
+    ) -> tuple["Objective", Array]:
         """The objective with no penalty, and the columns' deviations. This checks X's values."""
-        moments = samples.total(_moments)
+        moments = moments or samples.total(_moments)
         weight, mean, squares = moments.weight, moments.mean, moments.squares
         centred = fit_intercept or loss.ignores_constants
         own = squares if centred else squares + weight * mean**2
@@ -112,11 +112,13 @@ class Objective:
         theta[self.norms == 0] = 0
         return theta
 
-    def split(self, theta: Array) -> tuple[Array, Array]:
-        """The inverse of `join`."""
-        w = theta[:-1]
-        shifted = self.center is not None and self.norms[-1] > 0
-        return w, theta[-1] - (self.center @ w if shifted else 0)
+    def split(self, values: Array) -> tuple[Array, Any]:
+        """The inverse of `join`, from theta.ravel(). Any axes before the last run over models."""
+        theta = values.reshape(*values.shape[:-1], len(self.norms), -1)
+        w, b = theta[..., :-1, :], theta[..., -1, :]
+        if self.center is not None and self.norms[-1] > 0:
+            b = b - self.center @ w
+        return (w, b) if self.loss.outputs else (w[..., 0], b[..., 0][()])
 
     def by_row(self, factors: Array) -> Array:
         """One number for each row, shaped to multiply theta."""

@@ -15,7 +15,7 @@ from fastsearch.linalg import cholesky
 from fastsearch.linalg.cholesky import SERIAL_ORDER
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers import tuning
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.krylov import solve_cg
 from fastsearch.solvers.line_search import slope_root
 
@@ -155,10 +155,12 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
     n, rows = len(g), np.flatnonzero(curvature)
     if n > SERIAL_ORDER:
         X.context.team.limit_blas()  # NumPy's and SciPy's pools would fight.
-    if len(rows) < min(tuning.ROWS_FORM_SHARE * n, tuning.MOST_BAND_ROWS, tuning.MOST_COPIED / n):
+    if plan.solves_band_by_rows(len(rows), n):
         Z = (X.dense_rows(rows) - center) * curvature[rows, None] ** 0.5
         if (d := _solve_by_rows(Z, g)) is not None:
             return d
+        if n > tuning.LARGEST_HINGE_SYSTEM:  # Conjugate gradient would fare no better.
+            return _solve_in_row_space(Z, g)
     if n <= tuning.LARGEST_HINGE_SYSTEM:
         H = X.gram(curvature, np.arange(n), center, np.ones(n))
         H.flat[:: n + 1] += 1
@@ -190,3 +192,13 @@ def _solve_by_rows(Z: Array, g: Array) -> Array | None:
         if residual @ residual <= 1e-4 * (g @ d):  # That bounds the error in the Hessian's norm.
             return d
     return None
+
+
+def _solve_in_row_space(Z: Array, g: Array) -> Array:
+    """The same by an orthogonal basis of the rows, which is dearer but loses no digits."""
+    Q, R = np.linalg.qr(Z.T)
+    U, singular, _ = np.linalg.svd(R)
+    along = g @ Q
+    rest = g - Q @ along
+    rest -= Q @ (rest @ Q)  # The rows would magnify what rounding left along them.
+    return rest + Q @ (U @ (along @ U / (1 + singular**2)))

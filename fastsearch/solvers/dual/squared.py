@@ -51,7 +51,8 @@ def one_after_another(
     newton = context.kernels.squared_hinge.Newton(rows, *shape, products, parts)
     per_call = int(CALL_NANOSECONDS / nanoseconds * tuning.COMPILED_HINGE_STEPS) + 1
     start = np.zeros(n + 1) if start is None else start
-    most = min(budget.max_iter, max(FEW_STEPS, budget.max_iter // 10), MOST_STEPS) - spent
+    most = min(budget.max_iter, max(FEW_STEPS, budget.max_iter // 10), MOST_STEPS)
+    most = int(min(most, plan.compiled_hinge_steps(first.X, products))) - spent
     found, trails = [], []
     with context.team.helping(newton, parts - 1):
         for problem in problems:

@@ -13,7 +13,7 @@ from fastsearch.solvers.newton.directions import choose
 from fastsearch.solvers.newton.dual_start import DualFirst, suits
 from fastsearch.solvers.newton.iteration import Direction, Progress, advance, approach
 from fastsearch.solvers.newton.verdicts import judge_of
-from fastsearch.solvers.plan import is_tall
+from fastsearch.solvers.plan import takes_sketch
 from fastsearch.solvers.solution import Effort, Solution
 
 SKETCH_STEPS = 8
@@ -54,7 +54,7 @@ def is_large(objective: Objective) -> bool:
 
 def first_guess(objective: Objective, null: Array) -> Array:
     """For many rows, the answer from a few of them; otherwise the null model."""
-    tall = is_tall(objective.samples.shape[0], null.size)
+    tall = takes_sketch(objective.samples.shape[0], null.size)
     if not (is_large(objective) and tall and objective.loss.is_separable):
         return null
     return (_from_parts if objective.samples.is_remote else _from_sketch)(objective, null)
@@ -98,7 +98,7 @@ def _own_move(part: Samples, terms: dict[str, Any], m: int, start: Array) -> tup
     if part.shape[0] < tuning.SKETCH_ROWS * start.size or not weight:
         return 0 * start, 0.0
     whole = Objective(replace(part, weights=part.weights * (m / part.shape[0])), **terms)
-    near = _from_sketch(whole, start) if is_tall(part.shape[0], start.size) else start
+    near = _from_sketch(whole, start) if takes_sketch(part.shape[0], start.size) else start
     return weight * (_roughly(whole, near) - start), weight
 
 

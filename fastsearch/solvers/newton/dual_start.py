@@ -8,32 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.samples import Samples
 from fastsearch.losses.logistic import Logistic, Softmax
 from fastsearch.problems.smooth.objective import Objective, Point
+from fastsearch.problems.smooth.passes import correlations
 from fastsearch.runtime.arrays import Array, aligned_zeros
 from fastsearch.runtime.threads import MAX_CALL_WORK
 from fastsearch.solvers.newton.directions import Directions
 from fastsearch.solvers.newton.iteration import Progress
-from fastsearch.solvers.plan import Plan
+from fastsearch.solvers.plan import Plan, may_start_by_dual
 
 MAX_EPOCHS = 30  # In one step.
 STIFFNESS = 50  # The most that mean(s |x|^2) / l2 may be. The epochs needed grow with it.
 FLOAT32 = 1e-11  # The least relative gap that float32 coefficients can reach.
 RUN = 16  # Rows that stay together in the shuffle, so that memory streams.
+TAIL = 4  # One in so many of an epoch's visits is averaged over.
 BIAS = 0.02  # The intercept's share of a row's squared length.
 
 
 def suits(objective: Objective, start: Array) -> bool:
     """Whether the fit is cold and its rows sparse, in memory and short, under an even ridge."""
-    samples = objective.samples
-    if not (isinstance(samples, Samples) and samples.X.is_sparse) or samples.has_offset:
-        return False
-    if (
-        samples.X.has_factors
-        or not isinstance(objective.loss, Logistic | Softmax)
-        or start[:-1].any()
-    ):
+    samples: Any = objective.samples
+    cold = isinstance(objective.loss, Logistic | Softmax) and not start[:-1].any()
+    if not (may_start_by_dual(samples) and cold):
         return False
     l2, s = objective.l2[:-1][objective.norms[:-1] > 0], samples.weights
     even = len(l2) >= 1000 and l2.min() == l2.max() > 0
@@ -53,7 +49,7 @@ class DualFirst:
         samples: Any = objective.samples
         self.objective = objective
         self.later = later
-        self.lines = samples.X.sparse_rows()
+        self.X, self.lines = samples.X, samples.X.sparse_rows()
         self.plan = Plan(
             "dual coordinate ascent", "the rows are sparse, and short beside the penalty"
         )
@@ -80,20 +76,33 @@ class DualFirst:
             self.paying = FLOAT32 * point.value < self.gap < 0.85 * before
             if self.gap <= target or not self.paying:
                 break
-        W = self.W.reshape(point.theta.shape)
+        W = self._tail_average().reshape(point.theta.shape)
         return self.objective.without_drift(self.objective.join(W[:-1], W[-1])) - point.theta
+
+    def _tail_average(self) -> Array:
+        """The mean of W over the last visits. Along the directions that all rows share, each visit
+        jolts W and the next few mend it, which costs the primal far more than the dual."""
+        rows, before = self.tail
+        late, K = self.c[rows] * np.linspace(0, 1, len(rows)), self.W.shape[1]
+        moves = np.zeros((len(self.q), K))
+        moves[rows] = (late[:, None] * (self.q[rows] - before))[:, -K:]
+        undone = correlations(self.X, moves if K > 1 else moves[:, 0], None)
+        undone[-1] *= self.bias
+        return self.W + undone.reshape(-1, K)
 
     def _epoch(self) -> float:
         """Visit every row, and return an estimate of the gap."""
         y, context = self.y, self.objective.samples.context
         rows = (self.order.permutation(-(-len(y) // RUN))[:, None] * RUN + np.arange(RUN)).ravel()
-        rows, K, total = rows[rows < len(y)], self.W.shape[1], 0.0
-        for part in np.array_split(
-            rows[self.c[rows] > 0], 1 + len(self.lines[0]) * K // (8 * MAX_CALL_WORK)
-        ):
+        rows = rows[rows < len(y)]
+        rows, K, total = rows[self.c[rows] > 0], self.W.shape[1], 0.0
+        # The method of multipliers frees the intercept from the penalty that `bias` implies. It
+        # comes first, so that the rows have answered to it before the point is judged.
+        self.W[-1] += self.bias * (np.bincount(y, self.c, self.q.shape[1]) - self.c @ self.q)[-K:]
+        last = rows[-len(rows) // TAIL :]
+        self.tail = last, self.q[last]
+        for part in np.array_split(rows, 1 + len(self.lines[0]) * K // (8 * MAX_CALL_WORK)):
             if not context.expired:
                 arrays = *self.lines, part, self.c, self.bias, self.q, self.padded
                 total += context.kernels.dual_logistic.ascend(*arrays)
-        # The method of multipliers frees the intercept from the penalty that `bias` implies.
-        self.W[-1] += self.bias * (np.bincount(y, self.c, self.q.shape[1]) - self.c @ self.q)[-K:]
         return total * self.l2 / 2

@@ -43,7 +43,7 @@ def gradient_descent(
 
 
 def _raw(objective: Objective, theta: Array) -> Array:
-    w, intercept = objective.split(theta)
+    w, intercept = objective.split(theta.ravel())
     return np.concatenate([w, [intercept]])
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.smooth.objective import ROUNDING, Objective, Point
+from fastsearch.problems.gap import ROUNDING
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.line_search import best_step

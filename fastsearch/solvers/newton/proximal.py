@@ -10,8 +10,8 @@ import numpy as np
 
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
+from fastsearch.problems.gap import ROUNDING
 from fastsearch.problems.smooth.datafit import SmoothFit
-from fastsearch.problems.smooth.objective import ROUNDING
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.line_search import halvings
@@ -36,6 +36,7 @@ ARMIJO = 0.1  # The least share of its first-order promise that a step must keep
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
 DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
 DEAR = 50  # Steps that one solve's Gram matrices may cost before it is judged alone.
+STEPS_PER_SPECTRA = 4  # They take as long as the groups' eigenvectors do.
 SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix.
 
 
@@ -164,6 +165,8 @@ class ProximalNewton(Subproblem):
             )
         elif self.plan.route == plan.PROXIMAL_SWEEPS:
             self._model = loss.swept(at, self._damping)
+            if penalty.largest_group > 1:
+                self._steps_left = STEPS_PER_SPECTRA
         else:
             self._model = MatrixFreeQuadratic(partial(loss.product, at), context)
 

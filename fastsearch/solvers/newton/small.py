@@ -8,9 +8,9 @@ import numpy as np
 from fastsearch.data.samples import Samples
 from fastsearch.losses.logistic import Logistic, Softmax
 from fastsearch.problems.certificate import explain, from_gap
+from fastsearch.problems.gap import ROUNDING
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.smooth.datafit import SmoothFit
-from fastsearch.problems.smooth.objective import ROUNDING
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan

@@ -13,14 +13,21 @@ from fastsearch.problems.certificate import (
     from_gap,
     without_bound,
 )
-from fastsearch.problems.smooth.dual_point import SlopeDual, free_step, proves_an_optimum
-from fastsearch.problems.smooth.objective import ROUNDING, Objective, Point
+from fastsearch.problems.gap import ROUNDING
+from fastsearch.problems.smooth.dual_point import (
+    SlopeDual,
+    free_step,
+    proves_an_optimum,
+    stepped_dual,
+)
+from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.newton.directions import Directions
 from fastsearch.solvers.newton.iteration import Judge, Progress, Verdict, advance
 
 FAR = 0.01  # After a step that lowered F by this share, the next point is seldom the last.
 FLAT = 1e-10  # A relative decrement this small, from a step that is not small, is an asymptote.
+STALLED = 1e-4  # Of tol. If a step promised less, the open gap is the dual point's fault.
 VANISHED = 1e-200  # Below this the steps underflow, and then crawl.
 POLISHED = 1e-22  # A relative decrement below this is rounding error.
 ESCAPE_STEPS = 60  # Each divides a receding loss by e or more.
@@ -31,6 +38,8 @@ def judge_of(objective: Objective, directions: Directions, tol: float) -> Judge:
     def by_gap(point: Point, progress: Progress) -> Verdict:
         proof = _far_certificate(objective, point, tol) if progress.decrease > FAR else None
         proof = proof or ridge_certificate(objective, point, tol)
+        if not proof.converged and progress.decrease < STALLED * tol:
+            proof = ridge_certificate(objective, point, tol, stalled=True)
         ended = proof.converged or progress.decrease < FLAT or point.value < VANISHED
         if ended and (escape := receding_direction(objective, point, objective.free)) is not None:
             return Verdict(without_optimum(objective, proof, escape), True)
@@ -60,11 +69,15 @@ def judge_of(objective: Objective, directions: Directions, tol: float) -> Judge:
     return by_gap if objective.is_penalised and objective.loss.is_convex else by_decrement
 
 
-def ridge_certificate(objective: Objective, point: Point, tol: float) -> Certificate:
+def ridge_certificate(
+    objective: Objective, point: Point, tol: float, stalled: bool = False
+) -> Certificate:
     """`problems.gap` for a smooth penalty, where one compiled pass over theta is all it needs."""
     dual = SlopeDual(objective, point, objective.free, whole=True)
     gap, violation = _ridge_gap(objective, point, dual.radius - ROUNDING * dual.size)
     gap += dual.loss_gap(1.0)
+    if stalled:
+        gap = np.fmin(gap, _stepped_gap(objective, point))
     gap = gap if gap < point.value else point.value  # u = 0 is always feasible.
     C, rounding = objective.factor, ROUNDING * point.value + objective.noise
     return from_gap(C * point.value, C * gap, C * violation, tol, C * rounding)
@@ -132,6 +145,15 @@ def _far_certificate(objective: Objective, point: Point, tol: float) -> Certific
         return None
     value = objective.factor * point.value
     return from_gap(value, value, objective.factor * violation, tol)
+
+
+def _stepped_gap(objective: Objective, point: Point) -> float:
+    whole = point._replace(gradient=objective.full_gradient(point))
+    dual, free = stepped_dual(objective, whole, np.flatnonzero(objective.norms)), objective.free
+    if dual is None or not np.all(np.abs(dual.corr[free].T) <= dual.radius * objective.norms[free]):
+        return np.inf
+    error = np.full(point.theta[0].size, -dual.radius)
+    return _ridge_gap(objective, point._replace(gradient=-dual.corr), error)[0] + dual.loss_gap(1.0)
 
 
 def _ridge_gap(objective: Objective, point: Point, error: Array) -> tuple[float, float]:

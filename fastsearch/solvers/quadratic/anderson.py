@@ -32,16 +32,16 @@ class Descent(ABC):
         """The blocks that deserve more sweeps, after one over all has made that step."""
 
     def smooth_change(self, z: Array, cache: Array) -> float:
-        """The quadratic's change from the start, for the cache (A d, <center, d>) of a move d."""
-        u = cache.astype(float)
-        return (u[:-1] @ u[:-1] - u[-1] ** 2) / 2 - self.corr @ (z - self.start)
+        """The quadratic's change from the start, for rows (A d, <center, d>) of a move d."""
+        squares = np.square(cache, dtype=float)
+        return (squares[:, :-1].sum() - squares[:, -1].sum()) / 2 - self.corr @ (z - self.start)
 
     def objective(self, z: Array, cache: Array) -> float:
         return self.penalty.value(z) + self.smooth_change(z, cache)
 
-    def run(self, context: Context) -> bool:
+    def run(self, context: Context, sweeps: float | None = None) -> bool:
         """Returns whether z came within the tolerance."""
-        for _ in range(MAX_CYCLES):
+        for _ in range(MAX_CYCLES if sweeps is None else int(sweeps) // (MEMORY + 1)):
             before = self.z.copy()
             if context.expired:
                 break

@@ -17,10 +17,7 @@ from fastsearch.runtime.arrays import Array
 
 MAX_STEPS = 60
 PROXIMITY = 0.03  # rho + l2, relative to l1 / |z|. With less, the dual's kinks are too sharp.
-SPREAD = (
-    0.3  # A column's correlation with the dual's gradient is seldom more than this share of it.
-)
-CHUNK = 512  # Columns that are copied at a time.
+SPREAD = 0.3  # A column's correlation with the dual's gradient is seldom a larger share of it.
 STALE = 0.3  # A column's share of the Jacobian is renewed once it is off by this much.
 SLOW = 0.3  # A step that leaves more of the dual's gradient than this calls for a closer Jacobian.
 FLAT = 0.3  # The line search ends where the slope is this share of the first.
@@ -115,27 +112,19 @@ class DualNewtonQuadratic:
         J = ((w != 0) & (penalty.lower < w) & (w < penalty.upper)) / (rho + penalty.l2)
         stale = np.flatnonzero(np.abs(J - self._J) > (STALE / 10 if slow else STALE) * J)
         if self._factor is None or 2 * len(stale) > np.count_nonzero(J):
-            self._system, self._J = (
-                np.eye(len(self._roots)),
-                0 * J,
-            )  # This also sheds rounding error.
+            self._system = np.eye(len(self._roots))  # This also sheds rounding error.
+            self._J = 0 * J
             stale = np.flatnonzero(J)
         elif not len(stale):
             return self._factor
-        change = J[stale] - self._J[stale]
-        for sign in 1, -1:
-            own = np.flatnonzero(sign * change > 0)
-            for some in np.split(own, range(CHUNK, len(own), CHUNK)) if len(own) else ():
-                self._system += sign * self._outer(stale[some], np.abs(change[some]))
+        change = np.bincount(stale, (J - self._J)[stale], len(J))
+        if change.max() > 0:
+            self._system += self._block.outer(self._roots, change.clip(0))
+        if change.min() < 0:
+            self._system -= self._block.outer(self._roots, -change.clip(None, 0))
         self._J[stale] = J[stale]
         self._factor = jittered_cholesky(self._system, self._block.X.context)
         return self._factor
-
-    def _outer(self, places: Array, factors: Array) -> Array:
-        """The block's columns are already centred under the weights."""
-        B = self._block.columns(places)
-        B *= np.multiply.outer(np.sqrt(factors), self._roots, dtype=B.dtype)
-        return B.T @ B
 
 
 def _proximity(penalty: ElasticNetPenalty, z: Array) -> float:

@@ -22,8 +22,12 @@ class GramQuadratic:
     def __init__(self, H: Array, context: Context) -> None:
         self.H = H
         self._context = context
-        self._factor = context.kernels.coordinate.Factor(16 * float(np.finfo(H.dtype).eps))
+        self._renew_factor()
         self._spectra = Spectra()
+
+    def _renew_factor(self) -> None:
+        damping = 16 * float(np.finfo(self.H.dtype).eps)
+        self._factor = self._context.kernels.coordinate.Factor(damping)
 
     def product(self, d: Array) -> Array:
         return np.einsum("ij,j...", self.H, d.reshape(len(self.H), -1)).T.ravel()
@@ -51,6 +55,7 @@ class GramQuadratic:
             if violation <= tol:
                 return True
             left -= sweeps
+        self._renew_factor()  # Failed steps have raised its damping, and later ones would crawl.
         return False
 
     def _by_groups(self, z: Array, corr: Array, penalty: GroupPenalty, tol: float) -> bool:

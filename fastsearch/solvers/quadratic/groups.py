@@ -73,7 +73,8 @@ class ColumnGroupDescent(_GroupDescent):
 
     def sweep(self, chosen: Array | None) -> float:
         chosen = self._every if chosen is None else chosen
-        terms = self.corr, self.penalty.terms, self.tol, self.z, self.cache
+        corr, z = (x.reshape(-1, len(self.cache)) for x in (self.corr, self.z))
+        terms = corr, self.penalty.terms, self.tol, z, self.cache
         return self._kernel(*self._blocks, chosen, *terms)
 
 

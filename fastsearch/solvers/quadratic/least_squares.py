@@ -33,11 +33,12 @@ class LeastSquaresSubproblem(Subproblem):
     """
 
     def __init__(
-        self, loss: SquaredLoss, width: int, penalty: Penalty, small: bool = False
+        self, loss: SquaredLoss, width: int, penalty: Penalty, on_path: bool, small: bool = False
     ) -> None:
         rows = loss.samples
         self._loss = loss
         self._width = width
+        self._on_path = on_path  # Only then does a solve start from the last one's correlations.
         self._penalty = penalty
         self._X = rows.X if isinstance(rows, Samples) else None
         self._sent = rows is not None and rows.is_remote and not is_tall(rows)
@@ -46,6 +47,8 @@ class LeastSquaresSubproblem(Subproblem):
         if self._X is not None and width == 1 and isinstance(penalty, ElasticNetPenalty):
             self._trial_from = plan.first_trial(self._X, small)
             self.precise |= small and self._X.is_sparse
+        if self._X is not None and plan.may_crowd_with_groups(self._X, width, penalty):
+            self.precise = False
         self._crowded, self._may_crowd = False, True
         self.forget()
 
@@ -85,36 +88,36 @@ class LeastSquaresSubproblem(Subproblem):
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:
         quadratic = self._current()
-        # An updated Cholesky factor follows the path exactly, and gains nothing from a guess.
+        # An updated Cholesky factor follows the path exactly, and gains nothing from a guess. The
+        # groups' multipliers make their own.
         factored = self.plan.route in GRAM_ROUTES and not isinstance(penalty, GroupPenalty)
+        factored |= self.plan.route == plan.GROUP_NEWTON
         if guess is not None and not factored:
             corr -= quadratic.product(guess - z)
             z[:] = guess
-        cheap = guess is not None and not factored and np.count_nonzero(z) < tuning.CHEAP_SUPPORT
-        if self.plan.route == plan.DUAL_NEWTON and self.precise:
+        if self.plan is plan.SWEEPS_FIRST:
+            support = None if guess is None else int(np.count_nonzero(z))
+            sweeps = plan.trial_sweeps(self._store, support)
+            if self._quadratic.minimize(z, corr, penalty, tol, sweeps):
+                return True
+            self._trial_from = 2 * len(z)
+        elif self.plan.route == plan.DUAL_NEWTON and self.precise:
             if quadratic.minimize(z, corr, penalty, tol):
                 return True
             self._crowded = self._may_crowd = False  # Columns of very unequal units defeat it.
-            return self._current().minimize(z, corr, penalty, tol)
-        if self.plan is not plan.SWEEPS_FIRST:
-            return quadratic.minimize(z, corr, penalty, tol * CHEAP_DIGITS if cheap else tol)
-        assert isinstance(quadratic, SweptQuadratic)
-        support = None if guess is None else int(np.count_nonzero(z))
-        quadratic.most_sweeps = plan.trial_sweeps(self._store, support)
-        if quadratic.minimize(z, corr, penalty, tol):
-            return True
-        self._trial_from = 2 * len(z)
+        elif guess is not None and not factored and np.count_nonzero(z) < tuning.CHEAP_SUPPORT:
+            tol *= CHEAP_DIGITS
         return self._current().minimize(z, corr, penalty, tol)
 
     def _observe(self, l2: Array) -> None:
         """Take the l2 penalties of the support. Where it outnumbers the rows, its Gram matrix is
         larger than its columns. Going back takes half the threshold, since each change costs."""
-        if self._X is None or self._width > 1 or not self._may_crowd:
+        if self._X is None or not self._may_crowd:
             return
         m = self._X.shape[0]
         if isinstance(self._penalty, GroupPenalty):  # A group's own curvature serves as a ridge.
-            self._crowded |= self._penalty.largest_group > 1 and 2 * len(l2) > m
-        elif isinstance(self._penalty, ElasticNetPenalty) and len(l2) > m:
+            self._crowded |= self._penalty.largest_group > 1 and 2 * len(l2) > m * self._width
+        elif isinstance(self._penalty, ElasticNetPenalty) and self._width == 1 and len(l2) > m:
             total = np.median(l2) * len(l2) * (1 + self._crowded)
             self._crowded = bool(total > (0 if m <= tuning.DUAL_ROWS else tuning.RIDGE_FOR_SWEEPS))
 
@@ -134,14 +137,17 @@ class LeastSquaresSubproblem(Subproblem):
         ):
             # Each extension starts afresh, so take as many as cost a few passes to multiply.
             return max(int(20 * sqrt(n)), 2 * len(self.coordinates) // self._width)
-        if self._crowded:
+        if self._crowded and isinstance(self._penalty, GroupPenalty):
             return max(
-                2 * support if isinstance(self._penalty, ElasticNetPenalty) else support, few
+                min(support // 2, most_gathered(X) - len(self.coordinates) // self._width), few
             )
+        if self._crowded:
+            return max(2 * support, few)
         return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
 
     def _plan_for(self, k: int) -> plan.Plan:
-        penalty, X = self._penalty if self._width == 1 else None, self._X
+        swept = self._width == 1 or isinstance(self._penalty, GroupPenalty)
+        penalty, X = self._penalty if swept else None, self._X
         usual = plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
         if X is None or k < self._trial_from or usual.route not in GRAM_ROUTES:
             return usual
@@ -167,7 +173,7 @@ class LeastSquaresSubproblem(Subproblem):
         rows: Any = loss.samples
         if route == plan.MATRIX_FREE:
             self._quadratic = MatrixFreeQuadratic(lambda d: self._product(columns, d), loss.context)
-        elif route in (plan.SWEEPS, plan.DUAL_NEWTON):
+        elif route in (plan.SWEEPS, plan.DUAL_NEWTON, plan.GROUP_NEWTON):
             if self._store is None:
                 self._store = column_block(rows.X, loss.center, loss.scale, dtype)
             self._store.extend(new)
@@ -184,10 +190,15 @@ class LeastSquaresSubproblem(Subproblem):
 
     def _on_columns(self, weights: Array) -> Quadratic:
         if self.plan.route == plan.SWEEPS:
-            return SweptQuadratic(self._store, weights, bool(self._loss.center.any()))
-        from fastsearch.solvers.quadratic.dual_newton import DualNewtonQuadratic  # It loads SciPy.
+            centred = bool(self._loss.center.any())
+            return SweptQuadratic(self._store, weights, centred, self._on_path, self._width)
+        # These load SciPy.
+        from fastsearch.solvers.quadratic.dual_groups import GroupNewtonQuadratic
+        from fastsearch.solvers.quadratic.dual_newton import DualNewtonQuadratic
 
-        return DualNewtonQuadratic(self._store, weights)
+        if self.plan.route == plan.DUAL_NEWTON:
+            return DualNewtonQuadratic(self._store, weights)
+        return GroupNewtonQuadratic(self._store, weights, self._width)
 
     def _product(self, columns: Array, d: Array) -> Array:
         assert isinstance(self._loss, LeastSquares)

@@ -16,7 +16,7 @@ from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.certificate import from_gap
 from fastsearch.problems.least_squares import LeastSquares
 from fastsearch.problems.linear import RIDGE_SHARE
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import ORDINARY, Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.gram import GramQuadratic
@@ -24,7 +24,6 @@ from fastsearch.solvers.quadratic.least_squares import LeastSquaresSubproblem
 from fastsearch.solvers.solution import Solution
 from fastsearch.solvers.working_set import ROUGH
 
-ORDINARY = {True: 1e20, False: 1e100}  # Variances this near 1 need no care; True is float32.
 FLOAT32 = 1e-5  # The share of the largest violation that one solve in float32 can reach.
 NEAR = 0.6  # Of its threshold, for a column that may yet enter.
 SLOW = 0.06  # A sample fails if a step's square is more than this share of the last's.
@@ -40,13 +39,6 @@ class Point(NamedTuple):
     # A dual point must sum to 0. Taking the residual's sum from the rows that gave the centre
     # leaves corr as it is, and adds at most this to the gap's square root.
     imbalance: float = 0.0
-
-
-def is_small(samples: Samples, tol: float) -> bool:
-    X = samples.X
-    if plan.is_narrow(X) or plan.lasso_stride(X, tol) > 1:
-        return True
-    return not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES
 
 
 @np.errstate(all="ignore")
@@ -148,7 +140,7 @@ def _on_some_columns(
         return
     w, corr = np.zeros(n), fit.null_corr * fit.norms
     yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
-    inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), small=True)
+    inner = LeastSquaresSubproblem(fit, 1, ElasticNetPenalty(np.zeros((4, 0))), False, small=True)
     loss, strictness = fit.null_loss, 1.0
     while True:
         pull, support = np.abs(corr), int(np.count_nonzero(w))

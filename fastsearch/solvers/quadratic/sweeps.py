@@ -19,54 +19,78 @@ class SweptQuadratic:
     """The Hessian is A'A - center center', for the block's columns A under the weights.
 
     If `centred`, that removes the columns' weighted `means`, as a free intercept would. Unless
-    it `updates_corr`, `minimize` spares the pass over the columns that this takes.
+    it `updates_corr`, a solve that succeeds spares the pass over the columns that this takes.
+    Under a group penalty each column may have a coordinate for each of `width` targets.
     """
 
     def __init__(
-        self, block: ColumnBlock, weights: Array, centred: bool, updates_corr: bool = True
+        self,
+        block: ColumnBlock,
+        weights: Array,
+        centred: bool,
+        updates_corr: bool = True,
+        width: int = 1,
     ) -> None:
-        self.most_sweeps: float = tuning.MOST_SWEEPS
         self._updates_corr = updates_corr
         self._block = block
-        self._weights = weights
+        self._weights, self._roots = weights, np.sqrt(weights)
+        self.width = width
         self._inverse_weight = 1 / weights.sum() if centred else 0.0
         self._spectra = Spectra()
         self.refresh()
 
     def refresh(self) -> None:
         """Take in the columns that the block has gained."""
-        A = self.columns = self._block.reweight(self._weights)
+        A = self._columns = self._block.reweight(self._weights)
         self.center = A.sums * self._inverse_weight**0.5
         self.means = A.sums * self._inverse_weight - self._block.offset
         floor = 8 * np.finfo(self._block.dtype).eps * A.squares + 1e-30
         self.curvature = np.maximum(A.squares - self.center**2, floor)
 
-    def product(self, d: Array) -> Array:
-        change = self._block.matvec(d)
-        change -= self._inverse_weight * (self._weights @ change)
-        return self._block.rmatvec(self._weights * change)
+    def combine(self, d: Array) -> Array:
+        """A d, with a row for each target if there are several."""
+        return self._roots * self._block.matvec(self._by_target(d))
 
-    def minimize(self, z: Array, corr: Array, penalty: Penalty, tol: float) -> bool:
-        u = np.zeros(len(self._weights) + 1, self._block.dtype)
+    def correlate(self, u: Array) -> Array:
+        """Its adjoint."""
+        return self._block.rmatvec(self._roots * u).T.ravel()
+
+    def product(self, d: Array) -> Array:
+        u = self.combine(d)
+        return self.correlate(
+            u - np.multiply.outer(u @ self._roots, self._inverse_weight * self._roots)
+        )
+
+    def _by_target(self, z: Array) -> Array:
+        return z if self.width == 1 else z.reshape(-1, self.width).T
+
+    def minimize(
+        self, z: Array, corr: Array, penalty: Penalty, tol: float, sweeps: float | None = None
+    ) -> bool:
+        """`sweeps` replaces the usual allowance."""
+        u = np.zeros((self.width, len(self._weights) + 1), self._block.dtype)
         if isinstance(penalty, GroupPenalty):
-            self._spectra.extend(penalty.groups.sizes, self._diagonal_blocks)
+            self._spectra.extend(penalty.groups.sizes // self.width, self._diagonal_blocks)
             sweep = partial(self._block.group_sweep(self._weights), self.center)
             descent = ColumnGroupDescent(sweep, self._spectra, z, u, corr, penalty, tol)
-            solved = descent.run(self._block.X.context)
+            solved = descent.run(self._block.X.context, sweeps)
         else:
             assert isinstance(penalty, ElasticNetPenalty)
-            solved = self._by_coordinates(z, u, corr, penalty, tol)
-        if self._updates_corr:
-            corr -= self.columns.correlate(u[:-1]) - self.center * u[-1]
+            solved = self._by_coordinates(
+                z, u[0], corr, penalty, tol, tuning.MOST_SWEEPS if sweeps is None else sweeps
+            )
+        if self._updates_corr or not solved:
+            change = u[:, :-1] - u[:, -1:] * self._inverse_weight**0.5 * self._roots
+            corr -= self.correlate(change if self.width > 1 else change[0])
         return solved
 
     def _by_coordinates(
-        self, z: Array, u: Array, corr: Array, penalty: ElasticNetPenalty, tol: float
+        self, z: Array, u: Array, corr: Array, penalty: ElasticNetPenalty, tol: float, sweeps: float
     ) -> bool:
         terms = self.center, self.curvature, corr, penalty.terms, tol, z, u
-        left = self.most_sweeps * self._block.sweep_cost(len(z))
+        left = sweeps * self._block.sweep_cost(len(z))
         while left > 0 and not self._block.X.context.expired:
-            violation, work = self.columns.descend(*terms, min(left, CALL_WORK))
+            violation, work = self._columns.descend(*terms, min(left, CALL_WORK))
             if not violation > tol:
                 return violation <= tol
             left -= work

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate, explain
+from fastsearch.problems.hinge import MARGIN_RESERVE
 from fastsearch.problems.kernel import verdict
 from fastsearch.problems.kernel.cache import CachedMatrix, cached
 from fastsearch.problems.kernel.dual import Dual, Survey
@@ -173,8 +174,11 @@ class Solver:
             if found.beta is None and not spent:
                 continue
             dual.place(dual.feasible(dual.beta) if found.beta is None else found.beta)
-            dual.residual[:] = dual.y - X @ found.weights
-            latest = self._conclude(dual, rounds, (found.weights, dual.beta @ X))
+            for w in found.weights, found.weights * (1 + MARGIN_RESERVE):
+                dual.residual[:] = dual.y - X @ w
+                latest = self._conclude(dual, rounds, (w, dual.beta @ X))
+                if latest.certificate.converged or latest.certificate.kkt_violation > settings.tol:
+                    break  # Otherwise C may be multiplying the slacks' rounding error.
             if best is None or _shortfall(latest.certificate) < _shortfall(best.certificate):
                 best = latest
             goal = aim * score_unit(dual, dual.survey())

@@ -8,7 +8,8 @@ first. That gains G_B' H_BB^-1 G_B / 2 and leaves a residual with no gradient on
 import numpy as np
 
 from fastsearch.problems.certificate import Certificate
-from fastsearch.problems.ridge import LEAST_L2, Point, RidgeProblem, ridge_gaps
+from fastsearch.problems.linear import LEAST_L2
+from fastsearch.problems.ridge import Point, RidgeProblem, ridge_gaps
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.quadratic.ridge.newton import ByColumns
 

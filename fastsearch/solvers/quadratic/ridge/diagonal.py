@@ -22,9 +22,8 @@ from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.ridge.bound import WEAK_L2
 
 UNDAMPED = np.empty(0, np.intp), None
-EXACT_FIT = (
-    EPS / 100
-)  # Of the null loss. On wide X, a smaller squared gradient hints at no residual.
+# Of the null loss. On wide X, a smaller squared gradient hints at no residual.
+EXACT_FIT = EPS / 100
 
 
 class Steps:

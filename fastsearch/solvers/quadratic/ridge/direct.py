@@ -8,17 +8,16 @@ from functools import partial
 import numpy as np
 
 from fastsearch.data.samples import Samples
-from fastsearch.linalg.cholesky import EPS, Cholesky, cholesky
+from fastsearch.linalg.cholesky import Cholesky, cholesky
 from fastsearch.linalg.pseudo_inverse import WELL_CONDITIONED
 from fastsearch.problems.certificate import Certificate, from_gap
-from fastsearch.runtime.arrays import Array
+from fastsearch.runtime.arrays import EPS, ORDINARY, Array
 from fastsearch.solvers.quadratic.ridge.newton import (
     LEAST_ROUGH_EIGENVALUE,
     is_settled,
     relative_size,
 )
 
-ORDINARY = {False: 1e100, True: 1e20}  # Sums of squares this near 1 need no care; True is float32.
 MOST_STEPS = 8
 
 

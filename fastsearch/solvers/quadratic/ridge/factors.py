@@ -22,7 +22,7 @@ MOST_RIDGE = 0.01  # Of a column's own curvature, so that one of tiny numbers is
 def storage_inverse(problem: RidgeProblem) -> Product | None:
     """In the variables z; None unless X has factors and is in this process."""
     rows, free = problem.samples, problem.scale > 0
-    if not (isinstance(rows, Samples) and rows.X.has_factors):
+    if not isinstance(rows, Samples):
         return None
     norms = problem.loss.norms * free
     steadying = np.minimum(STEADYING, MOST_RIDGE * norms**2)

@@ -12,7 +12,7 @@ from fastsearch.problems.certificate import Certificate, explain, scaled
 from fastsearch.problems.linear import LinearProblem
 from fastsearch.problems.ridge import Point, RidgeProblem
 from fastsearch.problems.schedule import InverseTime
-from fastsearch.problems.sufficient import row_loss
+from fastsearch.problems.sufficient import loss_from_rows
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
 from fastsearch.solvers.engine import solve
@@ -144,7 +144,7 @@ def by_coordinates(
 
 def nonnegative(problem: RidgeProblem) -> LinearProblem:
     """One target's problem with w >= 0. Its y is centred already."""
-    loss = row_loss(problem.samples, bool(problem.loss.center.any()))
+    loss = loss_from_rows(problem.samples, bool(problem.loss.center.any()))
     held = np.where(problem.scale > 0, 0, np.inf)
     return LinearProblem(
         loss, ElasticNetPenalty.of(held, problem.l2 * problem.loss.norms**2, lower=0.0)

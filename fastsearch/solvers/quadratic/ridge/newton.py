@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 from fastsearch.data.samples import Samples
 from fastsearch.linalg import Cholesky, cholesky
 from fastsearch.linalg.pseudo_inverse import PseudoInverse, invert_gram
-from fastsearch.problems.ridge import EPS, Point, RidgeProblem
-from fastsearch.runtime.arrays import Array
+from fastsearch.problems.ridge import Point, RidgeProblem
+from fastsearch.runtime.arrays import EPS, Array
 
 TILE = 1 << 17  # Entries of a product with X that are worth a pass of their own.
 LEAST_ROUGH_EIGENVALUE = 2e-4  # Above this, float32 moves a step or a gap by about 1% at most.
