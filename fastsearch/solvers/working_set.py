@@ -171,15 +171,17 @@ class WorkingSet:
         previous, self.continuation = self.continuation, 0.0
         if not (count and (violators or self.waiting)) or self.context.expired:
             return
-        if subproblem.is_too_large(len(used) + count, _count(used)) and 2 * _count(used) < len(
-            used
-        ):
-            self._keep(np.isin(coordinates, penalty.with_companions(coordinates[used])))
+        crowded = subproblem.is_too_large(len(used) + count, _count(used))
         if self.waiting:
             foreseen = self._foreseen(found)
+            nearness, foreseen[coordinates] = foreseen[coordinates], -inf
             count = min(violators + int(FORESEEN_SHARE * _count(foreseen > 0)) + quota // 4, quota)
             count = min(count, _count(excess > -inf))
             excess = np.where(excess > 0, inf, np.where(excess > -inf, foreseen, -inf))
+            if crowded:  # Those that enter next are mostly among the idle ones.
+                used[np.argsort(np.where(used, inf, -nearness))[: _count(used) // 2]] = True
+        if crowded and 3 * _count(used) < 2 * len(used):
+            self._keep(np.isin(coordinates, penalty.with_companions(coordinates[used])))
         ranked = np.argpartition(excess, -count)[-count:]
         new = penalty.with_companions(ranked)
         subproblem.add(new)
@@ -197,9 +199,7 @@ class WorkingSet:
             MOMENTUM * min((last - end) / (earlier - last), LONGEST_GUESS) if earlier > last else 0
         )
         corr = (1 + ahead) * found.corr[:, -1] - ahead * found.corr[:, len(self.open) // 2 - 1]
-        foreseen = self.problem.penalty.excess(corr[:, None], np.array([end]))
-        foreseen[self.subproblem.coordinates] = -inf
-        return foreseen
+        return self.problem.penalty.excess(corr[:, None], np.array([end]))
 
     def _keep(self, kept: Array) -> None:
         self.subproblem.keep(kept)

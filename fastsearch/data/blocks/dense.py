@@ -69,6 +69,10 @@ class DenseBlock(ColumnBlock):
         team.map(lambda at: self._kernels.cross(self._a, places[at], V, out[at]), shares)
         return out
 
+    def gram(self, weights: Array, places: Array) -> Array:
+        terms = np.zeros(len(self)), np.ones(len(self)), self.dtype
+        return DenseMatrix(self._a.T, self.X.context).gram(weights, places, *terms)
+
     def reweight(self, weights: Array) -> WeightedColumns:
         roots = np.sqrt(weights).astype(np.float32)
         sums = np.empty((2, len(self)))

@@ -117,7 +117,7 @@ class Objective:
         theta = values.reshape(*values.shape[:-1], len(self.norms), -1)
         w, b = theta[..., :-1, :], theta[..., -1, :]
         if self.center is not None and self.norms[-1] > 0:
-            b = b - self.center @ w
+            b = b - np.einsum("j,...jk", self.center, w)  # BLAS would wake its threads.
         return (w, b) if self.loss.outputs else (w[..., 0], b[..., 0][()])
 
     def by_row(self, factors: Array) -> Array:

@@ -35,6 +35,7 @@ SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
 DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
+DOUBT = 1.1
 DEAR = 50  # Steps that one solve's Gram matrices may cost before it is judged alone.
 STEPS_PER_SPECTRA = 4  # They take as long as the groups' eigenvectors do.
 SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix.
@@ -65,6 +66,7 @@ class ProximalNewton(Subproblem):
         self._built = 0
         self._model: Quadratic | None = None
         self._chosen = np.zeros(0, np.int64)  # The places that the model covers.
+        self._rate = 1.0  # The share of the violation that recent steps left.
         self._steps_left = -1.0  # Beyond the first at each alpha, until a new model would pay.
 
     def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
@@ -108,6 +110,8 @@ class ProximalNewton(Subproblem):
             corr[:] = at.corr if defect is None else at.corr + defect
             violation = penalty.violation(z, corr)
             worst = violation.max()
+            if 0 < previous < np.inf:
+                self._rate = max(worst / previous, self._rate / 2)
             if worst <= tol or self._fit.context.expired:
                 break
             slow = worst > (SLOW_WHOLE if self._takes_all else SLOW) * previous
@@ -120,6 +124,12 @@ class ProximalNewton(Subproblem):
                 spent += self._steps_left
             self.wants_a_verdict = spent > DEAR
             end = self._model_minimiser(z, corr, penalty, tol, worst)
+            if guess is not None and worst * self._rate <= tol:
+                # The last of a path's steps goes unchecked, since the pass over X will judge it.
+                self._reached -= corr @ (end - z)
+                self._rate *= DOUBT
+                z[:] = end
+                break
             before = at.value + penalty.value(z)
             t, at, after = self._advance(loss, at, z, end, corr, penalty, before, defect)
             stalls = stalls + 1 if slow and not after < before * (1 - ROUNDING) else 0
@@ -193,7 +203,7 @@ class ProximalNewton(Subproblem):
         count = min(violators, 2 * support + self._few) + int(SPARE * support) + 4
         unknown = np.count_nonzero(nearness > -np.inf)
         count = unknown if self._takes_all else min(count, unknown)
-        return penalty.with_companions(np.argsort(nearness)[len(z) - count :])
+        return penalty.with_companions(np.argpartition(-nearness, count - 1)[:count])
 
     def _model_minimiser(
         self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float
