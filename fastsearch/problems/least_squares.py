@@ -128,7 +128,7 @@ class SquaredLoss(SquaredFit):
         return pooled
 
     def intercept(self, w: Array) -> Array:
-        return self.y_center - self.center @ w
+        return self.y_center - np.einsum("j,j...", self.center, w)  # BLAS would wake its threads.
 
     def split(self, values: Array) -> tuple[Array, Any]:
         return values, self.intercept(values.T)
