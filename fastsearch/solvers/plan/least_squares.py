@@ -1,0 +1,114 @@
+"""Routes for least squares on a working set, and for the small Lasso."""
+
+from math import log10
+
+import numpy as np
+
+from fastsearch.data.blocks import ColumnBlock, most_gathered
+from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import Parts, Samples
+from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
+from fastsearch.penalties.group import GroupPenalty
+from fastsearch.solvers import tuning
+from fastsearch.solvers.plan.base import (
+    Plan,
+    cholesky_cost,
+)
+from fastsearch.solvers.plan.working_set import can_sweep, gram_suits_factors
+
+PACKED_GRAM = "working set, coordinate descent on a growing Gram matrix"
+STREAMED_GRAM = "working set, coordinate descent on a Gram matrix"
+SWEEPS = "working set, coordinate descent on the columns"
+DUAL_NEWTON = "working set, Newton on the dual"
+GROUP_NEWTON = "working set, Newton on the groups' multipliers"
+MATRIX_FREE = "working set, accelerated proximal gradient"
+
+SMALL_GRAM = Plan("coordinate descent on the whole Gram matrix", "X has few columns")
+SAMPLED_GRAM = Plan("coordinate descent on a sample's Gram matrix", "X is very tall")
+SWEEPS_FIRST = Plan(SWEEPS, "sweeps converged before a Gram matrix could have been formed")
+
+
+def for_least_squares(
+    samples: Parts | None, k: int, penalty: Penalty | None, precise: bool, crowded: bool
+) -> Plan:
+    """For k columns. With no `penalty` there are several untied targets, which cannot be swept."""
+    if samples is None:
+        return Plan(STREAMED_GRAM, "X is tall, so one Gram matrix stands for its rows")
+    m, n = samples.shape
+    X = samples.X if isinstance(samples, Samples) else None
+    if X is not None and X.has_factors and gram_suits_factors(X, k):
+        return Plan(STREAMED_GRAM, f"sweeps are slow on factors, and {k} columns were needed")
+    few_rows = m <= tuning.DUAL_ROWS and isinstance(penalty, ElasticNetPenalty)
+    if X is not None and crowded and few_rows and k <= most_gathered(X, np.float64):
+        return Plan(DUAL_NEWTON, "the columns in use outnumber the rows, so its system is smaller")
+    if X is not None and penalty is not None and can_sweep(penalty, X.is_sparse, precise):
+        if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
+            return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
+        if not X.is_sparse and crowded and k <= most_gathered(X):
+            few_rows = m <= max(tuning.DUAL_ROWS, min(tuning.GROUP_ROWS, n // 2))
+            if few_rows and isinstance(penalty, GroupPenalty):
+                return Plan(GROUP_NEWTON, "a system of the rows is smaller than the columns' is")
+            return Plan(SWEEPS, "the columns in use outnumber the rows, and sweeps converge soon")
+    if k > tuning.GRAM_COLUMNS and 8 * k * k > m * n:
+        return Plan(MATRIX_FREE, f"a Gram matrix of {k} columns would take too much memory")
+    if X is not None and n > tuning.FEW_COLUMNS and k <= X.most_packed():
+        return Plan(PACKED_GRAM, f"{k} of the {n} columns were needed, few enough to keep packed")
+    return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
+
+
+def may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
+    """Whether groups may come to need the float32 routes on the columns, however small X is."""
+    m, n = X.shape
+    wide = 2 * n > m and n * width > 2 * tuning.FEW_COLUMNS
+    return wide and penalty.largest_group > 1 and not X.is_sparse
+
+
+def first_trial(X: Matrix, small: bool) -> float:
+    """The columns from which sweeps get a trial before their Gram matrix is formed."""
+    if X.has_factors or not (small or X.is_sparse):
+        return float("inf")
+    return 0 if small and X.is_sparse else tuning.SWEPT_COLUMNS
+
+
+def trial_sweeps(block: ColumnBlock, support: int | None) -> float:
+    """The sweeps of a block that cost as much as one solve on its Gram matrix. Along a path, the
+    `support` is known, and several alphas share the matrix and its factor."""
+    k = len(block)
+    cost = tuning.TRIAL_SHARE * (block.gram_cost(k) + cholesky_cost(k))
+    if support is not None:
+        cost = (
+            block.gram_cost(k) / tuning.WINDOW + cholesky_cost(support) / tuning.ALPHAS_PER_FACTOR
+        )
+        cost += 2 * k * support
+    return min(cost / block.sweep_cost(k), tuning.MOST_SWEEPS)
+
+
+def sweeps_per_multipliers(m: int, k: int, width: int, groups: int) -> float:
+    """The sweeps of k coordinates that cost as much as a first Newton solve on their groups."""
+    factors = m * m * (k / width + 2 * groups) / 100 + groups**2 * (m / 80 + 4)
+    factors += cholesky_cost(m) + 2 * cholesky_cost(groups)
+    return tuning.MULTIPLIER_SWEEPS + factors / (k * (20 + m / 5) + 2e4)
+
+
+def is_small_lasso(X: Matrix, tol: float) -> bool:
+    """Whether a plain elastic net takes short rounds of its own, outside the engine."""
+    if is_narrow(X) or lasso_stride(X, tol) > 1:
+        return True
+    return not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES
+
+
+def is_narrow(X: Matrix) -> bool:
+    """Whether the Gram matrix of all the columns costs less than choosing among them."""
+    m, n = X.shape
+    cheap = n <= tuning.FEW_COLUMNS or (m + n) * n * n <= tuning.WHOLE_GRAM
+    return X.has_normal_equations and cheap
+
+
+def lasso_stride(X: Matrix, tol: float) -> int:
+    """The Gram matrix comes from every so many rows. It is odd, lest it meet a period of 2."""
+    m, n = X.shape
+    passes = 1 - log10(tol + 1e-16)  # Those that a sample adds: one for each digit.
+    pays = tuning.COLUMNS_PER_PASS * max(passes, 2) <= n <= m**0.5
+    suits = pays and X.has_normal_equations and not X.is_mapped
+    return (m // (tuning.LASSO_ROWS_PER_COLUMN * n) | 1) if suits else 1

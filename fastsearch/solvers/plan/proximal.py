@@ -1,0 +1,45 @@
+"""Routes for proximal Newton steps on a working set."""
+
+
+
+from fastsearch.data.blocks import ColumnBlock
+from fastsearch.data.matrix import Matrix
+from fastsearch.solvers import tuning
+from fastsearch.solvers.plan.base import (
+    Plan,
+    cholesky_cost,
+)
+from fastsearch.solvers.plan.working_set import gram_suits_factors
+
+PROXIMAL_GRAM = "working set, proximal Newton on a Gram matrix"
+PROXIMAL_SWEEPS = "working set, proximal Newton on the columns"
+PROXIMAL_PRODUCTS = "working set, proximal Newton on Hessian products"
+
+
+def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path: bool) -> Plan:
+    """For k unknowns. `sweeps` says whether the `block`, if there is one, can be swept."""
+    fits = k <= tuning.LARGEST_PROXIMAL_GRAM
+    if block is not None and sweeps:
+        gram = block.gram_cost(k) + cholesky_cost(k)
+        allowed = tuning.SWEEPS_PER_KEPT_GRAM if on_path else tuning.SWEEPS_PER_GRAM
+        dear = gram > max(allowed * block.sweep_cost(k), tuning.CHEAP_NANOSECONDS)
+        if not fits or (dear and not (block.X.has_factors and gram_suits_factors(block.X, k))):
+            return Plan(
+                PROXIMAL_SWEEPS, f"a Gram matrix of {k} columns would cost more than sweeps"
+            )
+    if fits:
+        return Plan(PROXIMAL_GRAM, f"the penalty has kinks, and {k} coefficients were in play")
+    return Plan(PROXIMAL_PRODUCTS, f"a Hessian of {k} coefficients would take too much memory")
+
+
+def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
+    """The extra steps on an old Gram matrix of k unknowns that cost as much as renewing it."""
+    if block is None or not len(block):
+        return tuning.STEPS_PER_HESSIAN
+    step = tuning.STEP_NANOSECONDS + block.sweep_cost(len(block)) + k * k
+    return (block.gram_cost(k) + cholesky_cost(k)) / step
+
+
+def gram_covers_all(X: Matrix) -> bool:
+    """Whether a Gram matrix of all the columns costs little more than one of a few."""
+    return X.has_factors and X.shape[1] ** 2 <= tuning.GRAM_ENTRIES_PER_CODE * X.size
