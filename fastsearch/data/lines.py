@@ -60,6 +60,10 @@ class Lines:
             return self.density * m * n * (2 + width / 4) + m * (30 + 10 * width)
         return m * n * (0.4 if width == 1 else 1 + width / 4) + m * (30 + 10 * width)
 
+    def gains_by_float32(self, width: int) -> bool:
+        """Whether a sweep with that many scores for each row is quicker if w is float32."""
+        return width > 1 or self.X.is_sparse
+
     def compressed(self, weights: Array) -> "Lines":
         """The same rows as CSR, if X is dense and mostly zeros."""
         X = self.X

@@ -168,6 +168,11 @@ class Matrix(ABC):
         """The same matrix, stored less that row if its products would otherwise lose digits."""
         return self
 
+    def cancellation(self, offsets: Array) -> float:
+        """The factor that centring adds to a product's rounding error, for centres that are so many
+        deviations from 0. A pass that skips the zeros can only subtract them afterwards."""
+        return float(np.abs(offsets).max(initial=0)) if self.is_sparse else 0.0
+
     def most_packed(self) -> int:
         """How many columns a `growing_gram` may hold."""
         return 0

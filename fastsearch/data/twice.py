@@ -30,6 +30,9 @@ class Twice(Matrix):
     def gram_cost(self, k: int, rows: int) -> float:
         return self.X.gram_cost(k, rows // 2)
 
+    def sparse_rows(self) -> tuple[Array, Array, Array] | None:
+        return self.take_rows(slice(None)).sparse_rows() if self.is_sparse else None
+
     def dense_rows(self, rows: Array | slice) -> Array:
         return self.X.dense_rows(self._own(rows))
 

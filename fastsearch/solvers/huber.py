@@ -44,10 +44,10 @@ class HuberFit:
         self.ceiling = self.datafit.null_loss / self.weight  # The objective exceeds sigma sum s.
         self.noise = 10 * self.least_floor * self.weight  # The objective's rounding error.
         center = self.datafit.objective.center
-        if isinstance(samples, Samples) and samples.X.is_sparse and center is not None:
-            # Its products are centred afterwards, which cancels.
-            offsets = np.abs(center / self.datafit.spread)[self.datafit.norms[:-1] > 0]
-            self.noise += EPS * offsets.max(initial=0) * self.datafit.null_loss
+        if isinstance(samples, Samples) and center is not None:
+            used = self.datafit.norms[:-1] > 0
+            cancellation = samples.X.cancellation(center[used] / self.datafit.spread[used])
+            self.noise += EPS * cancellation * self.datafit.null_loss
 
     def with_floor(
         self, floor: float, fixed: bool = False, damping: float = OUTLIER_CURVATURE

@@ -15,6 +15,7 @@ GROUP_ROWS = 2500  # From Ctrl-C, for that system under groups, where X is twice
 MULTIPLIER_SWEEPS = 14  # As long as the few steps on that system take.
 CHEAP_SUPPORT = 1200  # Up to this, the sweeps for one more digit take as long as a pass's share.
 SMALL_LASSO_ENTRIES = 1 << 21  # Up to these, the engine's calls are a tenth of a fit's time.
+COLUMNS_PER_NEAR = 5  # If more than one sparse column in so many may enter, the others are short.
 WHOLE_GRAM = 1 << 26  # Products, which take as long as the rounds that choose among the columns.
 COLUMNS_PER_PASS = 55  # A float32 Gram matrix costs one pass over X for every so many columns.
 LASSO_ROWS_PER_COLUMN = 150  # In a sample, with which each round gains a digit.
@@ -73,6 +74,9 @@ LARGEST_HINGE_SYSTEM = 1500  # Unknowns, up to which a Cholesky factor beats con
 ROWS_FORM_SHARE = 0.8  # A band with fewer rows than this share of the columns is factored by rows,
 MOST_BAND_ROWS = 600  # if they are no more than this,
 MOST_COPIED = 1 << 22  # and (from memory) hold no more entries than this.
+ROWS_PER_COPIED = 16  # From memory: one dense row in so many may be copied,
+BAND_ENTRIES = 1 << 20  # or a band of these entries,
+ROWS_PER_SPLIT = 4  # or one row in so many, where all the classes are in one problem.
 # Of a sparse X, from Ctrl-C: one compiled step then takes a fraction of a second. Of a dense
 # one, from memory: its padded copy is small.
 COMPILED_HINGE_ENTRIES = {True: 1 << 23, False: 1 << 20}

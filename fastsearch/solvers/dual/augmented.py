@@ -166,7 +166,7 @@ def _solve(X: Matrix, curvature: Array, center: Array, g: Array) -> Array:
         H.flat[:: n + 1] += 1
         if (factor := cholesky(H, X.context, JITTER)) is not None:
             return factor.solve(g)
-    if X.is_sparse or len(rows) * n <= max(X.size // 16, 1 << 20):
+    if plan.copies_band(X, len(rows)):
         X, curvature = X.take_rows(rows), curvature[rows]
     diagonal = 1 + X.moments(curvature).squares * JACOBI_SHARE
 

@@ -71,7 +71,7 @@ class Ascent:
         moderate = min(self._stiffness, lines.mean_square) > 1 / SINGLE_RANGE and (
             max(self._stiffness, lines.mean_square) < SINGLE_RANGE
         )
-        single = tol >= SINGLE_TOL and moderate and (K > 1 or lines.X.is_sparse)
+        single = tol >= SINGLE_TOL and moderate and lines.gains_by_float32(K)
         dtype = np.dtype(np.float32 if single else np.float64)
         lanes = lines.X.context.kernels.dual_ascent.ROW_BYTES // dtype.itemsize if K > 1 else 1
         self._W = aligned_zeros((n, -(-K // lanes) * lanes), dtype)

@@ -19,7 +19,7 @@ from fastsearch.problems.crammer_singer import CrammerSinger, Joint
 from fastsearch.problems.hinge import Judged
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
-from fastsearch.solvers import tuning
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.dual.augmented import (
     FIRST_WIDTH,
     FORCING,
@@ -161,7 +161,7 @@ class _Stage:
         ridge = np.append(np.ones(len(self.W)), self.rates.max() / len(self.shares))[:, None]
         if not len(rows):
             return G / ridge
-        X = p.X.take_rows(rows) if p.X.is_sparse or 4 * len(rows) < len(p.Y) else p.X
+        X = p.X.take_rows(rows) if plan.copies_split_rows(p.X, len(rows)) else p.X
         if X is p.X:
             held, rates = self.shares > 0, self.rates
 

@@ -74,8 +74,7 @@ def one_after_another(
 
 def _rows(problem: Hinge, tol: float, trace: float, mean_square: float) -> tuple[Array, Any, Any]:
     X, kernels = problem.X, problem.X.context.kernels.squared_hinge
-    if X.is_sparse:
-        rows: Any = X.sparse_rows() or X.take_rows(slice(None)).sparse_rows()
+    if (rows := X.sparse_rows()) is not None:
         return rows[0], rows[1].astype(np.int32, copy=False), rows[2].astype(np.int32, copy=False)
     (m, n), moderate = X.shape, 1 / SINGLE_RANGE < mean_square < SINGLE_RANGE
     dtype = np.dtype(

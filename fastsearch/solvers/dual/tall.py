@@ -15,15 +15,13 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import as_matrix
 from fastsearch.problems.hinge import Hinge, Judged, Pair
 from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.dual.augmented import newton_steps
-from fastsearch.solvers.plan import sample_stride
-
-NEAR_SHARE = 16  # One row in this many is copied, so the copy stays a small part of X.
 
 
 def sampled_start(problem: Hinge, start: Pair) -> Pair:
     """A rough solution on every so many rows, if there are plenty."""
-    if (stride := sample_stride(problem.X)) == 1:
+    if (stride := plan.sample_stride(problem.X)) == 1:
         return start
     rows = slice(None, None, stride)
     X, signs, costs = problem.X.take_rows(rows), problem.signs[rows], problem.costs[rows]
@@ -38,14 +36,12 @@ def with_shortcuts(
     problem: Hinge, pair: Pair, steps: Iterator[Judged], tol: float
 ) -> Iterator[Judged]:
     """The `steps` from `pair` and, once they move the slacks little, attempts on the near rows."""
-    (m, n), due = problem.X.shape, 0
-    if problem.squared or problem.X.is_sparse or m < NEAR_SHARE * (8 * n + 500):
-        due = -1
+    due = 0 if plan.finishes_on_near_rows(problem.X, problem.squared) else -1
     for count, step in enumerate(steps):
         yield step
         if 0 <= due <= count:
             before, pair = pair, step.pair
-            if np.std((pair.slack - before.slack)[::NEAR_SHARE]) < 3 * _radius(pair):
+            if np.std((pair.slack - before.slack)[:: tuning.ROWS_PER_COPIED]) < 3 * _radius(pair):
                 yield from _near_steps(problem, step, tol)
                 due = 2 * count + 2
 
@@ -62,12 +58,13 @@ def _near_steps(problem: Hinge, step: Judged, tol: float) -> Iterator[Judged]:
 def _radius(pair: Pair) -> float:
     """The distance from the margin that takes in the share of near rows."""
     distances = np.abs(pair.slack[::7])
-    return float(np.partition(distances, k := len(distances) // NEAR_SHARE)[k])
+    return float(np.partition(distances, k := len(distances) // tuning.ROWS_PER_COPIED)[k])
 
 
 def _solve_near(problem: Hinge, pair: Pair, tol: float) -> Pair:
     radius, center = _radius(pair), 0.0 if problem.center is None else problem.center
-    near = np.flatnonzero(np.abs(pair.slack) < radius)[: len(pair.slack) // (NEAR_SHARE - 4)]
+    most = len(pair.slack) // (tuning.ROWS_PER_COPIED - 4)
+    near = np.flatnonzero(np.abs(pair.slack) < radius)[:most]
     inside = problem.costs * (pair.slack > 0)
     inside[near] = 0
     groups = [inside * (problem.signs == sign) for sign in (-1, 1)]

@@ -5,6 +5,7 @@ import numpy as np
 from fastsearch.losses.base import Expansion
 from fastsearch.problems.smooth.objective import Objective, Point
 from fastsearch.runtime.arrays import Array
+from fastsearch.solvers import plan
 from fastsearch.solvers.krylov import Product
 
 # The share of the rows' curvature that may move before a new preconditioner, at about ten products,
@@ -23,7 +24,7 @@ class FactorPreconditioner:
     def at(self, point: Point, scale: Array) -> Product | None:
         """In the variables theta / scale; None unless X has factors and is in this process."""
         objective, rows = self._objective, point.rows
-        if not (isinstance(rows, Expansion) and rows.X.has_factors):
+        if not (isinstance(rows, Expansion) and plan.takes_preconditioner(rows.X)):
             return None
         curvature = objective.loss.mean_curvature(rows)
         if self._inverse is None or self._is_stale(curvature):

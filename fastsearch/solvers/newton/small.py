@@ -1,7 +1,7 @@
 """L2 logistic regression on an X small enough to copy, where the interpreter would take most of a
 step's time. One compiled loop holds the copy, the point and the preconditioner along a path."""
 
-from math import log
+from math import log, prod
 
 import numpy as np
 
@@ -44,8 +44,8 @@ class SmallLogistic:
         used = (objective.norms[:-1] > 0) & (penalty.l1 == 0)
         if not (used.any() and penalty.l2[used].all()):
             return None
-        if (lines := samples.X.sparse_rows()) is None and samples.X.is_sparse:
-            return None
+        if (lines := samples.X.sparse_rows()) is None and samples.X.size < prod(samples.shape):
+            return None  # A dense copy would be larger than the plan allowed for.
         center = None if lines is None else objective.center
         if center is not None and (np.abs(center) > FAR * fit.spread)[used].any():
             return None

@@ -112,6 +112,23 @@ def solves_band_by_rows(rows: int, n: int) -> bool:
     return rows < min(tuning.ROWS_FORM_SHARE * n, tuning.MOST_BAND_ROWS, tuning.MOST_COPIED / n)
 
 
+def copies_band(X: Matrix, rows: int) -> bool:
+    """Whether conjugate gradient runs on a copy of so many curved rows."""
+    room = max(X.size // tuning.ROWS_PER_COPIED, tuning.BAND_ENTRIES)
+    return X.is_sparse or rows * X.shape[1] <= room
+
+
+def copies_split_rows(X: Matrix, rows: int) -> bool:
+    """The same for the rows that Crammer and Singer's loss splits between classes."""
+    return X.is_sparse or tuning.ROWS_PER_SPLIT * rows < X.shape[0]
+
+
+def finishes_on_near_rows(X: Matrix, squared: bool) -> bool:
+    """Whether a copy of the rows near the margin would hold several for each column."""
+    m, n = X.shape
+    return not (squared or X.is_sparse) and m >= tuning.ROWS_PER_COPIED * (8 * n + 500)
+
+
 def sample_stride(X: Matrix) -> int:
     """Newton's method starts on every so many rows. It is odd, lest it meet a period of 2."""
     m, n = X.shape

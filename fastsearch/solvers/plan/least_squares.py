@@ -1,6 +1,6 @@
 """Routes for least squares on a working set, and for the small Lasso."""
 
-from math import log10
+from math import inf, log10, sqrt
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
+from fastsearch.problems.sufficient import is_tall
 from fastsearch.solvers import tuning
 from fastsearch.solvers.plan.base import (
     Plan,
@@ -57,7 +58,41 @@ def for_least_squares(
     return Plan(STREAMED_GRAM, f"one pass over the rows forms it for the {k} columns needed")
 
 
-def may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
+def column_quota(
+    samples: Parts, penalty: Penalty, width: int, support: int, held: int, route: str, crowded: bool
+) -> int:
+    """How many columns a round admits beside the `held` ones. `route` is that of a few columns."""
+    m, n = samples.shape
+    X = samples.X if isinstance(samples, Samples) else None
+    few = tuning.FEW_COLUMNS * min(penalty.largest_group // width, 4)
+    if _sends_grams(samples):  # Every part sends its own, so keep it small.
+        return max(support, few)
+    if X is not None and X.is_sparse:
+        return max(2 * support, 4 * few) if n * n > X.size else n
+    if X is None or n <= tuning.FEW_COLUMNS or route == STREAMED_GRAM:
+        # Each extension starts afresh, so take as many as cost a few passes to multiply.
+        return max(int(20 * sqrt(n)), 2 * held)
+    if crowded and isinstance(penalty, GroupPenalty):
+        return max(min(support // 2, most_gathered(X) - held), few)
+    if crowded:
+        return max(2 * support, few)
+    return max(support // 2, few, min(m // 3, int(2.5 * sqrt(n))))
+
+
+def starts_precise(samples: Parts | None, width: int, penalty: Penalty, small: bool) -> bool:
+    """Whether the quadratic is float64 from the first round, which may be the `small` Lasso's."""
+    if not isinstance(samples, Samples):
+        return samples is None or not _sends_grams(samples)
+    X = samples.X
+    gains_nothing = X.size < tuning.SMALL_ENTRIES or (small and X.is_sparse)
+    return gains_nothing and not _may_crowd_with_groups(X, width, penalty)
+
+
+def _sends_grams(samples: Parts) -> bool:
+    return samples.is_remote and not is_tall(samples)
+
+
+def _may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
     """Whether groups may come to need the float32 routes on the columns, however small X is."""
     m, n = X.shape
     wide = 2 * n > m and n * width > 2 * tuning.FEW_COLUMNS
@@ -67,8 +102,12 @@ def may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
 def first_trial(X: Matrix, small: bool) -> float:
     """The columns from which sweeps get a trial before their Gram matrix is formed."""
     if X.has_factors or not (small or X.is_sparse):
-        return float("inf")
+        return inf
     return 0 if small and X.is_sparse else tuning.SWEPT_COLUMNS
+
+
+def can_try_sweeps(X: Matrix, k: int, penalty: Penalty, precise: bool) -> bool:
+    return can_sweep(penalty, X.is_sparse, precise) and k <= most_gathered(X)
 
 
 def trial_sweeps(block: ColumnBlock, support: int | None) -> float:
@@ -96,6 +135,22 @@ def is_small_lasso(X: Matrix, tol: float) -> bool:
     if is_narrow(X) or lasso_stride(X, tol) > 1:
         return True
     return not X.has_factors and X.size <= tuning.SMALL_LASSO_ENTRIES
+
+
+def small_lasso_takes_all(X: Matrix, near: int) -> bool:
+    """Whether a round admits every column, when so many are near their threshold."""
+    return X.is_sparse and near > X.shape[1] // tuning.COLUMNS_PER_NEAR
+
+
+def small_lasso_quota(X: Matrix, support: int) -> int:
+    """The most columns that a round admits."""
+    return X.shape[1] if X.is_sparse else 2 * max(support, tuning.FEW_COLUMNS)
+
+
+def outgrows_small_lasso(X: Matrix, support: int, k: int) -> bool:
+    """Whether k columns with that support need the engine's routes for a crowded working set."""
+    m = X.shape[0]
+    return not X.is_sparse and 2 * support > m and k > 2 * m
 
 
 def is_narrow(X: Matrix) -> bool:

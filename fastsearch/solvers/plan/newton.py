@@ -1,7 +1,5 @@
 """Routes for Newton's method under a smooth penalty, and for its compiled logistic loop."""
 
-
-
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.solvers import tuning
@@ -56,11 +54,16 @@ def takes_sketch(m: int, unknowns: int) -> bool:
     return m > tuning.SKETCH_ROWS * tuning.SKETCH_STRIDE * unknowns
 
 
+def takes_preconditioner(X: Matrix) -> bool:
+    """Whether conjugate gradient gains by X's own preconditioner."""
+    return X.has_factors
+
+
 def may_start_by_dual(samples: Parts) -> bool:
     """Whether the rows are here and sparse, with no factors to precondition Newton's steps."""
     if not isinstance(samples, Samples) or samples.has_offset:
         return False
-    return samples.X.is_sparse and not samples.X.has_factors
+    return samples.X.is_sparse and not takes_preconditioner(samples.X)
 
 
 def is_small_logistic(samples: Samples, K: int) -> bool:
@@ -69,7 +72,7 @@ def is_small_logistic(samples: Samples, K: int) -> bool:
     The loop keeps fewer vectors of scores than the general one does, which the copy may take up.
     """
     X, (m, n) = samples.X, samples.shape
-    has_shortcut = X.has_factors or takes_sketch(m, (n + 1) * K)  # A preconditioner, or a sketch.
+    has_shortcut = takes_preconditioner(X) or takes_sketch(m, (n + 1) * K)
     if has_shortcut and logistic_work(X, K) > tuning.SHORTCUT_ENTRIES:
         return False
     copied = X.size * (16 if X.is_sparse else 4 if X.rows_in_place else 12)

@@ -1,7 +1,5 @@
 """Routes for proximal Newton steps on a working set."""
 
-
-
 from fastsearch.data.blocks import ColumnBlock
 from fastsearch.data.matrix import Matrix
 from fastsearch.solvers import tuning

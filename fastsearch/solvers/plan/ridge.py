@@ -1,7 +1,5 @@
 """Routes for ridge regression and plain least squares."""
 
-
-
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.solvers import tuning
 from fastsearch.solvers.plan.base import (

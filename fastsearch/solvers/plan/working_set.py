@@ -1,7 +1,5 @@
 """What a working set decides alike under every loss."""
 
-
-
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.penalties.base import Penalty

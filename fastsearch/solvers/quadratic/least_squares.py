@@ -1,17 +1,16 @@
 """Least squares on a working set: one quadratic, in the form that the plan chooses."""
 
-from math import inf, prod, sqrt
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 
-from fastsearch.data.blocks import column_block, most_gathered
+from fastsearch.data.blocks import column_block
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.problems.least_squares import LeastSquares, SquaredLoss
-from fastsearch.problems.sufficient import is_tall
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic import Quadratic
@@ -41,15 +40,12 @@ class LeastSquaresSubproblem(Subproblem):
         self._on_path = on_path  # Only then does a solve start from the last one's correlations.
         self._penalty = penalty
         self._X = rows.X if isinstance(rows, Samples) else None
-        self._sent = rows is not None and rows.is_remote and not is_tall(rows)
-        super().__init__(not self._sent if self._X is None else self._X.size < tuning.SMALL_ENTRIES)
+        super().__init__(plan.starts_precise(rows, width, penalty, small))
         self._trial_from = inf  # Columns.
         if self._X is not None and width == 1 and isinstance(penalty, ElasticNetPenalty):
             self._trial_from = plan.first_trial(self._X, small)
-            self.precise |= small and self._X.is_sparse
-        if self._X is not None and plan.may_crowd_with_groups(self._X, width, penalty):
-            self.precise = False
-        self._crowded, self._may_crowd = False, True
+        self._crowded = False  # Whether the support outnumbers the rows.
+        self._may_crowd = True
         self.forget()
 
     def forget(self) -> None:
@@ -59,7 +55,14 @@ class LeastSquaresSubproblem(Subproblem):
 
     def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
         self._observe(alpha * penalty.l2[self.coordinates[used]])
-        return self._width * self._column_quota(int(used.sum()) // self._width)
+        rows, width = self._loss.samples, self._width
+        if rows is None:  # The Gram matrix of all the columns is at hand.
+            return 4 * width * len(self._loss.scale)
+        support = int(used.sum()) // width
+        held = len(self.coordinates) // width
+        route = self._route(2 * tuning.FEW_COLUMNS)
+        quota = plan.column_quota(rows, self._penalty, width, support, held, route, self._crowded)
+        return width * quota
 
     def is_too_large(self, k: int, used: int) -> bool:
         return self._route(k // self._width) == plan.MATRIX_FREE
@@ -121,38 +124,15 @@ class LeastSquaresSubproblem(Subproblem):
             total = np.median(l2) * len(l2) * (1 + self._crowded)
             self._crowded = bool(total > (0 if m <= tuning.DUAL_ROWS else tuning.RIDGE_FOR_SWEEPS))
 
-    def _column_quota(self, support: int) -> int:
-        X, n = self._X, len(self._loss.scale)
-        few = tuning.FEW_COLUMNS * min(self._penalty.largest_group // self._width, 4)
-        if self._loss.samples is None:  # The Gram matrix of all the columns is at hand.
-            return 4 * n
-        if self._sent:  # Every part sends its own Gram matrix, so keep it small.
-            return max(support, few)
-        if X is not None and X.is_sparse:
-            return max(2 * support, 4 * few) if n * n > X.size else n
-        if (
-            X is None
-            or n <= tuning.FEW_COLUMNS
-            or self._route(2 * tuning.FEW_COLUMNS) == plan.STREAMED_GRAM
-        ):
-            # Each extension starts afresh, so take as many as cost a few passes to multiply.
-            return max(int(20 * sqrt(n)), 2 * len(self.coordinates) // self._width)
-        if self._crowded and isinstance(self._penalty, GroupPenalty):
-            return max(
-                min(support // 2, most_gathered(X) - len(self.coordinates) // self._width), few
-            )
-        if self._crowded:
-            return max(2 * support, few)
-        return max(support // 2, few, min(X.shape[0] // 3, int(2.5 * sqrt(n))))
-
     def _plan_for(self, k: int) -> plan.Plan:
         swept = self._width == 1 or isinstance(self._penalty, GroupPenalty)
         penalty, X = self._penalty if swept else None, self._X
         usual = plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
         if X is None or k < self._trial_from or usual.route not in GRAM_ROUTES:
             return usual
-        fits = plan.can_sweep(self._penalty, X.is_sparse, self.precise) and k <= most_gathered(X)
-        return plan.SWEEPS_FIRST if fits else usual
+        return (
+            plan.SWEEPS_FIRST if plan.can_try_sweeps(X, k, self._penalty, self.precise) else usual
+        )
 
     def _route(self, k: int) -> str:
         return self._plan_for(k).route

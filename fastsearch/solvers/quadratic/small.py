@@ -132,11 +132,12 @@ def _on_some_columns(
 ) -> Iterator[Point]:
     """Each round admits the columns near their threshold."""
     fit = LeastSquares(samples, intercept)
-    X, scale, rows, (m, n) = samples.X, fit.scale, fit.samples, samples.shape
+    X, n = samples.X, samples.shape[1]
+    scale, rows = fit.scale, fit.samples
     assert isinstance(rows, Samples)
     if not (1 / ORDINARY[False] < fit.null_loss and max(fit.null_loss, fit.norms.max()) < 1e50):
         return
-    if X.is_sparse and ((np.abs(fit.center) * scale).max() > FAR):  # Sweeps would lose digits.
+    if X.cancellation(fit.center * scale) > FAR:  # Sweeps would lose digits.
         return
     w, corr = np.zeros(n), fit.null_corr * fit.norms
     yield Point(w, fit.y_center, fit.null_loss, corr, plan.AT_ONCE)
@@ -148,16 +149,16 @@ def _on_some_columns(
         excess, share = (pull - l1) * scale, 0.0 if inner.precise else FLOAT32
         if (worst := excess.max()) > 0:
             near = pull > NEAR * l1
-            if X.is_sparse and np.count_nonzero(near) > n // 5:  # The others are then short.
+            if plan.small_lasso_takes_all(X, int(np.count_nonzero(near))):
                 near = pull >= 0
-            new, quota = (near & (scale > 0)).nonzero()[0], 2 * max(support, tuning.FEW_COLUMNS)
-            if not X.is_sparse and len(new) > quota:
+            new = (near & (scale > 0)).nonzero()[0]
+            if len(new) > (quota := plan.small_lasso_quota(X, support)):
                 new, share = np.sort(new[excess[new].argpartition(-quota)[-quota:]]), ROUGH
             inner.add(new)
         else:
             strictness /= 30
         at = inner.coordinates
-        if not len(at) or (not X.is_sparse and 2 * support > m and len(at) > 2 * m):
+        if not len(at) or plan.outgrows_small_lasso(X, support, len(at)):
             return
         z, own = w[at] * fit.norms[at], scale[at]
         penalty = ElasticNetPenalty.of(l1 * own, l2 * own * own)
