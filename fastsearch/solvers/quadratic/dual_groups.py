@@ -16,20 +16,17 @@ from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
-from fastsearch.solvers import plan
+from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 
 MAX_STEPS = 40
-COLD = 3  # Up to this multiple of their thresholds, pulls are first left to sweeps.
 STAGE = 1.2  # The most that the penalty falls by in one stage,
 ROUGH = 0.01  # which leaves this share of a threshold as violation.
 LONGEST_GUESS = 3  # In multiples of the last move.
 PATIENCE = 3  # Failures in a row, after which only sweeps are tried.
 FAR = 0.3  # A pull that misses its threshold by this share is beyond the steps' reach.
 NEAR = 0.95  # A group whose pull is this share of its threshold may enter.
-GROUPS_PER_ROW = 2  # Only a ridge lets more be in use, and then sweeps are quick.
-MOST_GROUPS = 2500  # From Ctrl-C.
 SPREAD = 0.15  # A group's correlation with the error in u is seldom more than this share of it.
 FORCING = 0.03  # What the solve for the multipliers leaves of the error.
 SLOW = 0.25  # Two steps that leave more of the error call for new factors,
@@ -77,7 +74,7 @@ class GroupNewtonQuadratic:
         simple = (paying | (groups.sizes == 1)) & (width == 1 or groups.sizes == width)
         if not (0 < above < np.inf and simple.all()):
             return self._sweeps.minimize(z, corr, penalty, tol)
-        if self._factors is None and above < COLD:
+        if self._factors is None and above < tuning.SWEPT_PULL:
             self._trials += 1  # All these sweeps together cost no more than twice the factors.
             sweeps = self._trial(z, penalty) * 0.5 ** (self._trials - 1)
             if self._sweeps.minimize(z, corr, penalty, tol, sweeps):
@@ -167,7 +164,7 @@ class _Multipliers:
 
     def fits(self, rows: int) -> bool:
         """Whether the factors would be small enough, for so many entries of u."""
-        return self.in_play.sum() <= min(GROUPS_PER_ROW * rows, MOST_GROUPS)
+        return self.in_play.sum() <= min(tuning.GROUPS_PER_ROW * rows, tuning.MOST_GROUPS)
 
     def units(self, places: Array) -> Array:
         labels = self.groups.labels[places]
@@ -193,7 +190,8 @@ class _Factors:
     """K = R'R. A group's pull responds to u by its row of T, which is its columns' mix along that
     pull, times R^-1. With several targets a group is one column, and V holds the pull's direction.
 
-    If float32 cannot factor K, the steps are wild, and so they fail.
+    R is LAPACK's own float32 factor: `linalg`'s unpacks to float64, and takes 2.7 times as long at
+    2,000 rows. If float32 cannot factor K, the steps are wild, and so they fail.
     """
 
     def __init__(self, block: ColumnBlock, roots: Array, width: int, at: _Multipliers) -> None:
