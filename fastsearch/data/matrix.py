@@ -217,12 +217,6 @@ class Matrix(ABC):
         """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
         return None
 
-    def as_csr(self) -> Any:
-        """`sparse_rows` as SciPy's matrix, for an X that is sparse."""
-        from scipy import sparse
-
-        return sparse.csr_array(self.sparse_rows(), self.shape)
-
     def dense_rows(self, rows: Array | slice) -> Array:
         """Those rows as float32 or float64, each contiguous. They must not be written."""
         taken, n = self.take_rows(rows), self.shape[1]

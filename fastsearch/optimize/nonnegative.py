@@ -1,4 +1,4 @@
-"""Least squares in which some unknowns may not be negative, by an active-set method."""
+"""Least squares whose unknowns must not be negative, by an active-set method."""
 
 import numpy as np
 
@@ -6,30 +6,29 @@ from fastsearch.optimize.box import EPS
 from fastsearch.runtime.arrays import Array
 
 
-def nonnegative_least_squares(A: Array, b: Array, signed: Array | None = None) -> Array:
-    """Minimise |Aw - b| with w >= 0, except for the entries that `signed` marks."""
-    signed = np.zeros(A.shape[1], bool) if signed is None else signed
+def nonnegative_least_squares(A: Array, b: Array) -> Array:
+    """Minimise |Aw - b| with w >= 0."""
     norms = np.linalg.norm(A, axis=0)
     norms[norms == 0] = 1.0
     A = A / norms
-    support = np.ones_like(signed)
-    while (negative := ((w := _fit(A, b, support)) < 0) & ~signed).any():  # A cheap, good start.
+    support = np.ones(A.shape[1], bool)
+    while (negative := (w := _fit(A, b, support)) < 0).any():  # A cheap, good start.
         support &= ~negative
     for _ in range(3 * len(w)):
-        support = signed | (w > 0)
+        support = w > 0
         gain = np.where(support, 0.0, A.T @ (b - A @ w))
         if gain.max(initial=0) <= 10 * EPS * np.linalg.norm(b):
             break
         support[gain.argmax()] = True
-        w = _refit(A, b, w, support, signed)
+        w = _refit(A, b, w, support)
     return w / norms
 
 
-def _refit(A: Array, b: Array, w: Array, support: Array, signed: Array) -> Array:
+def _refit(A: Array, b: Array, w: Array, support: Array) -> Array:
     """Move from w towards the fit on `support`, dropping each entry that reaches zero."""
     while True:
         target = _fit(A, b, support)
-        crossing = np.flatnonzero((target < 0) & ~signed)
+        crossing = np.flatnonzero(target < 0)
         if not crossing.size:
             return target
         shares = w[crossing] / (w[crossing] - target[crossing])

@@ -68,7 +68,7 @@ def check_operations(A, X):
         close(A.take_columns(chosen).matvec(w[chosen]), X[:, chosen] @ w[chosen])
     assert A.gram(s, columns, c, scale, np.float32).dtype == np.float32
     close(A.take_rows(np.arange(m)[::-2]).matvec(w), X[::-2] @ w)
-    close(A.as_csr().toarray(), X)
+    close(sparse.csr_array(A.sparse_rows(), A.shape).toarray(), X)
     close(A.dense_rows(slice(1, None)), X[1:])
 
 

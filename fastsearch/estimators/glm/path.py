@@ -104,7 +104,7 @@ def glm_path(
     with Context(backend, n_jobs, max_time, verbose, "glm_path") as context:
         classes = None
         if family == "multinomial":
-            classes, y = _encoded(X, y, offset)
+            classes, y = _encoded(y, offset)
         elif family == "cox":
             require_in_memory(X, "Cox's model")
         reading = Reading(categorical=categorical)
@@ -160,8 +160,8 @@ def _spread(layout: Layout, value: Any, name: str, default: float) -> Array | No
     return None if value is None else layout.spread(value, name, default)
 
 
-def _encoded(X: Any, y: Any, offset: Any) -> tuple[Array, Any]:
-    """The classes, and y as their numbers. From Dask, y stays lazy and keeps to X's rows."""
+def _encoded(y: Any, offset: Any) -> tuple[Array, Any]:
+    """The classes, and y as their numbers. From Dask, y stays lazy and keeps its chunks."""
     if offset is not None:
         raise rules.ParameterError("The multinomial family takes no offset.")
     classes, codes = codes_of(y, len(y), "y")
