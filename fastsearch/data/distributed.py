@@ -53,7 +53,7 @@ FAN_IN = 8  # The most results that are added in one place.
 STATE_BYTES = 64  # For each row: y, the weights, and what a solver keeps beside them.
 
 
-class Plan(NamedTuple):
+class Pending(NamedTuple):
     """Each batch's states, and the transforms that wait for the next round: a call per chunk."""
 
     states: Chunks
@@ -73,7 +73,7 @@ class DaskSamples:
     chunks: Chunks
     edges: list[int]
     batches: list[list[int]]
-    plan: Plan
+    pending: Pending
     has_offset: bool = False
     groups: Array | None = None
 
@@ -107,8 +107,8 @@ class DaskSamples:
         return np.concatenate([pieces[k] for k in sorted(pieces)])
 
     def _then(self, calls: list[Call]) -> "DaskSamples":
-        states, waiting = self.plan
-        return replace(self, plan=Plan(states, (*waiting, calls)))
+        states, waiting = self.pending
+        return replace(self, pending=Pending(states, (*waiting, calls)))
 
     def _counts(self, rows: Array) -> list[Array]:
         """How often each chunk's rows occur, in few bytes: one number if they are all alike."""
@@ -118,7 +118,7 @@ class DaskSamples:
 
     def _round(self, calls: list[Call]) -> Any:
         """Bring the states up to date, and add up the calls' results, batch by batch."""
-        states, waiting = self.plan
+        states, waiting = self.pending
         if waiting:
             steps = [partial(_advanced, steps) for steps in zip(*waiting, strict=True)]
             states = self._visit("transform", list, steps, states)
@@ -127,7 +127,7 @@ class DaskSamples:
             groups = [refs[k : k + FAN_IN] for k in range(0, len(refs), FAN_IN)]
             sums = Chunks.of("add", [(_sum, List(*group)) for group in groups], sums)
         results, kept = self.scheduler.run(sums, states.keys)
-        self.plan = Plan(kept)
+        self.pending = Pending(kept)
         return _sum(results)
 
     def _visit(self, label: str, join: Any, visits: list[Any], states: Chunks) -> Chunks:
@@ -161,14 +161,14 @@ def read(
     itemsize = np.dtype(float).itemsize if is_frame(X) else X.dtype.itemsize
     batches = scheduler.groups(chunks, max(table.lengths) * (layout.width * itemsize + STATE_BYTES))
     nodes = [(list, List(*(states[k] for k in batch))) for batch in batches]
-    plan = Plan(Chunks.of("state", nodes, *(other.chunks for other in tables.values())))
+    pending = Pending(Chunks.of("state", nodes, *(other.chunks for other in tables.values())))
     shapes = (edges[-1], len(layout.owners)), np.shape(y._meta if is_frame(y) else y)[1:]
     if "groups" in tables:
         groups = concatenated(
             scheduler.run(tables["groups"].chunks.map("groups", np.asanyarray), [])[0], "groups"
         )
     samples = DaskSamples(
-        context, *shapes, scheduler, chunks, edges, batches, plan, offset is not None, groups
+        context, *shapes, scheduler, chunks, edges, batches, pending, offset is not None, groups
     ).transform(_with_checked_vectors)
     if sample_weight is not None and not samples.total(weight):
         raise ValueError("Every sample_weight is zero; at least one must be positive.")

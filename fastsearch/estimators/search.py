@@ -83,7 +83,8 @@ class CrossValidated(Estimator):
         """Score the paths that `alphas` and `eps` ask for, and store the choice by `rule`."""
         grids = [one.alphas(folds.whole, self.alphas, self.eps) for one in regularisers]
         choice = Choice.of(folds.search(regularisers, grids, effort))
-        grid, several = grids[choice.regulariser], len(grids) > 1 and np.ndim(self.alphas) == 0
+        grid = grids[choice.regulariser]
+        several = len(grids) > 1 and np.ndim(self.alphas) == 0
         self.alphas_ = np.array(grids) if several else grid
         self.alpha_min_ = grid[choice.least]
         self.alpha_1se_ = grid[choice.within_one_error]

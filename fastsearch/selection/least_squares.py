@@ -25,29 +25,31 @@ class SquaredErrorFolds(Folds):
     def __init__(self, samples: Parts, folds: list[Fold], intercept: bool) -> None:
         super().__init__(samples, folds)
         self._intercept = intercept
-        self._parts: list[Statistics] = []
+        self._summaries: list[Statistics] = []  # Of the test sets, if the folds share them.
         few = len(folds) <= MAX_SHARED_FOLDS
-        if is_tall(samples) and few and _partition(folds, samples.shape[0]):
-            self._parts = samples.totals(summarise, [test for _, test in folds])
-        self.whole = self._merged(self._parts) if self._parts else LeastSquares(samples, intercept)
+        if is_tall(samples) and few and _is_partition(folds, samples.shape[0]):
+            self._summaries = samples.totals(summarise, [test for _, test in folds])
+        self.whole = (
+            self._merged(self._summaries) if self._summaries else LeastSquares(samples, intercept)
+        )
 
     def training(self, k: int) -> SquaredLoss:
-        if self._parts:
-            return self._merged(self._parts[:k] + self._parts[k + 1 :])
+        if self._summaries:
+            return self._merged(self._summaries[:k] + self._summaries[k + 1 :])
         return path_loss(self.samples.on_rows(self.folds[k][0]), self._intercept)
 
     def score(self, k: int, r: int, problem: LinearProblem, path: list[Solution]) -> Array:
-        if self._parts:
+        if self._summaries:
             return self.errors(k, *models(problem, path))
         return super().score(k, r, problem, path)
 
     def errors(self, k: int, W: Array, intercepts: Array) -> Array:
-        if self._parts:
-            return np.divide(*self._parts[k].squared_errors(W.T, intercepts))
+        if self._summaries:
+            return np.divide(*self._summaries[k].squared_errors(W.T, intercepts))
         return _mean_squared_errors(self.samples.on_rows(self.folds[k][1]), W, intercepts)
 
-    def _merged(self, parts: list[Statistics]) -> SquaredLoss:
-        return SummarisedLoss(reduce(add, parts), self._intercept, self.samples.context)
+    def _merged(self, summaries: list[Statistics]) -> SquaredLoss:
+        return SummarisedLoss(reduce(add, summaries), self._intercept, self.samples.context)
 
 
 class MultiTaskFolds(Folds):
@@ -68,7 +70,7 @@ def _mean_squared_errors(test: Parts, W: Array, intercepts: Array) -> Array:
     return np.divide(*test.total(squared_errors, used, W[:, used].swapaxes(0, 1), intercepts))
 
 
-def _partition(folds: list[Fold], m: int) -> bool:
+def _is_partition(folds: list[Fold], m: int) -> bool:
     """Whether every row is tested once, and trained on once in each of the other folds."""
 
     def covers(*sets: Array) -> bool:

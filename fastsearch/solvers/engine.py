@@ -40,6 +40,7 @@ def solve_path(
             fit.columns, fit.width, problem.penalty, len(alphas) > 1
         )
         return _on_working_set(problem, subproblem, alphas, effort, start, history)
+    # Alphas fall, so those with kinks come first: at 0, only bounds leave any.
     smooth = np.where(alphas > 0, problem.is_smooth(1.0), 0 in alphas and problem.is_smooth(0.0))
     solutions: list[Solution] = []
     if not smooth.all():

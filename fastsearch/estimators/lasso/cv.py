@@ -38,7 +38,8 @@ class SquaredErrorSearch(LinearRegressor, CrossValidated):
             samples = regression_parts(
                 self, X, y, sample_weight, context, reset=True, groups=groups
             )
-            start, effort = self._start(samples), Effort(self.tol, self.max_iter)
+            start = self._start(samples)
+            effort = Effort(self.tol, self.max_iter)
             folds = self._folds(samples, self._split(X, samples, keywords, self.cv))
             regularisers = [self._regulariser(ratio, samples) for ratio in l1_ratios(self)]
             choice = self._choose_alpha(folds, regularisers, effort)

@@ -35,7 +35,8 @@ class LogisticProblem:
     def __init__(self, model: Any, samples: Parts, K: int) -> None:
         totals = samples.total(class_totals, K)
         require_some_class(totals)
-        self.model, self.table_shape = model, (1 if K == 2 else K, samples.shape[1] + 1)
+        self.model = model
+        self.table_shape = 1 if K == 2 else K, samples.shape[1] + 1
         self.present = (totals > 0) | (not model.fit_intercept)
         self.is_constant = self.present.sum() == 1
         if self.is_constant:

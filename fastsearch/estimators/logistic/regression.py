@@ -181,7 +181,8 @@ class LogisticRegression(Summarised, LogisticClassifier):
         """Fit to X, dense or sparse, and the class labels y."""
         with self._fitting() as context:
             samples, classes = classification_parts(self, X, y, sample_weight, context)
-            samples, history = weighted(samples, self.class_weight, classes), History(context)
+            samples = weighted(samples, self.class_weight, classes)
+            history = History(context)
             problem = LogisticProblem(self, samples, len(classes))
             C, l1_ratio = strength_of(self)
             start = self._earlier_table(classes, problem)

@@ -114,16 +114,17 @@ class Iterative(Directions):
 
     Two dearer methods take over for good, each once a solve has cost more products than it would:
     one inverted Gram matrix that preconditions every class, and then factoring the whole Hessian.
+    Their costs are counted in products.
     """
 
     def __init__(
-        self, objective: Objective, chosen: plan.Plan, sharing: float, factoring: float
+        self, objective: Objective, chosen: plan.Plan, inverse_cost: float, factor_cost: float
     ) -> None:
         self.plan = chosen
         self.objective = objective
-        self.sharing = sharing
-        self.factoring = factoring
-        self.most = 0  # Products that one solve has taken.
+        self.inverse_cost = inverse_cost
+        self.factor_cost = factor_cost
+        self.most_products = 0  # In one solve so far.
         slow = plan.Plan(plan.CHOLESKY, "conjugate gradient proved slower")
         self.fallback = Factored(objective, slow)
         self.inverse: Matrix | None = None
@@ -135,8 +136,8 @@ class Iterative(Directions):
 
     def exact(self, point: Point, step: Array) -> Array:
         """Conjugate gradient's decrement is a lower bound, so a Hessian that fits is factored."""
-        if self.plan is self.fallback.plan or np.isfinite(self.factoring):
-            self.most = int(self.factoring) + 1
+        if self.plan is self.fallback.plan or np.isfinite(self.factor_cost):
+            self.most_products = int(self.factor_cost) + 1
             if self.plan is not self.fallback.plan:
                 self.fallback.share = np.inf
                 step = self(point, Progress())
@@ -146,7 +147,7 @@ class Iterative(Directions):
         return self._solve(point, Progress(0.0), EXACT_RTOL)
 
     def __call__(self, point: Point, progress: Progress) -> Array:
-        if self.most >= self.factoring:
+        if self.most_products >= self.factor_cost:
             self.plan = self.fallback.plan
             self.fallback.polishing = self.polishing
             return self.fallback(point, progress)
@@ -167,12 +168,12 @@ class Iterative(Directions):
             return np.multiply(scale, result, out=result)
 
         b = objective.without_drift(-scale * objective.full_gradient(point))
-        limit = int(min(self.factoring + 1, 10 * b.size + 10))
+        limit = int(min(self.factor_cost + 1, 10 * b.size + 10))
         inverse = self.of_factors.at(point, scale)
-        if inverse is None and self.most > self.sharing:
+        if inverse is None and self.most_products > self.inverse_cost:
             inverse = self._preconditioner(point, scale)
         solution = solve_cg(multiply, b, rtol, limit, inverse, lambda x, r: context.expired)
-        self.most = max(self.most, solution.iterations)
+        self.most_products = max(self.most_products, solution.iterations)
         return objective.without_drift(scale * (solution.x if solution.iterations else b))
 
     def _product(self, point: Point, progress: Progress, weight: float, rtol: float) -> Product:
@@ -232,9 +233,9 @@ def _curvature_and_weight(part: Expansion, loss: Loss) -> tuple[float, float]:
 def choose(objective: Objective, solver: str) -> Directions:
     """The rule that `solver` names or, for "auto", the one that the shape makes cheaper."""
     n, K = int(np.count_nonzero(objective.norms)), prod(objective.loss.outputs)
-    chosen, sharing, factoring = plan.for_newton(
+    chosen, inverse_cost, factor_cost = plan.for_newton(
         objective.samples, n, K, solver, objective.loss.is_separable
     )
     if chosen.route == plan.CHOLESKY:
         return Factored(objective, chosen)
-    return Iterative(objective, chosen, sharing, factoring)
+    return Iterative(objective, chosen, inverse_cost, factor_cost)

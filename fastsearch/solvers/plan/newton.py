@@ -38,9 +38,9 @@ def for_newton(
     cost = products(max(K * (K - 1) // 2, 1), n * K) if fits else never
     if cost < (tuning.PRODUCTS_PER_SOLVE if K == 1 else tuning.PRODUCTS_PER_ROUGH_SOLVE):
         return Plan(CHOLESKY, f"the Hessian costs only {cost:.1f} products with it"), never, never
-    sharing = 4 + 2 * products(1, n) if K > 1 and n <= tuning.LARGEST_SYSTEM else never
+    inverse_cost = 4 + 2 * products(1, n) if K > 1 and n <= tuning.LARGEST_SYSTEM else never
     why = f"would cost {cost:.0f} products with it" if fits else "is too large to factor"
-    return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), sharing, 2 * cost
+    return Plan(CONJUGATE_GRADIENT, f"the Hessian {why}"), inverse_cost, 2 * cost
 
 
 def _nanoseconds(part: Samples, n: int, K: int) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """A quadratic plus a penalty, on columns of norm about 1: every working set's inner problem.
 
-`gram`, `sweeps` and `accelerated` each hold the Hessian in their own way, and are a `Quadratic`.
+`gram`, `sweeps`, `dual_newton`, `dual_groups` and `accelerated` each hold the Hessian in their own
+way, and are a `Quadratic`.
 """
 
 from typing import Protocol
