@@ -1,6 +1,8 @@
 """The engine takes any matrix, any loss and any penalty."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +92,16 @@ def test_every_route_runs_on_a_matrix_that_only_wraps_another(
     assert_allclose(
         scores(model, X), scores(expected, X), atol=0.02 * abs(scores(expected, X)).max()
     )
+
+
+def test_among_the_solvers_only_the_plan_asks_how_x_is_stored():
+    asking = [
+        path.name
+        for path in Path(tuning.__file__).parent.rglob("*.py")
+        if path.parent.name != "plan"
+        and re.search(r"\.(is_sparse|has_factors|is_mapped)\b", path.read_text())
+    ]
+    assert not asking
 
 
 class LogCosh(Loss):

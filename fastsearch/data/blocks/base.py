@@ -25,6 +25,9 @@ class WeightedColumns(NamedTuple):
 class ColumnBlock(ABC):
     """Its values are stored as `dtype`, and its products are summed in float64."""
 
+    cross_dtype: DTypeLike = np.float64  # That of `cross`.
+    crosses_at_once = False  # Whether `weighted_cross` costs as much for one new column as for all.
+
     def __init__(self, X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> None:
         self.X = X
         self.center = center

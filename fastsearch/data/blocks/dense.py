@@ -18,6 +18,7 @@ class DenseBlock(ColumnBlock):
 
     def __init__(self, X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> None:
         super().__init__(X, center, scale, dtype)
+        self.cross_dtype = dtype
         self._kernels = X.context.kernels.columns
         self._space = self._a = np.empty((0, X.shape[0]), dtype)
 

@@ -12,6 +12,8 @@ from fastsearch.runtime.arrays import Array
 class FactorBlock(ColumnBlock):
     """Products and Gram matrices come from X's own codes. Only sweeps need the columns listed."""
 
+    crosses_at_once = True
+
     def __init__(self, X: Matrix, center: Array, scale: Array, dtype: DTypeLike) -> None:
         super().__init__(X, center, scale, dtype)
         self._columns = np.zeros(0, np.intp)

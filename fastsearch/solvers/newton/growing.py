@@ -32,8 +32,8 @@ class GrowingHessian:
         self._mean = mean
         self._damping = damping
         self._weights = at.curvature / mean + damping * at.weights  # Near 1, as float32 needs.
-        narrow = 1 / FLOAT32_RANGE < mean < FLOAT32_RANGE and not block.X.is_sparse
-        self._H = np.zeros((1, 1), block.dtype if narrow else np.float64)
+        narrow = 1 / FLOAT32_RANGE < mean < FLOAT32_RANGE
+        self._H = np.zeros((1, 1), block.cross_dtype if narrow else np.float64)
         self._H[0, 0] = mean * self._weights.sum() * constant**2
         self._first = int(constant != 0)
         self._count = 0
@@ -51,8 +51,8 @@ class GrowingHessian:
         if not self._count and self._loss.is_separable and len(places):
             self._all_at_once(places)
         step = min(CHUNK, max(CHUNK_ENTRIES // self._block.X.shape[0], 4))
-        if self._block.X.has_factors and self._loss.is_separable:
-            step = max(len(places), 1)  # One pass over the codes serves any number of columns.
+        if self._block.crosses_at_once and self._loss.is_separable:
+            step = max(len(places), 1)
         for start in range(self._count, len(places), step):
             self._append(places[: start + step])
         return self._H[:size, :size]

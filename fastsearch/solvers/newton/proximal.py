@@ -47,10 +47,8 @@ class ProximalNewton(Subproblem):
         samples = fit.objective.samples
         self._local = samples if isinstance(samples, Samples) and fit.width == 1 else None
         X = None if self._local is None else self._local.X
-        # Codes are not rounded, so with factors float32 saves nothing.
-        super().__init__(X is not None and (X.has_factors or X.size < tuning.SMALL_ENTRIES))
-        # On text, the round that continuation adds cost a seventh more than it saved.
-        self.gains_by_continuation = X is None or not X.is_sparse or X.has_factors
+        super().__init__(X is not None and plan.proximal_starts_precise(X))
+        self.gains_by_continuation = X is None or plan.gains_by_continuation(X)
         self._fit = fit
         self._on_path = on_path
         self._few = min(tuning.FEW_COLUMNS, samples.shape[0] // 8)
@@ -70,9 +68,7 @@ class ProximalNewton(Subproblem):
     def quota(self, penalty: Penalty, used: Array, alpha: float) -> int:
         m, n = self._fit.objective.samples.shape
         X = None if self._local is None else self._local.X
-        light = (
-            self._on_path and X is not None and X.is_sparse and X.size + n < tuning.LIGHT_ENTRIES
-        )
+        light = self._on_path and X is not None and plan.is_light_path(X)
         if light or self._takes_all or n * self._fit.width <= 2 * tuning.FEW_COLUMNS:
             return 4 * self._fit.size  # A quarter of the quota is always admitted.
         return max(int(used.sum()), tuning.FEW_COLUMNS, int(min(8 * n**0.5, m / 2)))
@@ -173,7 +169,7 @@ class ProximalNewton(Subproblem):
     def _plan_for(self, k: int, loss: RestrictedLoss, penalty: Penalty) -> plan.Plan:
         block, sweeps = loss.block, False
         if block is not None and len(block) and self._sweeps_work:
-            sweeps = plan.can_sweep(penalty, block.X.is_sparse, self.precise)
+            sweeps = plan.can_sweep(penalty, block.X, self.precise)
         return plan.for_proximal_newton(k, block, sweeps, self._on_path)
 
     def _grow(self, loss: RestrictedLoss, z: Array, corr: Array, penalty: Penalty) -> bool:

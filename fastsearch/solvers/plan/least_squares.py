@@ -43,7 +43,7 @@ def for_least_squares(
     few_rows = m <= tuning.DUAL_ROWS and isinstance(penalty, ElasticNetPenalty)
     if X is not None and crowded and few_rows and k <= most_gathered(X, np.float64):
         return Plan(DUAL_NEWTON, "the columns in use outnumber the rows, so its system is smaller")
-    if X is not None and penalty is not None and can_sweep(penalty, X.is_sparse, precise):
+    if X is not None and penalty is not None and can_sweep(penalty, X, precise):
         if X.is_sparse and not (k <= tuning.GRAM_COLUMNS and (precise or n * n <= X.size)):
             return Plan(SWEEPS, "X is sparse, and its Gram matrix would be larger than it")
         if not X.is_sparse and crowded and k <= most_gathered(X):
@@ -104,10 +104,6 @@ def first_trial(X: Matrix, small: bool) -> float:
     if X.has_factors or not (small or X.is_sparse):
         return inf
     return 0 if small and X.is_sparse else tuning.SWEPT_COLUMNS
-
-
-def can_try_sweeps(X: Matrix, k: int, penalty: Penalty, precise: bool) -> bool:
-    return can_sweep(penalty, X.is_sparse, precise) and k <= most_gathered(X)
 
 
 def trial_sweeps(block: ColumnBlock, support: int | None) -> float:

@@ -30,6 +30,21 @@ def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path
     return Plan(PROXIMAL_PRODUCTS, f"a Hessian of {k} coefficients would take too much memory")
 
 
+def proximal_starts_precise(X: Matrix) -> bool:
+    """Whether float32 would save nothing. Codes are not rounded, so with factors it never does."""
+    return X.has_factors or X.size < tuning.SMALL_ENTRIES
+
+
+def gains_by_continuation(X: Matrix) -> bool:
+    """On text, the round that continuation adds cost a seventh more than it saved."""
+    return not X.is_sparse or X.has_factors
+
+
+def is_light_path(X: Matrix) -> bool:
+    """Whether a path admits every column at once."""
+    return X.is_sparse and X.size + X.shape[1] < tuning.LIGHT_ENTRIES
+
+
 def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
     """The extra steps on an old Gram matrix of k unknowns that cost as much as renewing it."""
     if block is None or not len(block):

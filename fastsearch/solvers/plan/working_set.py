@@ -22,11 +22,11 @@ def window(samples: Parts | None, vectors: int) -> int:
     return min(max(4 * affordable // vectors, 1), tuning.WINDOW)
 
 
-def can_sweep(penalty: Penalty, sparse: bool, precise: bool) -> bool:
-    """Whether a kernel sweeps such columns under that penalty."""
+def can_sweep(penalty: Penalty, X: Matrix, precise: bool) -> bool:
+    """Whether a kernel sweeps X's gathered columns under that penalty."""
     if isinstance(penalty, ElasticNetPenalty):
-        return sparse or not precise
-    return isinstance(penalty, GroupPenalty) and not (sparse or precise)
+        return X.is_sparse or not precise
+    return isinstance(penalty, GroupPenalty) and not (X.is_sparse or precise)
 
 
 def gram_suits_factors(X: Matrix, k: int) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsearch.data.blocks import column_block
+from fastsearch.data.blocks import column_block, most_gathered
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
@@ -130,9 +130,8 @@ class LeastSquaresSubproblem(Subproblem):
         usual = plan.for_least_squares(self._loss.samples, k, penalty, self.precise, self._crowded)
         if X is None or k < self._trial_from or usual.route not in GRAM_ROUTES:
             return usual
-        return (
-            plan.SWEEPS_FIRST if plan.can_try_sweeps(X, k, self._penalty, self.precise) else usual
-        )
+        fits = plan.can_sweep(self._penalty, X, self.precise) and k <= most_gathered(X)
+        return plan.SWEEPS_FIRST if fits else usual
 
     def _route(self, k: int) -> str:
         return self._plan_for(k).route
