@@ -168,6 +168,11 @@ class Matrix(ABC):
         """The same matrix, stored less that row if its products would otherwise lose digits."""
         return self
 
+    def cancellation(self, offsets: Array) -> float:
+        """The factor that centring adds to a product's rounding error, for centres that are so many
+        deviations from 0. A pass that skips the zeros can only subtract them afterwards."""
+        return float(np.abs(offsets).max(initial=0)) if self.is_sparse else 0.0
+
     def most_packed(self) -> int:
         """How many columns a `growing_gram` may hold."""
         return 0
@@ -211,12 +216,6 @@ class Matrix(ABC):
     def sparse_rows(self) -> tuple[Array, Array, Array] | None:
         """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
         return None
-
-    def as_csr(self) -> Any:
-        """`sparse_rows` as SciPy's matrix, for an X that is sparse."""
-        from scipy import sparse
-
-        return sparse.csr_array(self.sparse_rows(), self.shape)
 
     def dense_rows(self, rows: Array | slice) -> Array:
         """Those rows as float32 or float64, each contiguous. They must not be written."""
