@@ -12,6 +12,7 @@ FEW_COLUMNS = 100  # Admitted at once. With no more than these, packing them sav
 RIDGE_FOR_SWEEPS = 100  # A support's total l2, above which sweeps need no Newton steps.
 DUAL_ROWS = 1200  # With more, factoring a system of the rows costs more than the sweeps it saves.
 GROUP_ROWS = 2500  # From Ctrl-C, for that system under groups, where X is twice as large.
+LARGEST_GROUP_STEP = 2000  # From Ctrl-C: columns in a Newton step on a Gram matrix under groups.
 MULTIPLIER_SWEEPS = 14  # As long as the few steps on that system take.
 SWEPT_PULL = 3  # Up to this multiple of their thresholds, groups' pulls are first left to sweeps.
 GROUPS_PER_ROW = 2  # Only a ridge lets more be in use, and then sweeps are quick.

@@ -76,8 +76,8 @@ class ColumnBlock(ABC):
     def gram_cost(self, k: int) -> float:
         """The same for their Gram matrix."""
 
-    def group_sweep(self, weights: Array) -> Callable[..., float]:
-        """The kernel `sweep_dense_groups`, with the A of `reweight` bound to it, if X is dense."""
+    def group_descent(self, weights: Array) -> Callable[..., bool]:
+        """The kernel `groups.descend_dense`, with the A of `reweight` bound to it, if X is dense."""
         raise NotImplementedError
 
     def group_grams(self, weights: Array, places: Array) -> Array:

@@ -107,9 +107,9 @@ class DenseBlock(ColumnBlock):
         parts = factors.astype(self.dtype), places, np.append(0, sizes.cumsum())
         return csr_array(parts, (len(sizes), len(self))) @ self._a
 
-    def group_sweep(self, weights: Array) -> Callable[..., float]:
+    def group_descent(self, weights: Array) -> Callable[..., bool]:
         roots = np.sqrt(weights).astype(np.float32)
-        return partial(self._kernels.sweep_dense_groups, self._a, roots)
+        return partial(self.X.context.kernels.groups.descend_dense, self._a, roots)
 
     def _shares(self) -> list[slice]:
         return self.X.context.team.split(len(self), self._a.size)

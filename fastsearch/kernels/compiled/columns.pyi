@@ -17,28 +17,3 @@ def weigh_dense(a: Array, roots: Array, sums: Array) -> None: ...
 def weigh_sparse(
     data: Array, indices: Array, indptr: Array, roots: Array, out: Array, sums: Array
 ) -> None: ...
-def sweep_gram_groups(
-    H: Array,
-    layout: Array,
-    values: Array,
-    vectors: Array,
-    chosen: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    corr: Array,
-) -> float: ...
-def sweep_dense_groups(
-    a: Array,
-    roots: Array,
-    center: Array,
-    layout: Array,
-    values: Array,
-    vectors: Array,
-    chosen: Array,
-    corr: Array,
-    terms: Array,
-    tol: float,
-    w: Array,
-    u: Array,
-) -> float: ...

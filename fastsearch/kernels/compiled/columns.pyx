@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t
 
 from .simd cimport (
-    F32_LANES, F64_LANES, f32v, f64v, index, is_zero, prefetch, real, scalar_index, splat32,
+    F32_LANES, F64_LANES, f32v, f64v, index, prefetch, real, scalar_index, splat32,
     splat64, sum32, sum64, target, widen,
 )
 
@@ -175,6 +174,3 @@ def weigh_sparse(
                 first += <double>out[p] * root
                 second += <double>out[p] * out[p]
             sums[0, j], sums[1, j] = first, second
-
-
-include "groups.pxi"

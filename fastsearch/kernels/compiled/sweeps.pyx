@@ -9,13 +9,11 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
+from .anderson cimport MEMORY, anderson_shares
 from .prox cimport Terms, minimiser, paid, terms_of, worth_moving
-from .simd cimport (
-    F32_LANES, dot64, f32v, index, prefetch, real, scalar_index, scatter, splat32, sum32
-)
+from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, scatter, splat32, sum32
 
 cdef enum:
-    MEMORY = 8
     VISIT_COST = 10  # Entries that take as long as starting on a column does.
     DENSE_SPEED = 6  # Dense entries in the time of a stored one.
     SHORT = 1 << 15  # Rows, up to which a prefetched column is still in cache when it is wanted.
@@ -24,7 +22,6 @@ cdef enum:
 cdef double BUSY_SHARE = 0.15  # Of the entries, for the sparse columns that get extra sweeps.
 cdef double SLOW = 0.03  # After such a cycle leaves more of the violation, the whole support gets one.
 cdef double RELAXATION = 1.3  # On dense columns, steps this much too long converge the sooner.
-cdef double RIDGE = 1e-12  # On the steps' Gram matrix, which is singular once they repeat.
 
 
 cdef struct State:
@@ -172,36 +169,6 @@ cdef Py_ssize_t busiest(
             chosen[count] = j
             count += 1
     return count
-
-
-cdef bint anderson_shares(const double* steps, Py_ssize_t count, double* x) noexcept nogil:
-    """The weights of sum 1 that make the shortest mix of the steps, by Gaussian elimination."""
-    cdef double G[MEMORY][MEMORY]
-    cdef double largest = 0, factor, total = 0
-    cdef Py_ssize_t a, b, c
-    for a in range(MEMORY):
-        for b in range(a, MEMORY):
-            G[a][b] = dot64(steps + a * count, steps + b * count, count)
-        largest = max(largest, G[a][a])
-    if not 0 < largest < INFINITY:
-        return False
-    for a in range(MEMORY):
-        G[a][a] += RIDGE * largest
-        x[a] = largest
-    for a in range(MEMORY):
-        for b in range(a + 1, MEMORY):
-            factor = G[a][b] / G[a][a]
-            x[b] -= factor * x[a]
-            for c in range(b, MEMORY):
-                G[b][c] -= factor * G[a][c]
-    for a in range(MEMORY - 1, -1, -1):
-        for b in range(a + 1, MEMORY):
-            x[a] -= G[a][b] * x[b]
-        x[a] /= G[a][a]
-        total += x[a]
-    for a in range(MEMORY):
-        x[a] /= total
-    return True
 
 
 cdef void extrapolate(

@@ -205,9 +205,10 @@ class ProximalNewton(Subproblem):
         self, z: Array, corr: Array, penalty: Penalty, tol: float, worst: float
     ) -> Array:
         assert self._model is not None
-        chosen, on_gram = self._chosen, self.plan.route == plan.PROXIMAL_GRAM
+        chosen = self._chosen
         own = z[chosen]
-        inner_tol = max((GRAM_FORCING if on_gram else SWEEP_FORCING) * worst, tol / 2)
+        factored = self.plan.route == plan.PROXIMAL_GRAM and penalty.largest_group == 1
+        inner_tol = max((GRAM_FORCING if factored else SWEEP_FORCING) * worst, tol / 2)
         solved = self._model.minimize(own, corr[chosen], penalty.take(chosen), inner_tol)
         self._sweeps_work &= solved or self.plan.route != plan.PROXIMAL_SWEEPS
         end = z.copy()

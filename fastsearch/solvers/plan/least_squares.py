@@ -126,6 +126,15 @@ def sweeps_per_multipliers(m: int, k: int, width: int, groups: int) -> float:
     return tuning.MULTIPLIER_SWEEPS + factors / (k * (20 + m / 5) + 2e4)
 
 
+def group_costs(k: int, support: int, width: int) -> tuple[float, float, float]:
+    """Rough nanoseconds on a Gram matrix of k columns in groups: for a sweep, for a Newton step on
+    the `support`, and for its factor."""
+    sweep = k * 10 + (support + 1) * (30 + 10 * width + k * (1 + width / 2) / 10)
+    step = tuning.STEP_NANOSECONDS + (k * k + support**2) * (1 + width / 4) / 4
+    factor = (tuning.STEP_NANOSECONDS + 5 * support**2 + cholesky_cost(support)) * min(2 * width, 5)
+    return sweep, step, factor / 2 if support <= tuning.LARGEST_GROUP_STEP else inf
+
+
 def is_small_lasso(X: Matrix, tol: float) -> bool:
     """Whether a plain elastic net takes short rounds of its own, outside the engine."""
     if is_narrow(X) or lasso_stride(X, tol) > 1:

@@ -8,7 +8,7 @@ from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 from fastsearch.solvers.quadratic.accelerated import MatrixFreeQuadratic
-from fastsearch.solvers.quadratic.groups import GramGroupDescent, Spectra
+from fastsearch.solvers.quadratic.group_newton import GramGroups
 
 MAX_SWEEPS = 500
 
@@ -23,7 +23,7 @@ class GramQuadratic:
         self.H = H
         self._context = context
         self._renew_factor()
-        self._spectra = Spectra()
+        self._groups = GramGroups(context)
 
     def _renew_factor(self) -> None:
         damping = 16 * float(np.finfo(self.H.dtype).eps)
@@ -36,13 +36,15 @@ class GramQuadratic:
         if isinstance(penalty, ElasticNetPenalty):
             return self._by_coordinates(z, corr, penalty, tol)
         if isinstance(penalty, GroupPenalty):
-            return self._by_groups(z, corr, penalty, tol)
+            return self._groups.minimize(self.H, z, corr, penalty, tol)
         return MatrixFreeQuadratic(self.product, self._context).minimize(z, corr, penalty, tol)
 
-    def follow(
-        self, Z: Array, corr: Array, penalty: ElasticNetPenalty, alphas: Array, tol: float
-    ) -> int:
+    def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
         """As `Subproblem.follow`."""
+        if isinstance(penalty, GroupPenalty):
+            return self._groups.follow(self.H, Z, corr, penalty, alphas, tol)
+        if not isinstance(penalty, ElasticNetPenalty):
+            return 0
         follow = self._context.kernels.coordinate.follow
         return follow(self.H, Z, corr, penalty.terms, alphas, tol, MAX_SWEEPS, self._factor)
 
@@ -57,11 +59,3 @@ class GramQuadratic:
             left -= sweeps
         self._renew_factor()  # Failed steps have raised its damping, and later ones would crawl.
         return False
-
-    def _by_groups(self, z: Array, corr: Array, penalty: GroupPenalty, tol: float) -> bool:
-        sizes = penalty.groups.sizes // (len(z) // len(self.H))
-        self._spectra.extend(sizes, lambda places: self.H[places[..., None], places[:, None]])
-        descent = GramGroupDescent(self.H, self._spectra, z, corr, penalty, tol, self._context)
-        solved = descent.run(self._context)
-        corr[:] = descent.cache.T.ravel()
-        return solved

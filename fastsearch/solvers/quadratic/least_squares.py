@@ -83,7 +83,10 @@ class LeastSquaresSubproblem(Subproblem):
 
     def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
         quadratic = self._current()
-        if isinstance(quadratic, GramQuadratic) and isinstance(penalty, ElasticNetPenalty):
+        if isinstance(quadratic, GramQuadratic):
+            # Sweeps stop at tol, which the first alpha has set, and Newton's steps go beyond it.
+            if isinstance(penalty, GroupPenalty):
+                tol *= max(alphas[-1] / (alphas[0] or 1), CHEAP_DIGITS**2) ** 0.5
             return quadratic.follow(Z, corr, penalty, alphas, tol)
         return 0
 
@@ -91,10 +94,8 @@ class LeastSquaresSubproblem(Subproblem):
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:
         quadratic = self._current()
-        # An updated Cholesky factor follows the path exactly, and gains nothing from a guess. The
-        # groups' multipliers make their own.
-        factored = self.plan.route in GRAM_ROUTES and not isinstance(penalty, GroupPenalty)
-        factored |= self.plan.route == plan.GROUP_NEWTON
+        # `follow` has made its own guess, and so do the groups' multipliers.
+        factored = self.plan.route in (*GRAM_ROUTES, plan.GROUP_NEWTON)
         if guess is not None and not factored:
             corr -= quadratic.product(guess - z)
             z[:] = guess
@@ -119,7 +120,7 @@ class LeastSquaresSubproblem(Subproblem):
             return
         m = self._X.shape[0]
         if isinstance(self._penalty, GroupPenalty):  # A group's own curvature serves as a ridge.
-            self._crowded |= self._penalty.largest_group > 1 and 2 * len(l2) > m * self._width
+            self._crowded |= self._penalty.largest_group > 1 and len(l2) > m * self._width
         elif isinstance(self._penalty, ElasticNetPenalty) and self._width == 1 and len(l2) > m:
             total = np.median(l2) * len(l2) * (1 + self._crowded)
             self._crowded = bool(total > (0 if m <= tuning.DUAL_ROWS else tuning.RIDGE_FOR_SWEEPS))

@@ -1,7 +1,5 @@
 """The penalised quadratic on its columns, by sweeps that keep the residual's change current."""
 
-from functools import partial
-
 import numpy as np
 
 from fastsearch.data.blocks import ColumnBlock
@@ -10,7 +8,7 @@ from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.penalties.group import GroupPenalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import tuning
-from fastsearch.solvers.quadratic.groups import ColumnGroupDescent, Spectra
+from fastsearch.solvers.quadratic.groups import MAX_SWEEPS, Spectra, bounded_calls
 
 CALL_WORK = 5e7  # Entries, after which a compiled call returns for a look at the clock.
 
@@ -70,10 +68,7 @@ class SweptQuadratic:
         """`sweeps` replaces the usual allowance."""
         u = np.zeros((self.width, len(self._weights) + 1), self._block.dtype)
         if isinstance(penalty, GroupPenalty):
-            self._spectra.extend(penalty.groups.sizes // self.width, self._diagonal_blocks)
-            sweep = partial(self._block.group_sweep(self._weights), self.center)
-            descent = ColumnGroupDescent(sweep, self._spectra, z, u, corr, penalty, tol)
-            solved = descent.run(self._block.X.context, sweeps)
+            solved = self._by_groups(z, u, corr, penalty, tol, sweeps)
         else:
             assert isinstance(penalty, ElasticNetPenalty)
             solved = self._by_coordinates(
@@ -95,6 +90,16 @@ class SweptQuadratic:
                 return violation <= tol
             left -= work
         return False
+
+    def _by_groups(
+        self, z: Array, u: Array, corr: Array, penalty: GroupPenalty, tol: float, sweeps: float | None
+    ) -> bool:
+        self._spectra.extend(penalty.groups.sizes // self.width, self._diagonal_blocks)
+        descend = self._block.group_descent(self._weights)
+        terms = self.center, self._spectra.blocks, corr, penalty.terms, tol, z, u
+        allowed = MAX_SWEEPS if sweeps is None else sweeps
+        calls = bounded_calls(allowed, self._block.sweep_cost(len(z)), self._block.X.context)
+        return any(descend(*terms, count) for count in calls)
 
     def _diagonal_blocks(self, places: Array) -> Array:
         grams, center = self._block.group_grams(self._weights, places), self.center[places]
