@@ -229,7 +229,7 @@ class DenseMatrix(Matrix):
         if not self.by_rows:
             return DenseMatrix(np.asfortranarray(self.array[:, columns]), self.context)
         # NumPy gathers a column at a time, which would read all of X for each.
-        out = np.empty((self.shape[0], len(columns)), self.array.dtype, order="F")
+        out = np.empty((self.shape[0], len(columns)), self.array.dtype)
         for at in self._blocks(1):
             out[at] = self.array[at, columns]
         return DenseMatrix(out, self.context)

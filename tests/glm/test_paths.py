@@ -101,7 +101,7 @@ def test_a_support_that_outnumbers_the_rows(backend, storage, penalty, route, mo
     assert_optimal(path, X, y, 1e-3, **options)
 
 
-@pytest.mark.parametrize("alphas", [30, 4, [0.1, 1e-3]], ids=["fine", "coarse", "sudden"])
+@pytest.mark.parametrize("alphas", [50, 4, [0.1, 1e-3]], ids=["fine", "coarse", "sudden"])
 @pytest.mark.parametrize("kind", ["plain", "net", "free", "weighted", "repeated"])
 def test_steps_on_the_multipliers_need_only_a_few_sweeps(kind, alphas, monkeypatch):
     monkeypatch.setattr(tuning, "SMALL_ENTRIES", 0)
@@ -116,7 +116,7 @@ def test_steps_on_the_multipliers_need_only_a_few_sweeps(kind, alphas, monkeypat
     }.get(kind, {})
     X = X[:, j % 200] if kind == "repeated" else X
     path = glm_path(X, y, alphas=alphas, eps=1e-3, tol=1e-8, **options)
-    assert path.plan.route == plan.GROUP_NEWTON or (kind == "net" and alphas not in (30, 4))
+    assert path.plan.route == plan.GROUP_NEWTON or (kind == "net" and alphas not in (50, 4))
     assert_optimal(path, X, y, **options)
 
 

@@ -77,7 +77,7 @@ class ColumnBlock(ABC):
         """The same for their Gram matrix."""
 
     def group_descent(self, weights: Array) -> Callable[..., bool]:
-        """The kernel `groups.descend_dense`, with the A of `reweight` bound to it, if X is dense."""
+        """`groups.descend_dense`, with the A of `reweight` bound to it, if X is dense."""
         raise NotImplementedError
 
     def group_grams(self, weights: Array, places: Array) -> Array:

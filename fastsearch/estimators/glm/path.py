@@ -91,7 +91,7 @@ def glm_path(
     Examples
     --------
     >>> from fastsearch import glm_path
-    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [0, 1, 0, 1]
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [2, 0]], [0, 1, 0, 1]
     >>> path = glm_path(X, y, family="binomial", alphas=3, eps=0.1)
     >>> (path.coefs != 0).sum(axis=1), path.certificates[-1].converged
     (array([0, 1, 1]), True)

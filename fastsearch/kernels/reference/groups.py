@@ -80,7 +80,9 @@ def descend_dense(
     def change(d: Array, cache: Array) -> float:
         return np.vdot((cache - u) * signs, cache + u) / 2 - np.vdot(start, d)
 
-    return _descend(blocks, terms, tol, w.reshape(start.shape), u, sweeps, correlations, move, change)
+    return _descend(
+        blocks, terms, tol, w.reshape(start.shape), u, sweeps, correlations, move, change
+    )
 
 
 def _descend(

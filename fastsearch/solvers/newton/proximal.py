@@ -35,10 +35,11 @@ SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
 DAMPING = 1e-10, 0.1  # The range of the share of the mean curvature that is added to each row's.
-DOUBT = 1.1
+UNSEEN = 1.1  # Each step that goes unchecked is taken to converge this much more slowly.
 DEAR = 50  # Steps that one solve's Gram matrices may cost before it is judged alone.
 STEPS_PER_SPECTRA = 4  # They take as long as the groups' eigenvectors do.
-SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix.
+SPARE = 0.04  # Of the support's size, for coordinates that may soon join a Gram matrix,
+FIXED_SPARE = 0.25  # and on a path where that cannot grow.
 
 
 class ProximalNewton(Subproblem):
@@ -54,6 +55,7 @@ class ProximalNewton(Subproblem):
         self._on_path = on_path
         self._few = min(tuning.FEW_COLUMNS, samples.shape[0] // 8)
         self._takes_all = X is not None and plan.gram_covers_all(X)
+        self._spare = FIXED_SPARE if on_path and X is None else SPARE
         self._sweeps_work = True
         self._damping = DAMPING[0]
         self._reached = float(np.finfo(float).max)  # The loss where the last solve ended.
@@ -123,7 +125,7 @@ class ProximalNewton(Subproblem):
             if guess is not None and worst * self._rate <= tol:
                 # The last of a path's steps goes unchecked, since the pass over X will judge it.
                 self._reached -= corr @ (end - z)
-                self._rate *= DOUBT
+                self._rate *= UNSEEN
                 z[:] = end
                 break
             before = at.value + penalty.value(z)
@@ -165,7 +167,9 @@ class ProximalNewton(Subproblem):
         self.plan = self._plan_for(len(chosen), loss, penalty)
         self._chosen, self._steps_left = np.arange(len(z)), -1.0
         if self.plan.route == plan.PROXIMAL_GRAM:
-            self._chosen, self._steps_left = chosen, plan.steps_per_gram(len(chosen), block)
+            self._chosen = chosen
+            grouped = penalty.largest_group > 1
+            self._steps_left = plan.steps_per_gram(len(chosen), block, self._fit.samples, grouped)
             self._model = GramQuadratic(
                 loss.gram(at, chosen, self._damping, not self.precise), context
             )
@@ -196,7 +200,7 @@ class ProximalNewton(Subproblem):
         nearness = np.where(z != 0, np.inf, penalty.pull(corr) - penalty.l1)
         nearness[known] = -np.inf
         support, violators = np.count_nonzero(z), np.count_nonzero(nearness > 0)
-        count = min(violators, 2 * support + self._few) + int(SPARE * support) + 4
+        count = min(violators, 2 * support + self._few) + int(self._spare * support) + 4
         unknown = np.count_nonzero(nearness > -np.inf)
         count = unknown if self._takes_all else min(count, unknown)
         return penalty.with_companions(np.argpartition(-nearness, count - 1)[:count])

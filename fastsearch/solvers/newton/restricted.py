@@ -176,7 +176,7 @@ class PassLoss(RestrictedLoss):
         order = entries.argsort()
         # Each sample is twice the last, so that the steps end as Newton's do.
         least = first_share(objective.samples.shape[0], len(chosen) // self._fit.width)
-        self._share = min(max(2 * self._share, least), MOST_SHARE)
+        self._share = max(min(2 * self._share, MOST_SHARE), least)
         share, dtype = (self._share, np.float32) if rough else (np.inf, np.float64)
         if objective.loss.outputs:
             mask = np.zeros(objective.zeros().shape, bool)

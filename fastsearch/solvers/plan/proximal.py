@@ -2,6 +2,7 @@
 
 from fastsearch.data.blocks import ColumnBlock
 from fastsearch.data.matrix import Matrix
+from fastsearch.data.samples import Parts, Samples
 from fastsearch.solvers import tuning
 from fastsearch.solvers.plan.base import (
     Plan,
@@ -45,12 +46,18 @@ def is_light_path(X: Matrix) -> bool:
     return X.is_sparse and X.size + X.shape[1] < tuning.LIGHT_ENTRIES
 
 
-def steps_per_gram(k: int, block: ColumnBlock | None) -> float:
+def steps_per_gram(
+    k: int, block: ColumnBlock | None, samples: Parts | None, grouped: bool
+) -> float:
     """The extra steps on an old Gram matrix of k unknowns that cost as much as renewing it."""
-    if block is None or not len(block):
+    if block is not None and len(block):
+        gram, products = block.gram_cost(k), block.sweep_cost(len(block))
+    elif block is None and isinstance(samples, Samples):
+        gram, products = samples.shape[0] * k * (4 + k / 80), 2 * samples.X.product_cost()
+    else:
         return tuning.STEPS_PER_HESSIAN
-    step = tuning.STEP_NANOSECONDS + block.sweep_cost(len(block)) + k * k
-    return (block.gram_cost(k) + cholesky_cost(k)) / step
+    gram += cholesky_cost(k) + tuning.STEP_NANOSECONDS * tuning.RENEWAL_STEPS[grouped]
+    return gram / (tuning.STEP_NANOSECONDS + products + k * k)
 
 
 def gram_covers_all(X: Matrix) -> bool:

@@ -119,7 +119,9 @@ class _Hessian:
         self._sizes = np.diff(starts, append=len(U))
         A = H[columns].take(columns, axis=1).astype(float)
         A.flat[:: len(A) + 1] += (across + penalty.l2[S])[::K]
-        for first, size in zip(starts.tolist(), self._sizes.tolist(), strict=True) if K == 1 else ():
+        for first, size in (
+            zip(starts.tolist(), self._sizes.tolist(), strict=True) if K == 1 else ()
+        ):
             own = slice(first, first + size)
             A[own, own] -= U[own] * U[own].T
         jitter = 16 * float(np.finfo(H.dtype).eps)
@@ -143,4 +145,4 @@ class _Hessian:
 
 def _costs(H: Array, z: Array) -> tuple[float, float, float]:
     width = len(z) // len(H)
-    return plan.group_costs(len(H), np.count_nonzero(z) // width, width)
+    return plan.group_costs(len(H), int(np.count_nonzero(z)) // width, width)

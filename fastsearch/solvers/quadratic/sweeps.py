@@ -92,7 +92,13 @@ class SweptQuadratic:
         return False
 
     def _by_groups(
-        self, z: Array, u: Array, corr: Array, penalty: GroupPenalty, tol: float, sweeps: float | None
+        self,
+        z: Array,
+        u: Array,
+        corr: Array,
+        penalty: GroupPenalty,
+        tol: float,
+        sweeps: float | None,
     ) -> bool:
         self._spectra.extend(penalty.groups.sizes // self.width, self._diagonal_blocks)
         descend = self._block.group_descent(self._weights)
