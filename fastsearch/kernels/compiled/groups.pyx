@@ -22,7 +22,7 @@ cdef enum:
     PENDING = 8  # Rows of a Gram matrix that share those of the correlations.
     TRAIL = 3  # Solutions through which a path is extrapolated.
 
-cdef double RELAXATION = 1.3  # Steps this much too long converge the sooner.
+cdef double RELAXATION = 1.2  # Steps this much too long converge the sooner; more upsets equal groups.
 
 
 cdef struct State:

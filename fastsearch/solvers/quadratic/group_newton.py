@@ -19,7 +19,8 @@ from fastsearch.solvers.quadratic.groups import CALL_NANOSECONDS, CYCLE, MAX_SWE
 SLOW = 0.15  # A step that promises more than this share of what the last did is slow.
 TRIALS = 8  # Of a step's length.
 PLAIN_FACTORS = 8  # Most solves end within these. Dropping groups costs a factor for each.
-STEPS_PER_SOLVE = 4
+MOST_FAILURES = 3  # Each doubles the wait for the next factor.
+STEPS_PER_SOLVE = 4  # On a kept factor.
 
 
 class GramGroups:
@@ -30,6 +31,7 @@ class GramGroups:
         self._spectra = Spectra()
         self._hessian: _Hessian | None = None
         self._credit = 0.0  # Nanoseconds that a new factor might have saved.
+        self._failures = 0  # Of new factors in a row. Repeated groups make their steps wild.
 
     def follow(
         self, H: Array, Z: Array, corr: Array, penalty: GroupPenalty, alphas: Array, tol: float
@@ -41,7 +43,9 @@ class GramGroups:
         return self._sweep(H, Z, corr, penalty, alphas, tol, *limits)
 
     def minimize(self, H: Array, z: Array, corr: Array, penalty: GroupPenalty, tol: float) -> bool:
-        left, factors, promise = MAX_SWEEPS, 0, inf
+        left = MAX_SWEEPS
+        factors = 0
+        promise = inf
         while left > 0 and not self._context.expired:
             sweep, step, factor = _costs(H, z)
             sweeps = max(ceil(step / sweep / 2), 1)
@@ -54,11 +58,15 @@ class GramGroups:
             promise = inf if self._hessian is None else self._step(H, z, corr, penalty, False)
             if not promise < SLOW * before:
                 self._credit += sweeps * sweep + step * (self._hessian is not None)
-            if self._credit > factor:
-                self._credit, factors, promise = 0.0, factors + 1, -inf
+            if self._credit > factor * 2**self._failures:
+                self._credit = 0.0
+                factors += 1
+                drops = factors > PLAIN_FACTORS or left < MAX_SWEEPS / 2
+                promise = -inf
                 while promise == -inf and not self._context.expired:
                     self._hessian = _Hessian(H, z, penalty, self._context)
-                    promise = self._step(H, z, corr, penalty, factors > PLAIN_FACTORS)
+                    promise = self._step(H, z, corr, penalty, drops)
+                self._failures = min(self._failures + 1, MOST_FAILURES) if promise == inf else 0
         return False
 
     def _sweep(
