@@ -23,6 +23,7 @@ STATIONARY = 1e-12  # Relative to the slope.
 NOTABLE = 0.25  # Of the largest correlation.
 LEEWAY = 10  # A grid goes at least a hundred times further, which leaves such a column ten.
 REFIT_STEPS = 100
+HOPELESS_ROUNDS = 2  # For each alpha of a path on which the loss would fall for ever.
 
 
 def solve_path(
@@ -145,7 +146,11 @@ def _by_proximal_newton(
     if is_large(fit.objective):
         fit.context.team.limit_blas()
     fit.compress()
-    subproblem = ProximalNewton(fit, on_path=len(alphas) > 1)
+    on_path = len(alphas) > 1
+    null = fit.null_point * fit.scale
+    if on_path and not problem.penalty.bounded and _why_no_optimum(problem, fit, alphas[0], null):
+        effort = Effort(effort.tol, min(effort.max_iter, HOPELESS_ROUNDS))
+    subproblem = ProximalNewton(fit, on_path)
     solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)
     # Whether an optimum exists depends on the free columns alone, so one alpha speaks for the like.
     for _, run in groupby(solutions, key=lambda solution: solution.alpha > 0):

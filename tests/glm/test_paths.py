@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastsearch import GLM, glm_path
 from fastsearch.solvers import plan, tuning
+from fastsearch.solvers.newton.proximal import ProximalNewton
 from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 from tests.cases import STORAGES
 from tests.glm.problems import FAMILIES, kkt_residual, made
@@ -206,3 +207,13 @@ def test_no_time_warns(l1_ratio):
 def test_it_loads_no_scikit_learn():
     code = "import sys, fastsearch; fastsearch.glm_path([[0], [1], [3]], [1, 2, 5], 'poisson', 3); "
     subprocess.run([sys.executable, "-c", code + "assert 'sklearn' not in sys.modules"], check=True)
+
+
+def test_a_path_with_no_optimum_gives_up_after_a_few_solves(monkeypatch):
+    solves, minimize = [], ProximalNewton.minimize
+    monkeypatch.setattr(ProximalNewton, "minimize", lambda *a: solves.append(1) or minimize(*a))
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    options = {"family": "binomial", "penalty_weights": [0, 1, 1, 1], "tol": 1e-9}
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        glm_path(X, X[:, 0] > 0, alphas=np.geomspace(0.1, 0.01, 5), **options)
+    assert len(solves) <= 10
