@@ -71,7 +71,7 @@ class DenseMatrix(Matrix):
         if v.ndim == 1 or center is None or self._is_far_from(center):
             return product(v, center)
         if self.by_rows and self.shape[1] > self.shape[0] and not self._needs_tiles(v.shape[1]):
-            return self._wide_scan(np.ascontiguousarray(v, np.float64), center)
+            return self._wide_scan(np.asarray(v, np.float64), center)
         out = product(v, None)
         if center.any():
             out -= np.outer(center, v.sum(axis=0))
@@ -322,7 +322,7 @@ class DenseMatrix(Matrix):
 
     def _sum(self, u: Array, center: Array | None) -> Array:
         along, across = self._shifts(center)
-        u = np.ascontiguousarray(u, np.float64)
+        u = np.asarray(u, np.float64, order="C" if u.ndim == 1 else None)
 
         def add(A: Array, at: slice, out: Array) -> None:
             if u.ndim == 1:

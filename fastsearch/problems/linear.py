@@ -144,8 +144,9 @@ class LinearProblem:
         self, alphas: Array, coordinates: Array, Z: Array, at: Evaluation, free: list[Array]
     ) -> Assessment:
         excess = self.penalty.excess(at.corr, alphas)
+        aimed = not self.datafit.has_conjugate
         aims = [
-            self._aim(alpha, own, at.corr[own, b]) if len(own) else 0.0
+            self._aim(alpha, own, at.corr[own, b]) if aimed and len(own) else 0.0
             for b, (alpha, own) in enumerate(zip(alphas, free, strict=True))
         ]
         dual = at.dual_points(free, aims) if self.datafit.is_convex else None
@@ -208,10 +209,8 @@ class LinearProblem:
         return self.certificates(found, tol)[0]
 
     def _aim(self, alpha: float, free: Array, corr: Array) -> Any:
-        """The correlations that a dual point should have on those coordinates. Forcing a weakly
-        penalised one to 0 would disturb the others by more than a linear gap can bear."""
-        if self.datafit.has_conjugate:
-            return 0.0
+        """The correlations that a dual point should have there, for a loss with no conjugate.
+        Forcing a weakly penalised one to 0 would disturb the others by more than its gap bears."""
         limit = alpha * self.penalty.l1[free] / self.penalty.largest_group**0.5
         return corr.clip(-limit, limit)
 
@@ -242,7 +241,9 @@ def _restricted(
         return dual._replace(corr=corr)
     kept = np.ones((len(corr), len(relevant) + 1))
     aimed = np.zeros(kept.shape)
-    for b, (own, aim) in enumerate(zip(free, aims, strict=True)):
-        kept[b, places[own]] = 0
-        aimed[b, places[own]] = aim
+    points = np.arange(len(free)).repeat(list(map(len, free)))
+    entries = points, places[np.concatenate(free)]
+    kept[entries] = 0
+    if aimed_at := [aim for aim in aims if isinstance(aim, np.ndarray)]:
+        aimed[entries] = np.concatenate(aimed_at)
     return DualPoint(corr * kept[:, :-1] + aimed[:, :-1], dual.radius * kept[:, :-1], dual.loss_gap)

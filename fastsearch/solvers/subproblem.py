@@ -7,6 +7,7 @@ import numpy as np
 from fastsearch.penalties.base import Penalty
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers.plan import AT_ONCE
+from fastsearch.solvers.trail import Trail
 
 
 class Subproblem(ABC):
@@ -62,9 +63,11 @@ class Subproblem(ABC):
         violation that a solve should leave."""
         return None if violators else 1.0
 
-    def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
-        """Where no guess is needed, minimise from Z[0] at one alpha after another, into the rows of
-        Z. Returns how many were finished; the next row is the point that corr then belongs to."""
+    def follow(
+        self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float, trail: Trail
+    ) -> int:
+        """If one call can, minimise from Z[0] at one alpha after another, into the rows of Z.
+        Returns how many were finished; the next row is the point that corr then belongs to."""
         return 0
 
     @abstractmethod

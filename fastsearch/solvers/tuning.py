@@ -48,6 +48,7 @@ LIGHT_ENTRIES = 1 << 19  # A path on a sparse X with fewer gains nothing from a 
 STEPS_PER_HESSIAN = 3  # Where each step is a pass over the rows, and so is a Hessian.
 STEP_NANOSECONDS = 1e5  # The interpreter's share of a step, from a profile.
 RENEWAL_STEPS = {False: 3, True: 8}  # Its share of a new Gram matrix; with groups. Timed on paths.
+PART_ROWS = 128  # With fewer for each thread, a compiled step's columns are too short to stream.
 CHEAP_NANOSECONDS = 1e6  # One that costs less is always formed.
 
 # Newton steps.

@@ -6,7 +6,7 @@ violators, and the point that the next round refines. On a path, one pass serves
 """
 
 from dataclasses import dataclass
-from math import inf, log
+from math import inf
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fastsearch.runtime.context import History
 from fastsearch.solvers.loop import Stopping
 from fastsearch.solvers.solution import Solution
 from fastsearch.solvers.subproblem import Subproblem
+from fastsearch.solvers.trail import LONGEST_GUESS, Trail
 
 ROUGH = 0.03  # The share of its violation that a rough solve leaves.
 PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
@@ -27,7 +28,6 @@ FORESEEN_SHARE = 0.5  # Of the coordinates that seem bound to enter, about this 
 MOMENTUM = 0.7  # The share of their recent course that correlations keep.
 EXHAUSTED = 0.5  # Once this share of its spare coordinates has entered, a working set lacks others.
 RETRIES = 2  # On a path, a point that meets tol but lacks a coordinate gets these rounds more.
-LONGEST_GUESS = 2.0  # In multiples of the last move along the path.
 
 
 @dataclass
@@ -70,7 +70,7 @@ class WorkingSet:
         self.open = self.tasks[:1]
         self.waiting = self.tasks[1:]
         self.continuation = 0.0  # The alpha that stands in for a lone one.
-        self.trail: list[tuple[float, Array]] = []  # The last two new alphas, with their points.
+        self.trail = Trail()
 
     def run(self, start: Array | None, history: History | None) -> list[Solution]:
         """`start` is a point z, by default the null model's."""
@@ -120,7 +120,7 @@ class WorkingSet:
         if lost.any():
             self.Z[lost] = self.null_point[self.subproblem.coordinates]
             self.subproblem.refine()
-            self.trail = []
+            self.trail = Trail()
         return bool(lost.any())
 
     def _review(self, found: Assessment) -> list[int]:
@@ -204,7 +204,7 @@ class WorkingSet:
     def _keep(self, kept: Array) -> None:
         self.subproblem.keep(kept)
         self.Z = np.ascontiguousarray(self.Z[:, kept])
-        self.trail = [(alpha, _padded(z, len(kept))[kept]) for alpha, z in self.trail]
+        self.trail.keep(kept)
 
     def _tolerances(self, found: Assessment) -> tuple[Array, float]:
         """How small the violations must get: for each open alpha, and for new ones."""
@@ -239,34 +239,33 @@ class WorkingSet:
         penalty = self.problem.penalty.take(subproblem.coordinates)
         support = _count(Z[-1])
         outside = subproblem.has_dear_solves() and found.excess.max() > -inf
-        crowded = support + EXHAUSTED * (Z.shape[1] - support) if outside else inf
+        self.trail.crowded = support + EXHAUSTED * (Z.shape[1] - support) if outside else inf
         for b, task in enumerate(self.open[: len(pending)]):
             self._solve(task, Z[b], C[b], penalty, tols[source[b]], None)
-            self.trail = [(a, Z[b].copy() if a == task.alpha else z) for a, z in self.trail]
+            self.trail.revise(task.alpha, Z[b])
         if count:
             first = len(pending)
             if first and source[first] == source[first - 1]:
                 Z[first], C[first] = Z[first - 1], C[first - 1]
-            self._advance(first, C[first], penalty, new_tol, crowded)
+            self._advance(first, C[first], penalty, new_tol)
 
-    def _advance(self, b: int, corr: Array, penalty: Penalty, tol: float, crowded: float) -> None:
-        """Solve the new alphas from place b on, until a point's support is `crowded`."""
-        Z, alphas = self.Z, self._alphas()
+    def _advance(self, b: int, corr: Array, penalty: Penalty, tol: float) -> None:
+        """Solve the new alphas from place b on, until a point's support crowds the working set."""
+        Z, alphas, trail = self.Z, self._alphas(), self.trail
         while b < len(Z):
-            if b and (_count(Z[b - 1]) > crowded or self.subproblem.wants_a_verdict):
+            if b and (_count(Z[b - 1]) > trail.crowded or self.subproblem.wants_a_verdict):
                 self.waiting = self.open[b:] + self.waiting
                 self.open, self.Z = self.open[:b], Z[:b]
                 return
-            if done := self.subproblem.follow(Z[b:], corr, penalty, alphas[b:], tol):
+            if done := self.subproblem.follow(Z[b:], corr, penalty, alphas[b:], tol, trail):
                 for task in self.open[b : b + done]:
                     task.stopping.steps += 1
-                self.trail = []
             else:
                 task, done = self.open[b], 1
-                guess = penalty.project(self._extrapolated(Z[b], task.alpha, penalty))
-                self._solve(task, Z[b], corr, penalty, tol, guess)
-                self.trail = [*self.trail[-1:], (task.alpha, Z[b].copy())]
+                self._solve(task, Z[b], corr, penalty, tol, trail.guess(Z[b], task.alpha, penalty))
                 Z[b + 1 : b + 2] = Z[b]
+            for last in range(b, b + done)[-2:]:
+                trail.add(self.open[last].alpha, Z[last])
             b += done
             if self.context.expired:
                 Z[b:] = Z[b : b + 1]
@@ -279,18 +278,6 @@ class WorkingSet:
         if not self.subproblem.minimize(z, corr, own, tol, guess):
             self.subproblem.refine()
         task.stopping.steps += 1
-
-    def _extrapolated(self, z: Array, alpha: float, penalty: Penalty) -> Array:
-        """Onward from z by the path's last move, in log alpha, without crossing a kink at 0."""
-        if len(self.trail) < 2 or not self.trail[0][0] > self.trail[1][0] > alpha > 0:
-            return z.copy()
-        (first, before), (second, _) = self.trail
-        ratio = min(log(second / alpha) / log(first / second), LONGEST_GUESS)
-        return penalty.stopped_at_kinks(z, z + ratio * (z - _padded(before, len(z))))
-
-
-def _padded(z: Array, length: int) -> Array:
-    return z if len(z) == length else np.concatenate([z, np.zeros(length - len(z))])
 
 
 def _count(values: Array) -> int:

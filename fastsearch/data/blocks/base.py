@@ -76,6 +76,11 @@ class ColumnBlock(ABC):
     def gram_cost(self, k: int) -> float:
         """The same for their Gram matrix."""
 
+    @property
+    def lines(self) -> Array:
+        """The columns as the rows of one array, if X is dense."""
+        raise NotImplementedError
+
     def group_descent(self, weights: Array) -> Callable[..., bool]:
         """`groups.descend_dense`, with the A of `reweight` bound to it, if X is dense."""
         raise NotImplementedError

@@ -26,6 +26,10 @@ class DenseBlock(ColumnBlock):
     def size(self) -> int:
         return self._a.size
 
+    @property
+    def lines(self) -> Array:
+        return self._a
+
     def extend(self, columns: Array) -> None:
         old = len(self)
         k = old + len(columns)

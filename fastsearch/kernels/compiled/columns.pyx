@@ -1,47 +1,13 @@
 """A working set's columns a_j under row weights that change: A = diag(roots) [a_1 ... a_k]."""
 
-import numpy as np
-
 from libc.stdint cimport int64_t
 
-from .simd cimport (
-    F32_LANES, F64_LANES, f32v, f64v, index, prefetch, real, scalar_index, splat32,
-    splat64, sum32, sum64, target, widen,
-)
-
-cdef extern from *:
-    """
-    /* The dot products of three lines x with four lines v, which just fit sixteen registers. */
-    #define DEFINE_DOT_TILE(bits, scalar)                                                       \\
-        static __attribute__((noinline)) void dot_tile##bits(                                   \\
-            const scalar **x, const scalar **v, int64_t m, scalar *sums                         \\
-        ) {                                                                                     \\
-            f##bits##v total[3][4] = {{{0}}}, own[3];                                           \\
-            int64_t whole = m - m % F##bits##_LANES;                                            \\
-            for (int64_t i = 0; i < whole; i += F##bits##_LANES) {                              \\
-                for (int s = 0; s < 3; s++) own[s] = *(const f##bits##v *)(x[s] + i);           \\
-                for (int t = 0; t < 4; t++)                                                     \\
-                    for (int s = 0; s < 3; s++)                                                 \\
-                        total[s][t] += own[s] * *(const f##bits##v *)(v[t] + i);                \\
-            }                                                                                   \\
-            for (int s = 0; s < 3; s++)                                                         \\
-                for (int t = 0; t < 4; t++) sums[4 * s + t] = sum##bits(total[s][t]);           \\
-            for (int64_t i = whole; i < m; i++)                                                 \\
-                for (int s = 0; s < 3; s++)                                                     \\
-                    for (int t = 0; t < 4; t++) sums[4 * s + t] += x[s][i] * v[t][i];           \\
-        }
-    DEFINE_DOT_TILE(32, float)
-    DEFINE_DOT_TILE(64, double)
-    """
-    void dot_tile32(const float** x, const float** v, int64_t m, float* sums) nogil
-    void dot_tile64(const double** x, const double** v, int64_t m, double* sums) nogil
+from .column_ops cimport DEPTH, GROUP, TILE_ROWS, add_combination, column_dots, dot_tile
+from .simd cimport F32_LANES, f32v, index, prefetch, real, scalar_index, splat32, sum32, target
 
 cdef enum:
-    TILE_ROWS = 3
-    DEPTH = 1024  # Rows of a cross product at a time, so that a tile's lines stay in L1.
     BLOCK = 16  # Rows whose entries fill a cache line of a gathered column.
     AHEAD = 4
-    GROUP = 4  # Columns that share the loads and stores of a vector of rows.
 
 
 def gather(
@@ -63,43 +29,15 @@ cdef inline f32v load(const float* p) noexcept nogil:
 
 
 def combine(const real[:, ::1] a, const double[::1] w, double[::1] out):
-    cdef Py_ssize_t m = out.shape[0], count = 0, i, j, t
-    cdef const real* x[GROUP]
-    cdef double factor[GROUP]
-    cdef double* y = &out[0]
-    with nogil:
-        for j in range(w.shape[0] + 1):
-            if j < w.shape[0] and w[j] != 0:
-                x[count], factor[count] = &a[j, 0], w[j]
-                count += 1
-            if count == GROUP or (count and j == w.shape[0]):
-                for t in range(count, GROUP):
-                    x[t], factor[t] = x[0], 0
-                for i in range(m):
-                    y[i] += (
-                        factor[0] * x[0][i] + factor[1] * x[1][i]
-                        + (factor[2] * x[2][i] + factor[3] * x[3][i])
-                    )
-                count = 0
+    if w.shape[0]:
+        with nogil:
+            add_combination(&a[0, 0], a.shape[1], w.shape[0], out.shape[0], &w[0], &out[0])
 
 
 def correlate(const real[:, ::1] a, const double[::1] u, double[::1] out):
-    cdef Py_ssize_t m = u.shape[0], k = out.shape[0], whole = m - m % F64_LANES, i, j, t
-    cdef const real* x[2 * GROUP]
-    cdef f64v total[2 * GROUP]
-    cdef double rest
-    with nogil:
-        for j from 0 <= j < k by 2 * GROUP:
-            for t in range(2 * GROUP):
-                x[t], total[t] = &a[min(j + t, k - 1), 0], splat64(0)
-            for i from 0 <= i < whole by F64_LANES:
-                for t in range(2 * GROUP):
-                    total[t] = total[t] + widen(x[t] + i) * widen(&u[i])
-            for t in range(min(2 * GROUP, k - j)):
-                rest = 0
-                for i in range(whole, m):
-                    rest += x[t][i] * u[i]
-                out[j + t] = sum64(total[t]) + rest
+    if out.shape[0]:
+        with nogil:
+            column_dots(&a[0, 0], a.shape[1], out.shape[0], u.shape[0], &u[0], &out[0])
 
 
 def cross(const real[:, ::1] a, const int64_t[::1] places, const real[:, ::1] V, real[:, :] out):
@@ -115,10 +53,7 @@ def cross(const real[:, ::1] a, const int64_t[::1] places, const real[:, ::1] V,
                 for j from 0 <= j < count by GROUP:
                     for t in range(GROUP):
                         v[t] = &V[min(j + t, count - 1), start]
-                    if real is float:
-                        dot_tile32(x, v, min(DEPTH, m - start), sums)
-                    else:
-                        dot_tile64(x, v, min(DEPTH, m - start), sums)
+                    dot_tile(x, v, min(DEPTH, m - start), sums)
                     for s in range(min(TILE_ROWS, k - i)):
                         for t in range(min(GROUP, count - j)):
                             out[i + s, j + t] += sums[s * GROUP + t]

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from fastsearch.kernels import Array
 
 class Factor:
@@ -16,3 +18,34 @@ def follow(
     max_sweeps: int,
     factor: Factor,
 ) -> int: ...
+
+class ProximalSteps:
+    size: int
+    def __init__(
+        self,
+        derivatives: Callable[[], float],
+        labels: Array,
+        expired: Callable[[], bool],
+        rows: Array,
+        weights: Array,
+        offset: Array,
+        constant: float,
+        single: bool,
+        limit: int,
+        parts: int,
+    ) -> None: ...
+    def follow(
+        self,
+        a: Array,
+        W: Array,
+        corr: Array,
+        terms: Array,
+        alphas: Array,
+        tol: float,
+        before: Array | None,
+        ratios: Array | None,
+        most_support: float,
+    ) -> int: ...
+    def summon(self) -> None: ...
+    def help(self, number: int) -> None: ...
+    def dismiss(self) -> None: ...

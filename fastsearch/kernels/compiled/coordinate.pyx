@@ -9,13 +9,15 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, copysign, fabs, sqrt
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memmove, memset
 
+from .class_losses cimport binary_rows
+from .column_ops cimport DEPTH, GROUP, TILE_ROWS, add_combination, column_dots, dot_tile
 from .panel_factor cimport eliminate, padded, panel_start, substitute
-from .prox cimport Terms, is_smooth_at, minimiser, terms_of, worth_moving
-from .simd cimport F64_LANES, dot64, f64v, real
+from .prox cimport Terms, is_smooth_at, minimiser, paid, terms_of, violation_of, worth_moving
+from .simd cimport F64_LANES, axpy, dot64, f64v, real, sum64
 
 include "cholesky.pxi"
 
@@ -339,3 +341,7 @@ def follow(
             if done < W.shape[0]:
                 memmove(&W[done, 0], q.w, q.k * sizeof(double))
     return done
+
+
+include "crew.pxi"
+include "proximal.pxi"

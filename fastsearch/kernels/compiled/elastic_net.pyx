@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, copysign, fabs, isinf, isnan
 
-from .prox cimport Terms, paid, terms_of
+from .prox cimport Terms, paid, terms_of, violation_of
 from .simd cimport F64_LANES, f64v, largest64, max64, splat64, widen
 
 
@@ -50,17 +50,10 @@ def violations(terms, w, corr):
     cdef double[:, ::1] out = result
     cdef Py_ssize_t b, j
     cdef Terms h
-    cdef double x, rest, downhill
-    cdef bint blocked
     for b in range(W.shape[0] if W.shape[1] else 0):
         h = terms_at(table, b)
         for j in range(W.shape[1]):
-            x = W[b, j]
-            rest = C[b, j] - h.l2[j] * x
-            downhill = copysign(0.0 if fabs(rest) <= h.l1[j] else fabs(rest) - h.l1[j], rest)
-            downhill = downhill if x == 0 else rest - copysign(h.l1[j], x)
-            blocked = ((x <= h.lower[j]) & (downhill <= 0)) | ((x >= h.upper[j]) & (downhill >= 0))
-            out[b, j] = 0 if blocked else fabs(downhill)
+            out[b, j] = violation_of(&h, j, W[b, j], C[b, j])
     return result if w.ndim > 1 else result[0]
 
 

@@ -25,6 +25,15 @@ cdef inline double minimiser(Terms* h, Py_ssize_t j, double x, double curvature)
     return min(max(w, h.lower[j]), h.upper[j])
 
 
+cdef inline double violation_of(Terms* h, Py_ssize_t j, double w, double corr) noexcept nogil:
+    """The distance of corr from the subdifferential at w."""
+    cdef double rest = corr - h.l2[j] * w
+    cdef double downhill = copysign(0.0 if fabs(rest) <= h.l1[j] else fabs(rest) - h.l1[j], rest)
+    downhill = downhill if w == 0 else rest - copysign(h.l1[j], w)
+    cdef bint blocked = ((w <= h.lower[j]) & (downhill <= 0)) | ((w >= h.upper[j]) & (downhill >= 0))
+    return 0 if blocked else fabs(downhill)
+
+
 cdef inline bint is_smooth_at(Terms* h, Py_ssize_t j, double w) noexcept nogil:
     return w != 0 and h.lower[j] < w < h.upper[j]
 

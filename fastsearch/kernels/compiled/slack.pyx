@@ -4,6 +4,9 @@ import numpy as np
 
 from libc.math cimport fabs
 
+from .across_rows cimport load
+from .simd cimport F64_LANES, f64v, max64, splat64, sum64
+
 
 def dual_squares(const double[:, ::1] u, const double[::1] s):
     cdef Py_ssize_t i, k
@@ -21,6 +24,24 @@ def dual_squares(const double[:, ::1] u, const double[::1] s):
                 for k in range(u.shape[1]):
                     out[k] += u[i, k] * (u[i, k] * inverse)
     return result
+
+
+def balance(
+    const double[::1] slope, const double[::1] room, const double[::1] s, double[::1] out
+):
+    cdef Py_ssize_t m = s.shape[0], i
+    cdef f64v pull = splat64(0), total = pull, size = pull, spread = pull, u, r, inverse
+    cdef double move
+    with nogil:
+        for i from 0 <= i < m by F64_LANES:
+            u, r = load(&slope[i], 1, m - i), load(&room[i], 1, m - i)
+            inverse = splat64(1) / max64(load(&s[i], 1, m - i), splat64(1e-300))
+            pull, total = pull + u, total + r
+            size, spread = size + u * (u * inverse), spread + r * (r * inverse)
+        move = -sum64(pull) / sum64(total) if sum64(total) > 1e-280 else 0
+        for i in range(m):
+            out[i] = slope[i] + move * room[i]
+    return sum64(size), move * move * sum64(spread), sum64(pull) + move * sum64(total)
 
 
 def ridge_gap(

@@ -5,11 +5,16 @@ gradient of q. In the textbook's terms alpha_j = H_jj and beta_j = -corr_j - H_j
 coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
 """
 
+from collections.abc import Callable
 from math import copysign
 
 import numpy as np
 
 from fastsearch.kernels import Array
+from fastsearch.kernels.reference.crew import Loop
+from fastsearch.kernels.reference.elastic_net import value, violations
+
+MAX_STEPS = 30
 
 
 class Factor:
@@ -61,6 +66,105 @@ def follow(
             return done
         W[done + 1 : done + 2] = W[done]
     return len(alphas)
+
+
+class ProximalSteps(Loop):
+    """Proximal Newton steps on a loss of the scores offset + constant w[0] + a'w[1:], or of
+    offset + a'w if the constant is 0. Any offset that is empty counts as 0.
+
+    `derivatives` returns the loss at the scores rows[0], and writes its slope and curvature to the
+    other two rows. If `labels` is not empty, that loss is their logistic one, which threads can
+    share. The columns are float32 if `single`. A model of `size` coordinates may not pass `limit`.
+    """
+
+    def __init__(
+        self,
+        derivatives: Callable[[], float],
+        labels: Array,
+        expired: Callable[[], bool],
+        rows: Array,
+        weights: Array,
+        offset: Array,
+        constant: float,
+        single: bool,
+        limit: int,
+        parts: int,
+    ) -> None:
+        self.size = 0
+        self._derivatives = derivatives
+        self._expired = expired
+        self._rows = rows
+        self._weights = weights
+        self._offset = offset if len(offset) else 0.0
+        self._intercept = np.full((int(constant != 0), len(weights)), constant)
+        self._limit = limit
+
+    def follow(
+        self,
+        a: Array,
+        W: Array,
+        corr: Array,
+        terms: Array,
+        alphas: Array,
+        tol: float,
+        before: Array | None,
+        ratios: Array | None,
+        most_support: float,
+    ) -> int:
+        """As the function `follow`, until the steps fail or a support passes `most_support`.
+
+        On a path, each move may be guessed as its entry of `ratios` times the one before it, and
+        `before` has the two points that precede the first. A last step may then go unchecked.
+        Without them, corr is exact at W[0], and corrects the rounding of the columns.
+        """
+        A = np.concatenate([self._intercept, a])
+        self._loss(A, W[0])
+        defect = corr + A @ self._rows[1] if ratios is None else 0 * corr
+        for done, alpha in enumerate(alphas):
+            own = terms * np.array([[alpha or 1], [alpha], [1], [1]])
+            if not (alpha > 0 and self._solve(A, W[done], corr, defect, own, tol)):
+                return done
+            W[done + 1 : done + 2] = W[done]
+            if np.count_nonzero(W[done]) > most_support:
+                break
+        return done + 1
+
+    def _loss(self, A: Array, w: Array) -> float:
+        self._rows[0] = w @ A + self._offset
+        return self._derivatives()
+
+    def _solve(
+        self, A: Array, w: Array, corr: Array, defect: Array, terms: Array, tol: float
+    ) -> bool:
+        for _ in range(MAX_STEPS):
+            before = self._loss(A, w) + value(terms, w)
+            corr[:] = defect - A @ self._rows[1]
+            violation = violations(terms, w, corr)
+            if (worst := violation.max()) <= tol:
+                return True
+            S = np.flatnonzero((w != 0) | (violation > 0))
+            self.size = len(S)
+            if len(S) > self._limit or not before + worst < np.inf or self._expired():
+                return False
+            curvature = self._rows[2] + 1e-10 * self._rows[2].mean() * (self._weights > 0)
+            H, own, slope = A[S] * curvature @ A[S].T, w[S], corr[S]
+            enough = max(worst / 100, tol / 2)
+            for _ in range(MAX_STEPS):
+                if descend(H, own, slope, terms[:, S], enough, 6, Factor(1e-14))[0] <= enough:
+                    break
+            end = w.copy()
+            end[S] = own
+            d = end - w
+            promise = max(corr @ d + value(terms, w) - value(terms, end), 0)
+            for t in 0.5 ** np.arange(MAX_STEPS):
+                new = end if t == 1 else w + t * d
+                after = self._loss(A, new) + value(terms, new) - t * defect @ d
+                if after <= before * (1 + 1e-13) - 0.1 * t * promise:
+                    w[:] = new
+                    break
+            else:
+                return False
+        return False
 
 
 def _sweep(H: Array, w: Array, corr: Array, terms: Array) -> float:

@@ -10,12 +10,12 @@ import numpy as np
 
 from fastsearch.data.matrix import FAR
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.losses.base import Expansion, Loss
+from fastsearch.losses.base import DERIVATIVE_COST, Expansion, Loss
 from fastsearch.losses.deviance import per_weight
 from fastsearch.penalties.base import Penalty
 from fastsearch.problems.datafit import Datafit, Evaluation
 from fastsearch.problems.gap import ROUNDING, DualPoint
-from fastsearch.problems.smooth.dual_point import SlopeDual, stepped_dual
+from fastsearch.problems.smooth.dual_point import BalancedDual, SlopeDual, stepped_dual
 from fastsearch.problems.smooth.objective import (
     Evaluated,
     Objective,
@@ -163,10 +163,18 @@ class SmoothFit(Datafit):
         W[places[:-1], :, coordinates[used] % K] = (Z * self.scale[coordinates]).T[used]
         center = np.zeros(n) if objective.center is None else objective.center
         flat = W.reshape(len(rows), -1)
-        scores = samples.X.product_on(rows[:-1], flat[:-1], center) + flat[-1]
+        scores = samples.X.product_on(rows[:-1], flat[:-1], center)
+        scores += flat[-1]
         scores = with_offset(samples, scores).reshape(m, len(Z), *outputs).swapaxes(0, 1)
-        expansions = [objective.loss.expand(samples, z) for z in np.ascontiguousarray(scores)]
-        slopes = np.stack([at.slope for at in expansions], axis=1).reshape(m, -1)
+        team = self.context.team
+        shares = team.split(len(Z), DERIVATIVE_COST * scores.size)
+
+        def expand(at: slice) -> list[Expansion]:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return [objective.loss.expand(samples, z.copy()) for z in scores[at]]
+
+        expansions = [at for share in team.map(expand, shares) for at in share]
+        slopes = np.concatenate([at.slope.reshape(m, K).T for at in expansions]).T
         G = samples.X.rmatvec(slopes, objective.center).reshape(n, len(Z), K).swapaxes(1, 2)
         corr, scale = np.empty((n + 1, K, len(Z))), -self.scale.reshape(-1, K, 1)
         np.multiply(G, scale[:-1], out=corr[:-1])
@@ -189,14 +197,18 @@ class _Points(Evaluation):
         tilt.ravel()[free] = aim * self.fit.norms[free]
         return tilt
 
-    def _dual(self, b: int, free: Array, aim: Any) -> SlopeDual:
+    def _dual(self, b: int, free: Array, aim: Any) -> SlopeDual | BalancedDual:
         """It needs the rows and the free variables' gradient, and never theta."""
-        fit, K, loss = self.fit, self.fit.width, float(self.losses[b])
+        fit, K, at = self.fit, self.fit.width, self.rows[b]
+        usual = fit.has_conjugate and len(free) == len(fit.intercepts) == 1
+        if usual and isinstance(at, Expansion) and at.slope.ndim == 1:
+            return BalancedDual(fit.objective, at)
+        loss = float(self.losses[b])
         rows = free if K == 1 else np.unique(free // K)
         own = free if K == 1 else (K * rows[:, None] + np.arange(K)).ravel()
         gradient = fit.objective.zeros()
         gradient.ravel()[own] = self.corr[own, b] * -fit.norms[own]
-        point = Point(gradient, self.rows[b], loss, loss, gradient)
+        point = Point(gradient, at, loss, loss, gradient)
         return SlopeDual(fit.objective, point, rows, tilt=self._tilt(free, aim))
 
     def stepped_dual(self, b: int, pinned: Array, aim: Array) -> DualPoint | None:
@@ -219,7 +231,8 @@ class _Points(Evaluation):
                 [dual.loss_gap(one) for dual, one in zip(duals, t.tolist(), strict=True)]
             )
 
-        return DualPoint(self.corr.T, np.array([[dual.radius.max()] for dual in duals]), loss_gap)
+        radii = np.array([dual.radius for dual in duals]).reshape(len(duals), -1)
+        return DualPoint(self.corr.T, radii.max(axis=1, keepdims=True), loss_gap)
 
 
 @np.errstate(all="ignore")

@@ -66,6 +66,23 @@ class SlopeDual:
         return self._value - t * self._rows.total(_shortfall)
 
 
+class BalancedDual:
+    """`SlopeDual` for rows in memory with one score and a conjugate, where only the intercept is
+    free. A path needs one at each alpha, and the general form takes several times as long."""
+
+    def __init__(self, objective: Objective, at: Expansion) -> None:
+        self._loss = objective.loss
+        self._at = at
+        self._u = np.empty(len(at.slope))
+        balance = at.context.kernels.slack.balance
+        size, radius, left = balance(at.slope, self._loss.dual_weights(at), at.weights, self._u)
+        self.radius = radius**0.5
+        self._feasible = abs(left) <= ORTHOGONAL * size**0.5 * objective.norms[-1]
+
+    def loss_gap(self, t: float) -> float:
+        return self._loss.fenchel_gap(self._at, t * self._u) if self._feasible else np.inf
+
+
 def stepped_dual(objective: Objective, point: Point, rows: Array) -> DualPoint | None:
     """The slope after a Newton step in those rows of theta. Its `corr` is in theta's shape and
     units, and its `radius` is the rounding error for a column of norm 1."""

@@ -10,11 +10,13 @@ import numpy as np
 
 from fastsearch.data.samples import Samples
 from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.gap import ROUNDING
 from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.runtime.arrays import Array
 from fastsearch.solvers import plan, tuning
 from fastsearch.solvers.line_search import halvings
+from fastsearch.solvers.newton.compiled import CompiledSteps
 from fastsearch.solvers.newton.restricted import (
     GatheredLoss,
     Linearisation,
@@ -25,6 +27,7 @@ from fastsearch.solvers.quadratic import Quadratic
 from fastsearch.solvers.quadratic.accelerated import MatrixFreeQuadratic
 from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.subproblem import Subproblem
+from fastsearch.solvers.trail import Trail
 
 MAX_STEPS = 30  # In one round.
 SLOW = 0.5  # A step that leaves more of the KKT violation than this calls for a new Hessian.
@@ -63,6 +66,7 @@ class ProximalNewton(Subproblem):
 
     def forget(self) -> None:
         self._loss: RestrictedLoss | None = None
+        self._compiled: CompiledSteps | None = None
         self._built = 0
         self._model: Quadratic | None = None
         self._chosen = np.zeros(0, np.int64)  # The places that the model covers.
@@ -88,8 +92,40 @@ class ProximalNewton(Subproblem):
             return WHOLE_ACCURACY
         return 1.0 if self._takes_all or 8 * violators < support else None
 
-    @np.errstate(over="ignore", invalid="ignore")  # A step that is too long is then shortened.
+    def follow(
+        self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float, trail: Trail
+    ) -> int:
+        if (steps := self._compiled_steps(penalty)) is None:
+            return 0
+        assert isinstance(penalty, ElasticNetPenalty)
+        done = steps.follow(Z, corr, penalty, alphas, tol, trail)
+        self.plan = plan.for_proximal_newton(steps.size, None, False, self._on_path)
+        self._reached = -np.inf  # A guess from a point that is half solved would overshoot.
+        return done
+
     def minimize(
+        self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
+    ) -> bool:
+        if guess is None and (steps := self._compiled_steps(penalty)) is not None:
+            assert isinstance(penalty, ElasticNetPenalty)
+            solved = steps.minimize(z, corr, penalty, tol)
+            self.plan = plan.for_proximal_newton(steps.size, None, False, self._on_path)
+            if solved:
+                return True
+        return self._by_steps(z, corr, penalty, tol, guess)
+
+    def _compiled_steps(self, penalty: Penalty) -> CompiledSteps | None:
+        """Once they have failed, the steps in Python go on, with their safeguards and routes."""
+        block, loss = self._current().block, self._fit.objective.loss
+        if block is None or self._local is None or not (loss.is_separable and loss.is_convex):
+            return None
+        if self._compiled is None:
+            limit = plan.compiled_proximal_limit(block, penalty, self.precise, self._on_path)
+            self._compiled = CompiledSteps(self._fit, self._local, block, limit) if limit else None
+        return None if self._compiled is None or self._compiled.failed else self._compiled
+
+    @np.errstate(over="ignore", invalid="ignore")  # A step that is too long is then shortened.
+    def _by_steps(
         self, z: Array, corr: Array, penalty: Penalty, tol: float, guess: Array | None
     ) -> bool:
         loss = self._current()

@@ -1,13 +1,16 @@
 """Routes for proximal Newton steps on a working set."""
 
+from bisect import bisect_left
+
 from fastsearch.data.blocks import ColumnBlock
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
+from fastsearch.losses.base import DERIVATIVE_COST
+from fastsearch.penalties.base import Penalty
+from fastsearch.penalties.elastic_net import ElasticNetPenalty
+from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers import tuning
-from fastsearch.solvers.plan.base import (
-    Plan,
-    cholesky_cost,
-)
+from fastsearch.solvers.plan.base import Plan, cholesky_cost
 from fastsearch.solvers.plan.working_set import gram_suits_factors
 
 PROXIMAL_GRAM = "working set, proximal Newton on a Gram matrix"
@@ -29,6 +32,34 @@ def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path
     if fits:
         return Plan(PROXIMAL_GRAM, f"the penalty has kinks, and {k} coefficients were in play")
     return Plan(PROXIMAL_PRODUCTS, f"a Hessian of {k} coefficients would take too much memory")
+
+
+def compiled_proximal_limit(
+    block: ColumnBlock, penalty: Penalty, precise: bool, on_path: bool
+) -> int:
+    """The most unknowns for the compiled loop, which has only Gram matrices; 0 if it does not suit.
+    It evaluates the loss on one thread, and beyond some rows that outweighs Python's share."""
+    X = block.X
+    few_rows = DERIVATIVE_COST * X.shape[0] < MIN_SHARED_WORK or X.context.team.free == 1
+    if X.is_sparse or X.has_factors or not (few_rows and isinstance(penalty, ElasticNetPenalty)):
+        return 0
+
+    def outgrown(k: int) -> bool:
+        return for_proximal_newton(k, block, not precise, on_path).route != PROXIMAL_GRAM
+
+    return bisect_left(range(1, tuning.LARGEST_PROXIMAL_GRAM + 1), True, key=outgrown)
+
+
+def proximal_parts(X: Matrix) -> int:
+    """Of the rows, for the compiled loop's passes."""
+    m, n = X.shape
+    most = min(m // tuning.PART_ROWS, X.size // tuning.PART_ENTRIES, 1 + n // 4)
+    return max(min(most, X.context.team.free), 1)
+
+
+def shares_proximal_passes(block: ColumnBlock) -> bool:
+    """Whether they are long enough yet to wake helpers for."""
+    return block.size >= tuning.PART_ENTRIES
 
 
 def proximal_starts_precise(X: Matrix) -> bool:

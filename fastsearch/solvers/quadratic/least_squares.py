@@ -18,6 +18,7 @@ from fastsearch.solvers.quadratic.accelerated import MatrixFreeQuadratic
 from fastsearch.solvers.quadratic.gram import GramQuadratic
 from fastsearch.solvers.quadratic.sweeps import SweptQuadratic
 from fastsearch.solvers.subproblem import Subproblem
+from fastsearch.solvers.trail import Trail
 
 GRAM_ROUTES = plan.PACKED_GRAM, plan.STREAMED_GRAM
 CHEAP_DIGITS = 0.1  # On a small support, another digit costs little beside the calls around it.
@@ -81,7 +82,9 @@ class LeastSquaresSubproblem(Subproblem):
             return None
         return SPARE_DIGITS if self._X is not None and k**3 < 2 * self._X.size else 1.0
 
-    def follow(self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float) -> int:
+    def follow(
+        self, Z: Array, corr: Array, penalty: Penalty, alphas: Array, tol: float, trail: Trail
+    ) -> int:
         quadratic = self._current()
         if isinstance(quadratic, GramQuadratic):
             # Sweeps stop at tol, which the first alpha has set, and Newton's steps go beyond it.
