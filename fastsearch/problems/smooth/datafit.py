@@ -231,7 +231,7 @@ class _Points(Evaluation):
                 [dual.loss_gap(one) for dual, one in zip(duals, t.tolist(), strict=True)]
             )
 
-        radii = np.array([dual.radius for dual in duals]).reshape(len(duals), -1)
+        radii = np.array([dual.radius for dual in duals])
         return DualPoint(self.corr.T, radii.max(axis=1, keepdims=True), loss_gap)
 
 

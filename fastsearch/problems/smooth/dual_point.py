@@ -76,7 +76,7 @@ class BalancedDual:
         self._u = np.empty(len(at.slope))
         balance = at.context.kernels.slack.balance
         size, radius, left = balance(at.slope, self._loss.dual_weights(at), at.weights, self._u)
-        self.radius = radius**0.5
+        self.radius = np.array([radius**0.5])
         self._feasible = abs(left) <= ORTHOGONAL * size**0.5 * objective.norms[-1]
 
     def loss_gap(self, t: float) -> float:
