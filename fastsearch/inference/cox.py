@@ -53,7 +53,7 @@ class ScoreResiduals:
     def __init__(self, loss: Cox, at: Expansion) -> None:
         sets = loss.sets
         self.order = sets.order
-        low, high = sets.extremes(at.scores, at.weights)
+        low, high = sets.extremes(at.context.kernels, at.scores, at.weights)
         middle = np.maximum((low + high) / 2, high - LARGEST_EXPONENT / 2)[sets.strata]
         self.risk = np.exp(np.minimum(at.scores - middle, LARGEST_EXPONENT / 2))[self.order, None]
         self.weights = at.weights[self.order, None]

@@ -1,6 +1,7 @@
 """Minus Cox's log partial likelihood. It ties the rows together, so they must be in memory."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import lgamma, log
 from typing import Any
 
@@ -35,14 +36,14 @@ class RiskSets:
         ties = np.column_stack([starts, first_events, stops, opens[starts]])
         return cls(order, ties, events, strata)
 
-    def extremes(self, z: Array, weights: Array) -> tuple[Array, Array]:
+    @cached_property
+    def count(self) -> int:
+        """Of strata."""
+        return int(self.strata.max()) + 1
+
+    def extremes(self, kernels: Any, z: Array, weights: Array) -> Array:
         """Each stratum's least and greatest z among rows of positive weight, or else 0."""
-        starts = self.ties[self.ties[:, 3] > 0, 0]
-        counted = np.where(weights > 0, z, np.nan)[self.order]
-        low, high = np.fmin.reduceat(counted, starts), np.fmax.reduceat(counted, starts)
-        empty = np.isnan(low)
-        low[empty] = high[empty] = 0
-        return low, high
+        return kernels.cox.extremes(np.ascontiguousarray(z), weights, self.strata, self.count)
 
     def concordance(self, kernels: Any, z: Array, weights: Array) -> float:
         """Harrell's share of comparable pairs in which the earlier event has the higher score."""
@@ -71,7 +72,7 @@ class Cox(Loss):
     def derivatives(self, rows: Samples, z: Array, slope: Array, curvature: Array) -> float:
         """The curvature is each row's expected weight of events."""
         s, sets = rows.weights, self.sets
-        exponents = self._exponents(z, s)
+        exponents = self._exponents(rows, z)
         jumps = np.empty(len(sets.ties))
         terms = sets.order, sets.ties, self.efron, s * np.exp(exponents), s
         total = rows.context.kernels.cox.hazards(*terms, curvature, jumps)
@@ -83,7 +84,7 @@ class Cox(Loss):
     def hessian_product(self, at: Expansion, dz: Array) -> Array:
         """dz may have many columns."""
         s, sets = at.weights, self.sets
-        terms = sets.order, sets.ties, self.efron, s * np.exp(self._exponents(at.scores, s)), s
+        terms = sets.order, sets.ties, self.efron, s * np.exp(self._exponents(at, at.scores)), s
         dz = np.ascontiguousarray(dz)
         at.context.kernels.cox.hessian_product(*terms, at.curvature, dz.reshape(len(dz), -1))
         return dz
@@ -91,9 +92,9 @@ class Cox(Loss):
     def log_hazards(self, rows: Samples, z: Array) -> Array:
         """For each tie, the log of its stratum's cumulative hazard by then, at a score of 0."""
         s, sets = rows.weights, self.sets
-        centers = self._centers(z, s)
+        centers = self._centers(rows, z)
         jumps = np.empty(len(sets.ties))
-        terms = sets.order, sets.ties, self.efron, s * np.exp(self._exponents(z, s)), s
+        terms = sets.order, sets.ties, self.efron, s * np.exp(self._exponents(rows, z)), s
         rows.context.kernels.cox.hazards(*terms, np.empty(len(s)), jumps)
         by_stratum = np.split(jumps, np.flatnonzero(sets.ties[:, 3])[1:])
         with np.errstate(divide="ignore"):
@@ -111,16 +112,18 @@ class Cox(Loss):
 
     def count_receding(self, at: Expansion, dz: Array) -> int:
         """The step multiplies each probability by 1 + dz - a mean of dz, to first order."""
-        low, high = self.sets.extremes(dz, at.curvature)
+        low, high = self.sets.extremes(at.context.kernels, dz, at.curvature)
         return int(np.count_nonzero(high - low >= 0.5))
 
-    def _centers(self, z: Array, weights: Array) -> Array:
-        low, high = self.sets.extremes(z, weights)
+    def _centers(self, rows: Samples, z: Array) -> Array:
+        low, high = self.sets.extremes(rows.context.kernels, z, rows.weights)
         return np.maximum((low + high) / 2, high - LARGEST_EXPONENT)
 
-    def _exponents(self, z: Array, weights: Array) -> Array:
+    def _exponents(self, rows: Samples, z: Array) -> Array:
         """The scores about the middle of their stratum's, so that no exponential overflows."""
-        return np.minimum(z - self._centers(z, weights)[self.sets.strata], LARGEST_EXPONENT)
+        centers = self._centers(rows, z)
+        own = centers if len(centers) == 1 else centers[self.sets.strata]
+        return np.minimum(z - own, LARGEST_EXPONENT)
 
 
 def _checked(y: Array) -> tuple[Array, Array]:

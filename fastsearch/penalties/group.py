@@ -21,9 +21,13 @@ class Partition(NamedTuple):
     @classmethod
     def of(cls, names: Array) -> tuple["Partition", Array]:
         """Groups numbered as they first appear, and the first coordinate of each."""
+        first = np.concatenate([[len(names) > 0], names[1:] != names[:-1]]).nonzero()[0]
+        if len(set(names[first].tolist())) == len(first):  # Each is one run, as solvers keep them.
+            sizes = np.concatenate([first[1:], [len(names)]]) - first
+            return cls(np.arange(len(first)).repeat(sizes), slice(None), first, sizes), first
         _, first, labels = np.unique(names, return_index=True, return_inverse=True)
         labels = np.argsort(np.argsort(first))[labels]
-        order = slice(None) if (labels[1:] >= labels[:-1]).all() else labels.argsort(kind="stable")
+        order = labels.argsort(kind="stable")
         sizes = np.bincount(labels)
         return cls(labels, order, sizes.cumsum() - sizes, sizes), np.sort(first)
 

@@ -44,11 +44,12 @@ THREADED_ROWS = 2000  # The same, for the short calls of proximal Newton steps.
 LARGEST_PROXIMAL_GRAM = 3000  # Beyond this, factoring holds up Ctrl-C.
 SWEEPS_PER_GRAM = 25  # A Gram matrix may cost as much as this many sweeps,
 SWEEPS_PER_KEPT_GRAM = 200  # or this many on a path, where it serves several alphas.
-LIGHT_ENTRIES = 1 << 19  # A path on a sparse X with fewer gains nothing from a working set.
+LIGHT_ENTRIES = 1 << 16  # A path on a sparse X with fewer gains nothing from a working set.
 STEPS_PER_HESSIAN = 3  # Where each step is a pass over the rows, and so is a Hessian.
 STEP_NANOSECONDS = 1e5  # The interpreter's share of a step, from a profile.
 RENEWAL_STEPS = {False: 3, True: 8}  # Its share of a new Gram matrix; with groups. Timed on paths.
 PART_ROWS = 128  # With fewer for each thread, a compiled step's columns are too short to stream.
+SHARED_LOSS_ROWS = 4000  # Their loss takes several times as long as a turn at the interpreter.
 CHEAP_NANOSECONDS = 1e6  # One that costs less is always formed.
 
 # Newton steps.

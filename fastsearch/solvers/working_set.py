@@ -24,8 +24,8 @@ PATIENCE = 4  # Rounds without progress before rounding error takes the blame.
 SAME = 1e-13  # Objectives that differ by less than this share are equal.
 GAP_SHARE = 0.2  # Of tol, for what the inner solver's violations add to the gap.
 FAR = 3.5  # A lone alpha is approached by continuation from more than this many times itself.
-FORESEEN_SHARE = 0.5  # Of the coordinates that seem bound to enter, about this share does.
-MOMENTUM = 0.7  # The share of their recent course that correlations keep.
+FORESEEN_SHARE = 0.75  # Of the coordinates that seem bound to enter, about this share does.
+MOMENTUM = 0.85  # The share of their recent course that correlations keep.
 EXHAUSTED = 0.5  # Once this share of its spare coordinates has entered, a working set lacks others.
 RETRIES = 2  # On a path, a point that meets tol but lacks a coordinate gets these rounds more.
 
@@ -171,17 +171,17 @@ class WorkingSet:
         previous, self.continuation = self.continuation, 0.0
         if not (count and (violators or self.waiting)) or self.context.expired:
             return
-        crowded = subproblem.is_too_large(len(used) + count, _count(used))
+        kept = used
         if self.waiting:
             foreseen = self._foreseen(found)
-            nearness, foreseen[coordinates] = foreseen[coordinates], -inf
+            kept = _with_next_entrants(used, foreseen[coordinates])
+            foreseen[coordinates] = -inf
             count = min(violators + int(FORESEEN_SHARE * _count(foreseen > 0)) + quota // 4, quota)
             count = min(count, _count(excess > -inf))
             excess = np.where(excess > 0, inf, np.where(excess > -inf, foreseen, -inf))
-            if crowded:  # Those that enter next are mostly among the idle ones.
-                used[np.argsort(np.where(used, inf, -nearness))[: _count(used) // 2]] = True
-        if crowded and 3 * _count(used) < 2 * len(used):
-            self._keep(np.isin(coordinates, penalty.with_companions(coordinates[used])))
+        crowded = subproblem.is_too_large(len(used) + count, _count(used))
+        if crowded and 3 * _count(kept) < 2 * len(used):
+            self._keep(np.isin(coordinates, penalty.with_companions(coordinates[kept])))
         ranked = np.argpartition(excess, -count)[-count:]
         new = penalty.with_companions(ranked)
         subproblem.add(new)
@@ -278,6 +278,12 @@ class WorkingSet:
         if not self.subproblem.minimize(z, corr, own, tol, guess):
             self.subproblem.refine()
         task.stopping.steps += 1
+
+
+def _with_next_entrants(used: Array, foreseen: Array) -> Array:
+    """The coordinates in use, those foreseen to enter, and at least half as many idle ones."""
+    nearness = np.where(used, inf, foreseen)
+    return nearness >= np.sort(nearness)[-(3 * _count(used) // 2 + 1) :].min(initial=0)
 
 
 def _count(values: Array) -> int:

@@ -1,6 +1,5 @@
-from collections.abc import Callable
-
 from fastsearch.kernels import Array
+from fastsearch.kernels.reference.coordinate import RowLoss
 
 class Factor:
     def __init__(self, damping: float) -> None: ...
@@ -21,19 +20,7 @@ def follow(
 
 class ProximalSteps:
     size: int
-    def __init__(
-        self,
-        derivatives: Callable[[], float],
-        labels: Array,
-        expired: Callable[[], bool],
-        rows: Array,
-        weights: Array,
-        offset: Array,
-        constant: float,
-        single: bool,
-        limit: int,
-        parts: int,
-    ) -> None: ...
+    def __init__(self, loss: RowLoss, single: bool, limit: int, parts: int) -> None: ...
     def follow(
         self,
         a: Array,

@@ -1,5 +1,6 @@
 from fastsearch.kernels import Array
 
+def extremes(z: Array, s: Array, strata: Array, count: int) -> Array: ...
 def hazards(
     order: Array, ties: Array, efron: bool, risk: Array, s: Array, expected: Array, jumps: Array
 ) -> float: ...

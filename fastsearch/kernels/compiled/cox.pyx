@@ -7,7 +7,7 @@ stratum. `risk` is each row's weight times the exponential of its score.
 
 import numpy as np
 
-from libc.math cimport log
+from libc.math cimport INFINITY, log
 from libc.stdint cimport int64_t
 
 
@@ -41,6 +41,27 @@ cdef void sum_risks(
         at_risk += out[t].dying
         out[t].at_risk = at_risk
         out[t].weight /= max(out[t].count, 1)
+
+
+def extremes(const double[::1] z, const double[::1] s, const int64_t[::1] strata, Py_ssize_t count):
+    result = np.empty((2, count))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i, k
+    cdef double low = INFINITY, high = -INFINITY
+    out[0, :], out[1, :] = INFINITY, -INFINITY
+    with nogil:
+        if count == 1:  # Extremes in registers are several times as quick.
+            for i in range(z.shape[0]):
+                low, high = min(low, z[i] if s[i] > 0 else low), max(high, z[i] if s[i] > 0 else high)
+            out[0, 0], out[1, 0] = low, high
+        for i in range(z.shape[0] if count > 1 else 0):
+            if s[i] > 0:
+                k = strata[i]
+                out[0, k], out[1, k] = min(out[0, k], z[i]), max(out[1, k], z[i])
+        for k in range(count):
+            if not out[0, k] <= out[1, k]:
+                out[0, k] = out[1, k] = 0
+    return result
 
 
 def hazards(

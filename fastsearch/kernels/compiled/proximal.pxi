@@ -15,7 +15,7 @@ cdef enum:
 
 cdef double CALL_NANOSECONDS = 2e7  # Roughly, between looks at the clock.
 cdef double SLOW = 0.5  # A step that leaves more of the KKT violation calls for a new Gram matrix.
-cdef double FORCING = 0.01  # What the solve of the model leaves of it.
+cdef double FORCING = 0.03  # What the solve of the model leaves of it.
 cdef double UNSEEN = 1.1  # Each step that goes unchecked is taken to converge this much more slowly.
 cdef double ARMIJO = 0.1
 cdef double SURE = 1e-9  # A step that promises less of the objective is too short to judge by it.
@@ -27,7 +27,10 @@ cdef double SPARE = 0.04  # Of the support's size, for places that may soon join
 
 @cython.final
 cdef class ProximalSteps(Loop):
-    cdef object derivatives, expired, gram_array
+    cdef object loss, gram_array, error
+    cdef bint shared, separable
+    cdef const char* products  # Of the Hessian with the Gram matrix's new columns, if rows are tied.
+    cdef object products_array
     cdef const double[::1] weights, offset
     cdef const int64_t[::1] labels
     cdef double[::1] scores, slope, curvature
@@ -49,15 +52,14 @@ cdef class ProximalSteps(Loop):
     cdef double* space  # For a step: ten vectors of the places.
 
     def __init__(
-        self, derivatives, const int64_t[::1] labels, expired, double[:, ::1] rows,
-        const double[::1] weights, const double[::1] offset, double constant, bint single,
-        Py_ssize_t limit, Py_ssize_t parts,
+        self, loss, bint single, Py_ssize_t limit, Py_ssize_t parts
     ):
         cdef Py_ssize_t part, i
-        self.derivatives, self.labels, self.expired = derivatives, labels, expired
-        self.scores, self.slope, self.curvature = rows[0], rows[1], rows[2]
-        self.weights, self.offset, self.total_weight = weights, offset, np.sum(weights)
-        self.m, self.constant, self.first = weights.shape[0], constant, constant != 0
+        self.loss, self.labels = loss, loss.labels
+        self.shared, self.separable = loss.shared, loss.separable
+        self.scores, self.slope, self.curvature = loss.rows
+        self.weights, self.offset, self.total_weight = loss.weights, loss.offset, loss.weights.sum()
+        self.m, self.constant, self.first = len(loss.weights), loss.constant, loss.constant != 0
         self.single, self.limit = single, limit
         self.value, self.rate, self.steps_left = INFINITY, 1, -1
         self.factor = Factor(0)
@@ -68,9 +70,9 @@ cdef class ProximalSteps(Loop):
         self.row_weights = self.reserve(self.m * sizeof(double))
         for i in range(self.m):
             if single:
-                (<float*>self.ones)[i] = constant
+                (<float*>self.ones)[i] = self.constant
             else:
-                (<double*>self.ones)[i] = constant
+                (<double*>self.ones)[i] = self.constant
         self.crew = Crew(parts)
         for part in range(parts):
             self.crew.parts[part].rows = self.reserve(CHUNK * DEPTH * sizeof(double), False)
@@ -128,12 +130,23 @@ cdef class ProximalSteps(Loop):
         """The rows' derivatives and the loss's value."""
         self.point = w
         self.crew.share(self, SCORES)
-        if self.labels.shape[0]:
-            self.value = self.crew.total(0)
-        else:
+        self.value = self.crew.total(0)
+        if not self.labels.shape[0]:
             with gil:
-                self.value = self.derivatives()
+                if self.error is not None:
+                    raise self.error
+                if not self.shared:
+                    self.value = self.loss.derivatives(0, self.m)
         return 0
+
+    cdef double derivatives_of(self, Py_ssize_t top, Py_ssize_t count) noexcept nogil:
+        """A part cannot raise, so the loop's own thread does that for it."""
+        with gil:
+            try:
+                return self.loss.derivatives(top, top + count)
+            except BaseException as error:
+                self.error = error
+                return 0
 
     cdef void correlate(self, const double* defect) noexcept nogil:
         cdef Py_ssize_t j
@@ -218,7 +231,7 @@ cdef class ProximalSteps(Loop):
             previous = worst if t == 1 else 0
         return False
 
-    cdef bint renew(self) noexcept nogil:
+    cdef int renew(self) except -1 nogil:
         """Empty the model, and take the rows' curvature for its weights, scaled to be near 1."""
         cdef Py_ssize_t i
         cdef double total = 0, weight
@@ -235,6 +248,9 @@ cdef class ProximalSteps(Loop):
                 (<float*>self.row_weights)[i] = weight
             else:
                 (<double*>self.row_weights)[i] = weight
+        if not self.separable:
+            with gil:
+                self.loss.fix_hessian()
         return 1 / FLOAT32_RANGE < self.mean < FLOAT32_RANGE
 
     cdef int grow(self, const double* w) except -1 nogil:
@@ -262,17 +278,27 @@ cdef class ProximalSteps(Loop):
             return False
         if not self.size:  # In rough nanoseconds.
             gram = self.m * size * (0.3 + size / 70.0) / self.crew.size + size ** 3 / 60.0
+            gram += 0 if self.separable else 5 * self.m * size
             step = 3000 + self.m * (6 + 0.2 * self.k / self.crew.size) + size * size
             self.steps_left = gram / step
         self.make_room(size)
         for start from self.size <= start < size by CHUNK:
             self.known, self.size = start, min(start + CHUNK, size)
+            if not self.separable:
+                self.take_products()
             self.crew.share(self, GRAM)
             for j in range(start, self.size):
                 self.member[self.chosen[j]] = True
             if self.is_late(start * (self.m + start)):
                 return False
         return True
+
+    cdef int take_products(self) except -1 nogil:
+        with gil:
+            places = np.asarray(self.chosen[self.known:self.size]) - self.first
+            self.products_array = self.loss.hessian_products(places, 1 / self.mean)
+            self.products = <const char*><uintptr_t>self.products_array.ctypes.data
+        return 0
 
     cdef int make_room(self, Py_ssize_t size) except -1 nogil:
         if size > (self.H32.shape[0] if self.single else self.H64.shape[0]):
@@ -294,7 +320,7 @@ cdef class ProximalSteps(Loop):
             return False
         self.unclocked = 0
         with gil:
-            return self.expired()
+            return self.loss.is_late()
 
     cdef int minimise_model(self, const double* w, double* end, double tol) except -1 nogil:
         cdef Py_ssize_t k = self.k, left = MAX_SWEEPS, p, j
@@ -356,9 +382,12 @@ cdef void work_on(ProximalSteps s, const real* a, int task, Part* part) noexcept
         for i in range(count):
             scores[i] = s.constant * s.point[0] + (s.offset[top + i] if s.offset.shape[0] else 0)
         add_combination(a + top, s.m, s.k - s.first, count, s.point + s.first, scores)
-        part.totals[0] = 0 if not s.labels.shape[0] else sum64(binary_rows(
-            scores, &s.labels[0] + top, &s.weights[0] + top, slope, &s.curvature[0] + top, count
-        ))
+        if s.labels.shape[0]:
+            part.totals[0] = sum64(binary_rows(
+                scores, &s.labels[0] + top, &s.weights[0] + top, slope, &s.curvature[0] + top, count
+            ))
+        elif s.shared and count:
+            part.totals[0] = s.derivatives_of(top, count)
     elif task == CORRELATIONS:
         if s.first:
             column_dots(<const real*>s.ones + top, 0, 1, count, slope, sums)
@@ -390,10 +419,10 @@ cdef void extend_gram(
     cdef real sums[TILE_ROWS * GROUP]
     for p in range(low, high):
         for q in range(max(known, p), size):
-            H[p * stride + q] = 0
+            H[p * stride + q] = DAMPING * s.mean if p == q and not s.separable else 0
     for top from 0 <= top < s.m by DEPTH:
         depth = min(DEPTH, s.m - top)
-        for q in range(max(known, low), size):
+        for q in range(max(known, low), size if s.separable else 0):
             column = chosen_column(s, a, q) + top
             for i in range(depth):
                 V[(q - known) * depth + i] = weights[top + i] * column[i]
@@ -402,7 +431,8 @@ cdef void extend_gram(
                 x[r] = chosen_column(s, a, p + r) + top
             for q from max(known, p) <= q < size by GROUP:
                 for t in range(GROUP):
-                    v[t] = V + (min(q + t, size - 1) - known) * depth
+                    i = min(q + t, size - 1) - known
+                    v[t] = V + i * depth if s.separable else <const real*>s.products + i * s.m + top
                 dot_tile(x, v, depth, sums)
                 for r in range(min(TILE_ROWS, high - p)):
                     for t in range(max(p + r - q, 0), min(GROUP, size - q)):

@@ -5,8 +5,8 @@ gradient of q. In the textbook's terms alpha_j = H_jj and beta_j = -corr_j - H_j
 coordinate moves to S_t(-beta_j / alpha_j) with t = l1_j / alpha_j.
 """
 
-from collections.abc import Callable
 from math import copysign
+from typing import Protocol
 
 import numpy as np
 
@@ -68,35 +68,38 @@ def follow(
     return len(alphas)
 
 
+class RowLoss(Protocol):
+    """A loss of the scores offset + constant w[0] + a'w[1:], or offset + a'w with no constant."""
+
+    rows: Array  # The scores, the slope and the curvature.
+    weights: Array
+    offset: Array  # It may be empty.
+    constant: float
+    labels: Array  # If there are any, the loss is their logistic one, and needs no call.
+    separable: bool  # If not, there is no constant.
+    shared: bool  # Whether each part should call `derivatives` for its own rows.
+
+    def derivatives(self, top: int, stop: int) -> float:
+        """The loss of those rows. It writes their slope and curvature."""
+
+    def fix_hessian(self) -> None:
+        """At the present scores, for a loss that is not separable."""
+
+    def hessian_products(self, places: Array, factor: float) -> Array:
+        """A multiple of its products with those rows of a, in their layout and type."""
+
+    def is_late(self) -> bool: ...
+
+
 class ProximalSteps(Loop):
-    """Proximal Newton steps on a loss of the scores offset + constant w[0] + a'w[1:], or of
-    offset + a'w if the constant is 0. Any offset that is empty counts as 0.
+    """Proximal Newton steps on columns that are float32 if `single`. They fail where their model
+    would have a `size` of more than `limit` coordinates."""
 
-    `derivatives` returns the loss at the scores rows[0], and writes its slope and curvature to the
-    other two rows. If `labels` is not empty, that loss is their logistic one, which threads can
-    share. The columns are float32 if `single`. A model of `size` coordinates may not pass `limit`.
-    """
-
-    def __init__(
-        self,
-        derivatives: Callable[[], float],
-        labels: Array,
-        expired: Callable[[], bool],
-        rows: Array,
-        weights: Array,
-        offset: Array,
-        constant: float,
-        single: bool,
-        limit: int,
-        parts: int,
-    ) -> None:
+    def __init__(self, loss: RowLoss, single: bool, limit: int, parts: int) -> None:
         self.size = 0
-        self._derivatives = derivatives
-        self._expired = expired
-        self._rows = rows
-        self._weights = weights
-        self._offset = offset if len(offset) else 0.0
-        self._intercept = np.full((int(constant != 0), len(weights)), constant)
+        self._of = loss
+        self._rows = loss.rows
+        self._intercept = np.full((int(loss.constant != 0), len(loss.weights)), loss.constant)
         self._limit = limit
 
     def follow(
@@ -130,8 +133,8 @@ class ProximalSteps(Loop):
         return done + 1
 
     def _loss(self, A: Array, w: Array) -> float:
-        self._rows[0] = w @ A + self._offset
-        return self._derivatives()
+        self._rows[0] = w @ A + (self._of.offset if len(self._of.offset) else 0)
+        return self._of.derivatives(0, A.shape[1])
 
     def _solve(
         self, A: Array, w: Array, corr: Array, defect: Array, terms: Array, tol: float
@@ -144,10 +147,15 @@ class ProximalSteps(Loop):
                 return True
             S = np.flatnonzero((w != 0) | (violation > 0))
             self.size = len(S)
-            if len(S) > self._limit or not before + worst < np.inf or self._expired():
+            if len(S) > self._limit or not before + worst < np.inf or self._of.is_late():
                 return False
-            curvature = self._rows[2] + 1e-10 * self._rows[2].mean() * (self._weights > 0)
-            H, own, slope = A[S] * curvature @ A[S].T, w[S], corr[S]
+            if self._of.separable:
+                products = A[S] * self._rows[2]
+            else:
+                self._of.fix_hessian()
+                products = self._of.hessian_products(S, 1.0)
+            H, own, slope = products @ A[S].T.astype(float), w[S], corr[S]
+            H.flat[:: len(H) + 1] += 1e-10 * self._rows[2].sum() / self._of.weights.sum()
             enough = max(worst / 100, tol / 2)
             for _ in range(MAX_STEPS):
                 if descend(H, own, slope, terms[:, S], enough, 6, Factor(1e-14))[0] <= enough:

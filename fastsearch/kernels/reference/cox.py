@@ -49,6 +49,14 @@ class _Events:
 
 
 @np.errstate(all="ignore")
+def extremes(z: Array, s: Array, strata: Array, count: int) -> Array:
+    """For each of so many strata, the least and the greatest z where s > 0, or else 0."""
+    out = np.full((2, count), np.nan)
+    np.fmin.at(out[0], strata[s > 0], z[s > 0])
+    np.fmax.at(out[1], strata[s > 0], z[s > 0])
+    return np.where(np.isnan(out), 0, out)
+
+
 def hazards(
     order: Array, ties: Array, efron: bool, risk: Array, s: Array, expected: Array, jumps: Array
 ) -> float:

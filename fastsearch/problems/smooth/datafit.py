@@ -1,10 +1,10 @@
 """Any `Loss` as a `Datafit`. Its coordinates are those of theta * norms, the intercepts' last."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isclose, isfinite, prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from fastsearch.problems.smooth.objective import (
     with_offset,
 )
 from fastsearch.runtime.arrays import EPS, Array
+from fastsearch.runtime.threads import MIN_SHARED_WORK
+
+T = TypeVar("T")
 
 FEW_ENTRIES = 1 << 17  # A pass over these takes no longer than the calls that would spare it.
 LONG_ROW = 100  # Nanoseconds for its products, beside which a row's loss costs little.
@@ -154,6 +157,15 @@ class SmoothFit(Datafit):
             self._latest = self.objective.at(theta)
         return self._latest
 
+    def for_points(self, task: Callable[[int], T], count: int) -> list[T]:
+        """task(b) for so many points, each a pass over vectors of the rows."""
+        local = isinstance(self.samples, Samples)
+        rows = self.objective.samples.shape[0] * self.width * local
+        if count == 1 or DERIVATIVE_COST * rows * count < 2 * MIN_SHARED_WORK:
+            return list(map(task, range(count)))
+        # Other threads do not inherit the handling of floating-point errors.
+        return self.context.team.map(np.errstate(**np.geterr())(task), range(count))
+
     def _in_one_scan(self, samples: Samples, coordinates: Array, Z: Array) -> "_Points":
         objective, K = self.objective, self.width
         (m, n), outputs = samples.shape, objective.loss.outputs
@@ -166,14 +178,9 @@ class SmoothFit(Datafit):
         scores = samples.X.product_on(rows[:-1], flat[:-1], center)
         scores += flat[-1]
         scores = with_offset(samples, scores).reshape(m, len(Z), *outputs).swapaxes(0, 1)
-        team = self.context.team
-        shares = team.split(len(Z), DERIVATIVE_COST * scores.size)
-
-        def expand(at: slice) -> list[Expansion]:
-            with np.errstate(over="ignore", invalid="ignore"):
-                return [objective.loss.expand(samples, z.copy()) for z in scores[at]]
-
-        expansions = [at for share in team.map(expand, shares) for at in share]
+        expansions = self.for_points(
+            lambda b: objective.loss.expand(samples, scores[b].copy()), len(Z)
+        )
         slopes = np.concatenate([at.slope.reshape(m, K).T for at in expansions]).T
         G = samples.X.rmatvec(slopes, objective.center).reshape(n, len(Z), K).swapaxes(1, 2)
         corr, scale = np.empty((n + 1, K, len(Z))), -self.scale.reshape(-1, K, 1)
@@ -224,12 +231,11 @@ class _Points(Evaluation):
         return dual and dual._replace(corr=dual.corr.ravel() * fit.scale)
 
     def dual_points(self, free: Sequence[Array], aims: Sequence[Any]) -> DualPoint:
-        duals = [self._dual(b, own, aims[b]) for b, own in enumerate(free)]
+        for_points = self.fit.for_points
+        duals = for_points(lambda b: self._dual(b, free[b], aims[b]), len(free))
 
         def loss_gap(t: Array) -> Array:
-            return np.array(
-                [dual.loss_gap(one) for dual, one in zip(duals, t.tolist(), strict=True)]
-            )
+            return np.array(for_points(lambda b: duals[b].loss_gap(float(t[b])), len(duals)))
 
         radii = np.array([dual.radius for dual in duals])
         return DualPoint(self.corr.T, radii.max(axis=1, keepdims=True), loss_gap)

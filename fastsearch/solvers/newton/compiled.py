@@ -3,12 +3,11 @@
 A step in Python costs about 0.1 ms, which is most of a path's time on a few hundred rows.
 """
 
-from functools import partial
-
 import numpy as np
 
 from fastsearch.data.blocks import ColumnBlock
 from fastsearch.data.samples import Samples
+from fastsearch.losses.base import Expansion
 from fastsearch.losses.logistic import Logistic
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
 from fastsearch.problems.smooth.datafit import SmoothFit
@@ -17,26 +16,52 @@ from fastsearch.solvers import plan
 from fastsearch.solvers.trail import Trail
 
 
+class _RowLoss:
+    """As the kernels' `RowLoss`."""
+
+    def __init__(self, fit: SmoothFit, samples: Samples, block: ColumnBlock, parts: int) -> None:
+        loss = self._loss = fit.objective.loss
+        self._samples = samples
+        self._block = block
+        self.rows = np.empty((3, samples.shape[0]))
+        self.weights = np.ascontiguousarray(samples.weights)
+        self.offset = np.ascontiguousarray(() if samples.offset is None else samples.offset, float)
+        self.constant = float(fit.scale[-1]) * len(fit.intercepts)
+        self.labels = np.ascontiguousarray(samples.y if type(loss) is Logistic else (), np.int64)
+        self.separable = loss.is_separable
+        self.shared = loss.is_separable and plan.shares_derivatives(samples.X, parts)
+
+    def derivatives(self, top: int, stop: int) -> float:
+        own = self._samples
+        if not self.shared:
+            return self._loss.derivatives(own, *self.rows)
+        own = Samples(own.X, own.y[top:stop], own.weights[top:stop])
+        with np.errstate(over="ignore", invalid="ignore"):  # Other threads do not inherit it.
+            return self._loss.derivatives(own, *self.rows[:, top:stop])
+
+    def fix_hessian(self) -> None:
+        own = self._samples
+        scores, slope, curvature = self.rows.copy()
+        self._at = Expansion(own.X, own.y, own.weights, scores, slope, curvature, 0.0)
+
+    def hessian_products(self, places: Array, factor: float) -> Array:
+        columns = np.multiply(self._block.lines[places].T, factor, order="C", dtype=float)
+        return self._loss.hessian_product(self._at, columns).T.astype(self._block.dtype, "C")
+
+    def is_late(self) -> bool:
+        return self._samples.context.expired
+
+
 class CompiledSteps:
     """It fails where the steps stall, or the Gram matrix would pass `limit` coordinates."""
 
     def __init__(self, fit: SmoothFit, samples: Samples, block: ColumnBlock, limit: int) -> None:
         self._block = block
-        self._context = context = samples.context
+        self._context = samples.context
         self._parts = plan.proximal_parts(samples.X)
-        loss = fit.objective.loss
-        rows = np.empty((3, samples.shape[0]))
-        self._loop = context.kernels.coordinate.ProximalSteps(
-            partial(loss.derivatives, samples, *rows),
-            np.ascontiguousarray(samples.y) if type(loss) is Logistic else np.zeros(0, np.int64),
-            lambda: context.expired,
-            rows,
-            np.ascontiguousarray(samples.weights),
-            np.zeros(0) if samples.offset is None else np.ascontiguousarray(samples.offset),
-            float(fit.scale[-1]) * len(fit.intercepts),
-            block.dtype == np.float32,
-            limit,
-            self._parts,
+        loss, single = _RowLoss(fit, samples, block, self._parts), block.dtype == np.float32
+        self._loop = self._context.kernels.coordinate.ProximalSteps(
+            loss, single, limit, self._parts
         )
         self.failed = False
 

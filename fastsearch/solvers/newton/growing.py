@@ -60,7 +60,7 @@ class GrowingHessian:
     def _all_at_once(self, places: Array) -> None:
         if (G := self._block.gram(self._weights, places)) is not None:
             own = slice(self._first, self._first + len(places))
-            self._H[own, own] = self._mean * G
+            np.multiply(G, self._mean, out=self._H[own, own])
             self._border(own, self._block.rmatvec(self._weights)[places])
             self._count = len(places)
 

@@ -33,7 +33,7 @@ MAX_STEPS = 30  # In one round.
 SLOW = 0.5  # A step that leaves more of the KKT violation than this calls for a new Hessian.
 SLOW_WHOLE = 0.25  # On factors, where rare levels' curvature drifts and a Hessian costs few steps.
 WHOLE_ACCURACY = 3e-4  # For a first round with every column in play, which may then be the last.
-GRAM_FORCING = 0.01  # What the inner solve leaves of that violation,
+GRAM_FORCING = 0.03  # What the inner solve leaves of that violation,
 SWEEP_FORCING = 0.15  # and where each digit costs as much as the last.
 ARMIJO = 0.1  # The least share of its first-order promise that a step must keep.
 SURE = 1e-9  # A step that promises less of the objective is too short to judge by its value.
@@ -117,7 +117,9 @@ class ProximalNewton(Subproblem):
     def _compiled_steps(self, penalty: Penalty) -> CompiledSteps | None:
         """Once they have failed, the steps in Python go on, with their safeguards and routes."""
         block, loss = self._current().block, self._fit.objective.loss
-        if block is None or self._local is None or not (loss.is_separable and loss.is_convex):
+        if block is None or self._local is None or not loss.is_convex:
+            return None
+        if not loss.is_separable and len(self._fit.intercepts):
             return None
         if self._compiled is None:
             limit = plan.compiled_proximal_limit(block, penalty, self.precise, self._on_path)

@@ -5,10 +5,8 @@ from bisect import bisect_left
 from fastsearch.data.blocks import ColumnBlock
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
-from fastsearch.losses.base import DERIVATIVE_COST
 from fastsearch.penalties.base import Penalty
 from fastsearch.penalties.elastic_net import ElasticNetPenalty
-from fastsearch.runtime.threads import MIN_SHARED_WORK
 from fastsearch.solvers import tuning
 from fastsearch.solvers.plan.base import Plan, cholesky_cost
 from fastsearch.solvers.plan.working_set import gram_suits_factors
@@ -37,11 +35,8 @@ def for_proximal_newton(k: int, block: ColumnBlock | None, sweeps: bool, on_path
 def compiled_proximal_limit(
     block: ColumnBlock, penalty: Penalty, precise: bool, on_path: bool
 ) -> int:
-    """The most unknowns for the compiled loop, which has only Gram matrices; 0 if it does not suit.
-    It evaluates the loss on one thread, and beyond some rows that outweighs Python's share."""
-    X = block.X
-    few_rows = DERIVATIVE_COST * X.shape[0] < MIN_SHARED_WORK or X.context.team.free == 1
-    if X.is_sparse or X.has_factors or not (few_rows and isinstance(penalty, ElasticNetPenalty)):
+    """The most unknowns for the compiled loop, which has only Gram matrices; 0 if it cannot run."""
+    if block.X.is_sparse or block.X.has_factors or not isinstance(penalty, ElasticNetPenalty):
         return 0
 
     def outgrown(k: int) -> bool:
@@ -55,6 +50,11 @@ def proximal_parts(X: Matrix) -> int:
     m, n = X.shape
     most = min(m // tuning.PART_ROWS, X.size // tuning.PART_ENTRIES, 1 + n // 4)
     return max(min(most, X.context.team.free), 1)
+
+
+def shares_derivatives(X: Matrix, parts: int) -> bool:
+    """Whether each part's rows repay a call into Python, for which the threads take turns."""
+    return parts > 1 and X.shape[0] >= parts * tuning.SHARED_LOSS_ROWS
 
 
 def shares_proximal_passes(block: ColumnBlock) -> bool:
