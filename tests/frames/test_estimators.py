@@ -23,7 +23,10 @@ def test_factors_are_their_one_hot_columns(name, tmp_path):
     model, plain = tight(name, 1e-10).fit(X, y), tight(name, 1e-10).fit(dummies(X), y)
     expected = scores(plain, dummies(X))
     slack = (1e-4 if name in EXACT else 0.2) * np.abs(expected).max()
-    assert_allclose(scores(model, X), expected, atol=slack)
+    found = scores(model, X)
+    if name.startswith("Cox"):  # Under L1, a factor's levels may all shift at no cost.
+        found += np.mean(expected - found)
+    assert_allclose(found, expected, atol=slack)
     assert fs.certify(model, X, y).primal == pytest.approx(model.certificate_.primal, rel=1e-5)
     fs.save(model, tmp_path / "model.npz")
     assert_array_equal(scores(fs.load(tmp_path / "model.npz"), X), scores(model, X))

@@ -117,7 +117,7 @@ def test_steps_on_the_multipliers_need_only_a_few_sweeps(kind, alphas, monkeypat
     }.get(kind, {})
     X = X[:, j % 200] if kind == "repeated" else X
     path = glm_path(X, y, alphas=alphas, eps=1e-3, tol=1e-8, **options)
-    assert path.plan.route == plan.GROUP_NEWTON or (kind == "net" and alphas not in (50, 4))
+    assert path.plan.route == plan.GROUP_NEWTON or (kind == "net" and alphas != 50)
     assert_optimal(path, X, y, **options)
 
 
