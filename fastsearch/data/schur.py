@@ -19,12 +19,21 @@ if TYPE_CHECKING:
 # The core may grow until its Schur complements take about as long as ten passes over the codes,
 # in each of which a code takes the time of twenty operations of a matrix product.
 FLOPS_PER_CODE = 200
+INVERSE_FLOPS = 4  # Times the cube of its order.
 FEWEST_IN_CORE = 64  # Columns that cost nothing, whatever X is.
 JITTER = 1e-9  # The least ridge, over the diagonal. It outweighs the complements' rounding.
 
 
 def core_capacity(X: "CategoricalMatrix") -> int:
     return max(int((FLOPS_PER_CODE * X.size / X.array.starts[-1]) ** 0.5), FEWEST_IN_CORE)
+
+
+def _factors_in_core(X: "CategoricalMatrix", orders: Array) -> int:
+    """`orders` are the core's with one factor more each time, while another stays outside it."""
+    inverses = np.arange(len(orders), 0, -1) + 1
+    cheap = INVERSE_FLOPS * inverses * orders.astype(float) ** 3 <= FLOPS_PER_CODE * X.size
+    fits = (orders <= FEWEST_IN_CORE) | (cheap & (orders <= core_capacity(X)))
+    return int(np.flatnonzero(fits).max(initial=-1)) + 1
 
 
 class SchurInverse:
@@ -54,7 +63,7 @@ class SchurInverse:
         order = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
         slots = slots[np.argsort(counts[X.factor_of[slots]], kind="stable")]
         ends = np.append(0, counts[order].cumsum())
-        small = np.count_nonzero(ends[1:-1] + len(border) <= core_capacity(X))
+        small = _factors_in_core(X, ends[1:-1] + len(border))
         k, columns = ends[small], X.array.slot_columns[slots]
         levels = X.cross_table(weights, columns, k)[:, :k]
         dense = products[columns]

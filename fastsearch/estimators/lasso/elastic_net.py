@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastsearch.data.one_hot import with_factors_found
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.estimators.base import Estimator, as_sparse, coefficients_of
 from fastsearch.estimators.lasso.path import enet_path
@@ -118,9 +117,7 @@ class ElasticNet(MultiOutputMixin, LinearRegressor, Estimator):
         """Fit each column of y separately. The input is checked whatever `check_input` says."""
         with self._fitting() as context:
             self._check_solver()
-            samples = regression_parts(self, X, y, sample_weight, context, True, find_factors=False)
-            if samples.target_shape:  # One target may be fitted sooner than they are found.
-                samples = with_factors_found(samples)
+            samples = regression_parts(self, X, y, sample_weight, context, reset=True)
             history = History(context)
             fits = self._fit_targets(samples, history)
             store(self, fits, history, several=bool(samples.target_shape))
@@ -159,7 +156,7 @@ class ElasticNet(MultiOutputMixin, LinearRegressor, Estimator):
             if point is not None and solution is not None:
                 return Fit(solution, point.w, point.intercept)
             start = None if point is None else point.w
-        loss = loss_from_rows(with_factors_found(samples), self.fit_intercept)
+        loss = loss_from_rows(samples, self.fit_intercept)
         problem = regulariser_of(self).problem(loss)
         effort = Effort(self.tol, self.max_iter, learning_rate=self.learning_rate)
         method = solve_by_subgradient if self.solver == "subgradient" else solve
