@@ -34,6 +34,14 @@ def untidy(X):
     return sparse.csr_array(parts, X.shape)
 
 
+def unsorted(X):
+    """CSR with each row's indices falling. Its arrays cannot be sorted where they lie."""
+    A = sparse.csr_array(X[:, ::-1])
+    A = sparse.csr_array((A.data, X.shape[1] - 1 - A.indices, A.indptr), X.shape)
+    A.data.flags.writeable = A.indices.flags.writeable = False
+    return A
+
+
 # The float32 forms hold the same numbers only if X was rounded to float32 beforehand.
 STORAGES = {
     "C": np.ascontiguousarray,
@@ -49,5 +57,6 @@ STORAGES = {
     "csr-int64": lambda X: with_int64(sparse.csr_array(X)),
     "csc-int64": lambda X: with_int64(sparse.csc_array(X)),
     "untidy": untidy,
+    "unsorted": unsorted,
     "coo": sparse.coo_array,
 }

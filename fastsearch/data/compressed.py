@@ -86,4 +86,5 @@ def compress(X: DenseMatrix, shift: bool) -> Matrix:
     pieces = X.context.team.map(entries, [slice(at, at + step) for at in range(0, m, step)])
     if found[0] > 2 * most:
         return X
-    return CompressedMatrix(SparseMatrix(sparse.vstack(pieces, "csr").tocsc(), X.context), base)
+    S = SparseMatrix(sparse.vstack(pieces, "csr").tocsc(), X.context)
+    return CompressedMatrix(S, base) if base.any() else S

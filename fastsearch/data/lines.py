@@ -76,7 +76,7 @@ class Lines:
     def whole(self) -> Packed | None:
         """All the rows, unless that would take a large copy or reads from all over a disk."""
         X = self.X
-        if (rows := X.sparse_rows()) is not None:
+        if (rows := X.unsorted_rows()) is not None:
             return *rows, np.empty(0)
         in_place = isinstance(X, DenseMatrix) and X.native and X.array.flags.c_contiguous
         return (

@@ -217,6 +217,10 @@ class Matrix(ABC):
         """The values, columns and starts of X as CSR, for row kernels; None if X is not sparse."""
         return None
 
+    def unsorted_rows(self) -> tuple[Array, Array, Array] | None:
+        """The same, for kernels that take a row's entries in any order."""
+        return self.sparse_rows()
+
     def dense_rows(self, rows: Array | slice) -> Array:
         """Those rows as float32 or float64, each contiguous. They must not be written."""
         taken, n = self.take_rows(rows), self.shape[1]

@@ -31,10 +31,10 @@ def with_factors(X: Matrix) -> Matrix:
     if not isinstance(X, SparseMatrix) or X.size < FEWEST_ENTRIES or X.shape[0] < X.shape[1]:
         return X
     entries = X.size / X.shape[0]
-    trial = X.take_rows(slice(TRIAL_ROWS)).as_format("csr")
+    trial = X.take_rows(slice(TRIAL_ROWS)).as_format("csr").sorted()
     if _runs(trial, entries) is None:
         return X
-    rows = X.as_format("csr")
+    rows = X.as_format("csr").sorted()
     runs = _runs(rows, entries)
     return X if runs is None else coded_matrix(_coded(rows, *runs), X.context)
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastsearch.data.coded import Coded
+from fastsearch.data.categorical import CategoricalMatrix
 from fastsearch.data.dense import SMALL, DenseMatrix, is_native
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.sparse import SPARSE_COST, SparseMatrix
+from fastsearch.data.stacked import StackedMatrix
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.threads import MAX_CALL_WORK
 
@@ -46,8 +47,8 @@ class Rows:
         self.window = 0
         self._arrays: Any = None
         # Large factors stay codes, and only the rows of one call are written out as CSR.
-        self._coded = isinstance(getattr(X, "array", None), Coded) and X.size > SMALL
-        csr = None if self._coded else X.sparse_rows()
+        self._coded = isinstance(X, CategoricalMatrix | StackedMatrix) and X.size > SMALL
+        csr = None if self._coded else X.unsorted_rows()
         if csr is not None:
             self._arrays = csr[0][None], *csr[1:]
         elif not self._coded:
@@ -98,7 +99,7 @@ class Rows:
         A = csr_array((count, self.shape[1]))  # Given the parts, it would copy and check them.
         stored = slice(indptr[count])
         A.data, A.indices, A.indptr = values[0, stored], indices[stored], indptr[: count + 1]
-        return SparseMatrix(A, self.context)
+        return SparseMatrix(A, self.context, is_sorted=False)
 
     def without_empty_columns(self) -> tuple["Rows", Array]:
         """Of sparse rows: the same on the columns that store an entry, and those columns."""
@@ -110,7 +111,7 @@ class Rows:
         places = np.empty(self.shape[1], indices.dtype)
         places[columns] = np.arange(len(columns))
         A = csr_array((values.ravel(), places.take(indices), indptr), (self.shape[0], len(columns)))
-        return Rows(SparseMatrix(A, self.context)), columns
+        return Rows(SparseMatrix(A, self.context, is_sorted=False)), columns
 
     def _gather(self, rows: Array) -> Array:
         A, team = self.X.array, self.context.team

@@ -1,5 +1,6 @@
-"""Sparse X as CSR or CSC, with sorted indices and no repeated entries."""
+"""Sparse X as CSR or CSC, with no repeated entries."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,38 @@ from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import Context
 
 SPARSE_COST = 4  # A stored entry takes about as long as this many dense ones.
+MARKS_PER_ENTRY = 16  # Beyond these, sorting the entries is the quicker.
 MOST_CENTRED = 0.99  # The share of a column's squares that centring its products may cancel.
 
 
 class SparseMatrix(Matrix):
-    """Its lines are the rows of CSR or the columns of CSC. Make one with `canonical`."""
+    """Its lines are the rows of CSR or the columns of CSC. Make one with `canonical`.
+
+    Unless it `is_sorted`, a row's entries lie in any order, as a text vectoriser leaves them.
+    Sorting takes longer than many a fit, so it waits until `array` or `sparse_rows` is wanted.
+    """
 
     is_sparse = True
 
-    def __init__(self, array: Any, context: Context) -> None:
+    def __init__(self, array: Any, context: Context, is_sorted: bool = True) -> None:
         super().__init__(array.shape, array.size, context)
-        self.array = array
+        self._stored = array
+        self._is_sorted = is_sorted
         self.by_rows = array.format == "csr"
         self._kernels = context.kernels.sparse
 
+    @cached_property
+    def array(self) -> Any:
+        """With sorted indices. SciPy may sort others in place, and they may be the user's."""
+        return self._stored if self._is_sorted else self._stored.sorted_indices()
+
+    def sorted(self) -> "SparseMatrix":
+        return self if self._is_sorted else SparseMatrix(self.array, self.context)
+
     def as_format(self, name: str) -> "SparseMatrix":
         """The same matrix as "csr" or "csc": a copy only if it is now the other."""
-        same = self.array.format == name
-        return self if same else SparseMatrix(self.array.asformat(name), self.context)
+        same = self._stored.format == name
+        return self if same else SparseMatrix(self._stored.asformat(name), self.context)
 
     def matvec(self, w: Array, center: Array | None = None) -> Array:
         product = (self._dots if self.by_rows else self._sum)(w)
@@ -102,7 +117,7 @@ class SparseMatrix(Matrix):
 
         X is CSR, and the columns rise.
         """
-        k, team = len(columns), self.context.team
+        k, team, lines = len(columns), self.context.team, self.sorted().lines
         slots = np.full(self.shape[1], -1)
         slots[columns] = np.arange(k)
 
@@ -111,10 +126,10 @@ class SparseMatrix(Matrix):
             for at in share:
                 self.context.checkpoint()
                 if not team.cancelled:
-                    self._kernels.row_gram(*self.lines(at), weights[at], slots, scale, *found)
+                    self._kernels.row_gram(*lines(at), weights[at], slots, scale, *found)
             return found
 
-        pairs = np.square(np.diff(self.array.indptr), dtype=float).sum()
+        pairs = np.square(np.diff(self._stored.indptr), dtype=float).sum()
         # Each thread pays for its own H.
         blocks = self.blocks(min(pairs, (pairs / max(k, 1)) ** 2))
         shares = [blocks[t :: team.size] for t in range(min(team.size, len(blocks)))]
@@ -125,7 +140,7 @@ class SparseMatrix(Matrix):
         return H, sums
 
     def sparse_columns(self, columns: Array) -> tuple[Array, Array, Array]:
-        A, k, columns = self.array, len(columns), np.ascontiguousarray(columns, np.int64)
+        A, k, columns = self._stored, len(columns), np.ascontiguousarray(columns, np.int64)
         if not self.by_rows:
             indptr: Array = np.zeros(k + 1, np.int64)
             np.cumsum(A.indptr[columns + 1] - A.indptr[columns], out=indptr[1:])
@@ -155,38 +170,44 @@ class SparseMatrix(Matrix):
         return *self.lines(slice(0, self.shape[1])), np.ascontiguousarray(columns, np.int64)
 
     def sparse_rows(self) -> tuple[Array, Array, Array]:
+        return self.as_format("csr").sorted().lines(slice(0, self.shape[0]))
+
+    def unsorted_rows(self) -> tuple[Array, Array, Array]:
         return self.as_format("csr").lines(slice(0, self.shape[0]))
 
     def dense_rows(self, rows: Array | slice) -> Array:
-        return self.array[rows].toarray(order="C")
+        return self._stored[rows].toarray(order="C")
 
     def with_base(self, base: Array) -> Matrix:
         from fastsearch.data.compressed import CompressedMatrix
 
-        return CompressedMatrix(self._less(base).as_format(self.array.format), base)
+        return CompressedMatrix(self._less(base).as_format(self._stored.format), base)
 
     def take_rows(self, rows: Array | slice) -> "SparseMatrix":
-        return canonical(self.array[rows], self.context)
+        return canonical(self._stored[rows], self.context)
 
     def take_columns(self, columns: Array) -> "SparseMatrix":
         shape = self.shape[0], len(columns)
         return SparseMatrix(sparse.csc_array(self.sparse_columns(columns), shape), self.context)
 
     def check_finite(self) -> None:
-        finite = np.isfinite(self.array.data)
+        finite = np.isfinite(self._stored.data)
         if not finite.all():
             p = np.argmin(finite)
-            line, place = np.searchsorted(self.array.indptr, p, "right") - 1, self.array.indices[p]
+            line, place = (
+                np.searchsorted(self._stored.indptr, p, "right") - 1,
+                self._stored.indices[p],
+            )
             position = (line, place) if self.by_rows else (place, line)
-            raise NonFinite(self.array.data[p], *position)
+            raise NonFinite(self._stored.data[p], *position)
 
     def lines(self, at: slice) -> tuple[Array, Array, Array]:
         """The arguments by which a kernel reads those lines."""
-        return self.array.data, self.array.indices, self.array.indptr[at.start : at.stop + 1]
+        return self._stored.data, self._stored.indices, self._stored.indptr[at.start : at.stop + 1]
 
     def blocks(self, work: float | None = None) -> list[slice]:
         """Ranges of lines with equal shares of the entries, for the team's threads."""
-        indptr = self.array.indptr
+        indptr = self._stored.indptr
         shares = self.context.team.split(self.size, work or SPARSE_COST * self.size)
         if len(shares) == 1:
             return [slice(0, len(indptr) - 1)]
@@ -195,7 +216,7 @@ class SparseMatrix(Matrix):
 
     def _dots(self, v: Array) -> Array:
         v = np.ascontiguousarray(v, np.float64)
-        out = np.zeros((len(self.array.indptr) - 1, *v.shape[1:]))
+        out = np.zeros((len(self._stored.indptr) - 1, *v.shape[1:]))
 
         def task(at: slice) -> None:
             if v.ndim == 1:
@@ -264,6 +285,10 @@ def canonical(X: Any, context: Context) -> SparseMatrix:
             f"Sparse X of shape {X.shape} holds the index {bad}, which is out of range."
         )
     kind = sparse.csr_array if X.format == "csr" else sparse.csc_array
+    # Looking for repeats takes a mark for each column.
+    may_wait = not clean and X.format == "csr" and length <= MARKS_PER_ENTRY * len(indices)
+    if may_wait and not context.kernels.sparse.has_repeats(indices, indptr, length):
+        return SparseMatrix(kind((data, indices, indptr), X.shape), context, is_sorted=False)
     A = kind((data, indices, indptr), X.shape, copy=not clean)
     if not clean:
         A.sum_duplicates()

@@ -33,6 +33,18 @@ def inspect(const index[::1] indices, const index[::1] indptr):
     return low, high, descents == 0
 
 
+def has_repeats(const index[::1] indices, const index[::1] indptr, Py_ssize_t length):
+    cdef index[::1] seen = np.zeros(length, np.asarray(indptr).dtype)  # One more than the last line.
+    cdef Py_ssize_t i, p
+    cdef bint repeated = False
+    with nogil:
+        for i in range(indptr.shape[0] - 1):
+            for p in range(indptr[i], indptr[i + 1]):
+                repeated |= seen[indices[p]] == i + 1
+                seen[indices[p]] = i + 1
+    return repeated
+
+
 def line_dots(
     const real[::1] data, const index[::1] indices, const index[::1] indptr,
     const double[::1] v, double[::1] out, bint square,

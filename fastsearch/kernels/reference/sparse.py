@@ -20,6 +20,12 @@ def inspect(indices: Array, indptr: Array) -> tuple[int, int, bool]:
     return (used.min(), used.max(), bool(rising.all())) if len(used) else (0, 0, True)
 
 
+def has_repeats(indices: Array, indptr: Array, length: int) -> bool:
+    """Whether a line holds an index twice. All are from 0 to below `length`."""
+    line = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    return len(np.unique(line * length + indices[indptr[0] : indptr[-1]])) < len(line)
+
+
 def line_dots(
     data: Array, indices: Array, indptr: Array, v: Array, out: Array, square: bool
 ) -> None:

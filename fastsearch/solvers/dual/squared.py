@@ -44,7 +44,7 @@ def one_after_another(
     m, n = first.X.shape
     stiffness = 2 * first.costs.sum() / m * lines.mean_square
     nanoseconds, factored = plan.compiled_hinge_cost(first.X, stiffness, first.is_classifier)
-    rows = _rows(first, budget.tol, m * stiffness, lines.mean_square)
+    rows = _rows(first, factored, budget.tol, m * stiffness, lines.mean_square)
     shape = n, first.fit_intercept, lines.mean_square**0.5, first.goals_of(slice(None))
     parts = plan.sparse_parts(first.X)
     products = 0 if factored else MOST_PRODUCTS
@@ -72,9 +72,11 @@ def one_after_another(
     ]
 
 
-def _rows(problem: Hinge, tol: float, trace: float, mean_square: float) -> tuple[Array, Any, Any]:
+def _rows(
+    problem: Hinge, factored: bool, tol: float, trace: float, mean_square: float
+) -> tuple[Array, Any, Any]:
     X, kernels = problem.X, problem.X.context.kernels.squared_hinge
-    if (rows := X.sparse_rows()) is not None:
+    if (rows := X.sparse_rows() if factored else X.unsorted_rows()) is not None:
         return rows[0], rows[1].astype(np.int32, copy=False), rows[2].astype(np.int32, copy=False)
     (m, n), moderate = X.shape, 1 / SINGLE_RANGE < mean_square < SINGLE_RANGE
     dtype = np.dtype(

@@ -49,7 +49,7 @@ class DualFirst:
         samples: Any = objective.samples
         self.objective = objective
         self.later = later
-        self.X, self.lines = samples.X, samples.X.sparse_rows()
+        self.X, self.lines = samples.X, samples.X.unsorted_rows()
         self.plan = Plan(
             "dual coordinate ascent", "the rows are sparse, and short beside the penalty"
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastsearch.problems.certificate import explain
 from fastsearch.problems.linear import LinearProblem
+from fastsearch.problems.smooth.datafit import SmoothFit
 from fastsearch.problems.smooth.objective import Objective
 from fastsearch.runtime.arrays import Array
 from fastsearch.runtime.context import History
@@ -28,6 +29,8 @@ def extend_path(
     """Append each alpha's solution."""
     context = problem.datafit.context
     small = SmallLogistic.of(problem, start) if effort.solver == "auto" else None
+    if small is None and isinstance(problem.datafit, SmoothFit):
+        problem.datafit.compress()
     for alpha in alphas.tolist():
         if path and context.expired:
             proof = explain(NOT_REACHED, out_of_time=True, out_of_iterations=False)

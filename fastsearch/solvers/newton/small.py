@@ -44,7 +44,7 @@ class SmallLogistic:
         used = (objective.norms[:-1] > 0) & (penalty.l1 == 0)
         if not (used.any() and penalty.l2[used].all()):
             return None
-        if (lines := samples.X.sparse_rows()) is None and samples.X.size < prod(samples.shape):
+        if (lines := samples.X.unsorted_rows()) is None and samples.X.size < prod(samples.shape):
             return None  # A dense copy would be larger than the plan allowed for.
         center = None if lines is None else objective.center
         if center is not None and (np.abs(center) > FAR * fit.spread)[used].any():
@@ -76,7 +76,9 @@ class SmallLogistic:
         self._offsets = np.zeros(len(norms))  # The centre that the copy lacks.
         self._parts = plan.logistic_parts(X, len(columns), fit.width)
         shape = self._scale[:-1], fit.width, self._parts
+        factors = plan.logistic_factors(len(norms), fit.width)
         if lines is not None:
+            lines = (factors and X.sparse_rows()) or lines  # A Gram matrix's triangle needs order.
             self._offsets[:-1] = center[columns] * self._scale[:-1]
             # Among rows of like length, the processor foresees where each ends.
             rows = rows[np.diff(lines[2]).astype(np.uint16)[rows].argsort(kind="stable")]
@@ -91,7 +93,7 @@ class SmallLogistic:
             samples.weights[rows] / self._weight,
             self._offsets,
             norms * self._weight**0.5,
-            plan.logistic_factors(len(norms), fit.width),
+            factors,
         )
         self._steps_in_call = max(CALL_WORK // (X.size * fit.width), 1)
         self._doubtful = start is not None

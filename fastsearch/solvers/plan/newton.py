@@ -1,5 +1,7 @@
 """Routes for Newton's method under a smooth penalty, and for its compiled logistic loop."""
 
+import numpy as np
+
 from fastsearch.data.matrix import Matrix
 from fastsearch.data.samples import Parts, Samples
 from fastsearch.solvers import tuning
@@ -63,7 +65,8 @@ def may_start_by_dual(samples: Parts) -> bool:
     """Whether the rows are here and sparse, with no factors to precondition Newton's steps."""
     if not isinstance(samples, Samples) or samples.has_offset:
         return False
-    return samples.X.is_sparse and not takes_preconditioner(samples.X)
+    X = samples.X
+    return X.is_sparse and not (takes_preconditioner(X) or np.any(X.base))
 
 
 def is_small_logistic(samples: Samples, K: int) -> bool:

@@ -86,7 +86,7 @@ def takes_compiled_cg(samples: Parts) -> bool:
     """Whether X is here as CSR, and one pass over it does not hold up Ctrl-C."""
     if not (isinstance(samples, Samples) and 0 < samples.X.size <= tuning.COMPILED_CG_ENTRIES):
         return False
-    return samples.X.by_rows and samples.X.sparse_rows() is not None
+    return samples.X.by_rows and samples.X.unsorted_rows() is not None
 
 
 def takes_rough_gram(terms: int, order: int) -> bool:

@@ -118,7 +118,7 @@ def _hessian(
     X, weights = cast(Samples, rows).X, cast(Samples, rows).weights
     parts = plan.sparse_parts(X)
     terms = weights, X.shape[1], columns, scale, center, parts
-    return kernels.RowHessian(*X.sparse_rows() or (), *terms), parts - 1
+    return kernels.RowHessian(*X.unsorted_rows() or (), *terms), parts - 1
 
 
 def _iterate(
