@@ -48,6 +48,9 @@ class CompressedMatrix(Matrix):
     def take_columns(self, columns: Array) -> "CompressedMatrix":
         return CompressedMatrix(self._S.take_columns(columns), self.base[columns])
 
+    def without_base(self) -> SparseMatrix:
+        return self._S
+
     def check_finite(self) -> None:
         self._S.check_finite()
 
@@ -68,8 +71,8 @@ def compress(X: DenseMatrix, shift: bool) -> Matrix:
     if X.size < SMALL or np.mean(first == last) < 1 - 4 * MOST_DENSITY:
         return X
     sample = np.asarray(X.array[np.linspace(0, m - 1, SAMPLED_ROWS).astype(int)], np.float64)
-    base = np.median(sample, axis=0) * shift
-    if np.mean(sample != base) * X.size > most:
+    base = np.median(sample, axis=0) if shift else np.zeros(n)
+    if not np.isfinite(sample).all() or np.mean(sample != base) * X.size > most:
         return X
     found = [0]
 

@@ -164,6 +164,10 @@ class Matrix(ABC):
         `shift` may that have a `base`."""
         return self
 
+    def without_base(self) -> "Matrix":
+        """X - base, for a model whose intercept makes up for that."""
+        return self
+
     def with_base(self, base: Array) -> "Matrix":
         """The same matrix, stored less that row if its products would otherwise lose digits."""
         return self

@@ -48,7 +48,8 @@ class Statistics:
 def summarise(part: Samples) -> Statistics:
     y, n = target_moments(part), part.shape[1]
     x = part.X.moments(part.weights, part.y - y.mean)
-    scatter = part.X.gram(part.weights, np.arange(n), x.mean, (x.squares > 0) * 1.0)
+    X = part.X.compressed(shift=True)
+    scatter = X.gram(part.weights, np.arange(n), x.mean, (x.squares > 0) * 1.0)
     return Statistics(replace(x, target=y.weight * y.mean[0]), y, scatter)
 
 
@@ -97,6 +98,8 @@ def path_loss(samples: Parts, intercept: bool) -> SquaredLoss:
     """The quicker form of the loss for a path."""
     if is_tall(samples):
         return SummarisedLoss(samples.total(summarise), intercept, samples.context)
+    if isinstance(samples, Samples):
+        samples = replace(samples, X=samples.X.compressed(shift=intercept))
     return LeastSquares(samples, intercept)
 
 

@@ -85,7 +85,9 @@ class DualMachines(Machines):
     def prepare(self, squared: bool, cost: float, joint: int = 1) -> None:
         """Check X's values, and choose a route for rows of that mean cost."""
         X, weights = self.samples.X, self.samples.weights
-        lines = Lines(X, weights, self.model.fit_intercept)
+        shifted = X.compressed(shift=self.model.fit_intercept)
+        self._base = shifted.base
+        lines = Lines(shifted.without_base(), weights, self.model.fit_intercept)
         if squared and plan.compresses_for_hinge(lines):
             lines = lines.compressed(weights)
         self.plan, self.passes = plan.for_hinge(
@@ -94,7 +96,8 @@ class DualMachines(Machines):
         self.lines = lines.compressed(weights) if self.passes else lines
 
     def shift(self, w: Array) -> Any:
-        return 0.0 if self.lines.center is None else self.lines.center @ w
+        origin = self._base + (0.0 if self.lines.center is None else self.lines.center)
+        return origin @ w if np.ndim(origin) else 0.0
 
     def pair(self, problem: Hinge, machine: Machine) -> Pair:
         w, b, a = machine
