@@ -106,6 +106,14 @@ def test_dual_epoch(benchmark, kernels, news):
     assert benchmark(lambda: kernels.dual_logistic.ascend(*rows, *start())) > 0
 
 
+@pytest.mark.parametrize("size", [1, 5], ids=["columns", "groups"])
+def test_path(benchmark, size):
+    X, y = WIDE
+    options = {"feature_groups": np.arange(X.shape[1]) // size} if size > 1 else {}
+    path = benchmark(fastsearch.glm_path, X, y > 0, "binomial", 30, eps=0.1, **options)
+    assert all(proof.converged for proof in path.certificates)
+
+
 @pytest.mark.parametrize("case", FITS)
 def test_fit(benchmark, backend, case):
     data, options = FITS[case]

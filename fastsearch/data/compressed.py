@@ -9,7 +9,9 @@ from fastsearch.data.matrix import Matrix
 from fastsearch.data.sparse import SparseMatrix
 from fastsearch.runtime.arrays import Array
 
-MOST_DENSITY = 0.1  # Above this, dense products are as quick.
+MOST_DENSITY = 0.1  # Above this, dense products are as quick;
+CACHED_DENSITY = 0.04  # and above this, they are
+CACHED_ENTRIES = 1 << 23  # while X is small enough to stay mostly in cache.
 SAMPLED_ROWS = 31
 MOST_ENTRIES = 1 << 21  # These may always be copied, as may a fiftieth of X's.
 
@@ -65,7 +67,8 @@ class CompressedMatrix(Matrix):
 def compress(X: DenseMatrix, shift: bool) -> Matrix:
     """X itself, unless few entries differ from 0 or, with `shift`, from their column's mode."""
     m, n = X.shape
-    most = min(MOST_DENSITY * X.size, max(MOST_ENTRIES, X.size / 50))
+    density = CACHED_DENSITY if X.size < CACHED_ENTRIES else MOST_DENSITY
+    most = min(density * X.size, max(MOST_ENTRIES, X.size / 50))
     # Where most entries are modes, most of those of two rows agree. That is quick to see.
     first, last = X.array[m // 3, :: n // 500 + 1], X.array[2 * m // 3, :: n // 500 + 1]
     if X.size < SMALL or np.mean(first == last) < 1 - 4 * MOST_DENSITY:

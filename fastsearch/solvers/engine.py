@@ -147,15 +147,24 @@ def _by_proximal_newton(
         fit.context.team.limit_blas()
     fit.compress()
     on_path = len(alphas) > 1
+
+    def solved(effort: Effort) -> list[Solution]:
+        subproblem = ProximalNewton(fit, on_path)
+        return _on_working_set(problem, subproblem, alphas, effort, start, history)
+
+    def why_no_optimum(solution: Solution) -> str:
+        return _why_no_optimum(problem, fit, solution.alpha, solution.dense(fit.size))
+
+    solutions: list[Solution] = []
     null = fit.null_point * fit.scale
     if on_path and not problem.penalty.bounded and _why_no_optimum(problem, fit, alphas[0], null):
-        effort = Effort(effort.tol, min(effort.max_iter, HOPELESS_ROUNDS))
-    subproblem = ProximalNewton(fit, on_path)
-    solutions = _on_working_set(problem, subproblem, alphas, effort, start, history)
+        solutions = solved(Effort(effort.tol, min(effort.max_iter, HOPELESS_ROUNDS)))
+    if not (solutions and why_no_optimum(solutions[0])):  # From afar, slow steps can mislead.
+        solutions = solved(effort)
     # Whether an optimum exists depends on the free columns alone, so one alpha speaks for the like.
     for _, run in groupby(solutions, key=lambda solution: solution.alpha > 0):
         alike = list(run)
-        message = _why_no_optimum(problem, fit, alike[0].alpha, alike[0].dense(fit.size))
+        message = why_no_optimum(alike[0])
         for solution in alike if message else ():
             solution.certificate = replace(solution.certificate, converged=False, message=message)
     return solutions

@@ -139,6 +139,7 @@ def test_the_first_alpha_from_the_moments_is_where_a_column_enters(family, stora
 @pytest.mark.parametrize("family", ["binomial", "cox"])
 def test_standardised_dummies_are_fitted_as_sparse(family, monkeypatch):
     monkeypatch.setattr("fastsearch.data.compressed.SMALL", 0)
+    monkeypatch.setattr("fastsearch.data.compressed.CACHED_ENTRIES", 0)
     monkeypatch.setattr("fastsearch.data.blocks.DenseBlock", None)
     X, y = made(family, 300, 60)
     X[:, 3:] = X[:, 3:] > 1.7

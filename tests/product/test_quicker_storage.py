@@ -25,6 +25,11 @@ MODELS = {
 }
 
 
+def compress_small_matrices(monkeypatch):
+    for name in "SMALL", "CACHED_ENTRIES":
+        monkeypatch.setattr(f"fastsearch.data.compressed.{name}", 0)
+
+
 def rare_counts(name, m, n):
     r = np.random.default_rng(0)
     X = r.poisson(0.05, (m, n)) * 1.0
@@ -42,7 +47,7 @@ def test_dense_columns_that_mostly_repeat_one_value(name, shape, standardised, m
     X = (X - X.mean(axis=0)) / X.std(axis=0) if standardised else X
     plain = MODELS[name]().fit(X, y)
     with monkeypatch.context() as patch:
-        patch.setattr("fastsearch.data.compressed.SMALL", 0)
+        compress_small_matrices(patch)
         patch.setattr(tuning, "SMALL_LOGISTIC_BYTES", -(10**9))
         quicker = as_matrix(X, Context()).compressed(shift=True)
         assert isinstance(quicker, CompressedMatrix if standardised else SparseMatrix)
@@ -55,7 +60,7 @@ def test_dense_columns_that_mostly_repeat_one_value(name, shape, standardised, m
 @pytest.mark.parametrize("row", [0, 7])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_bad_value_among_repeated_ones_is_named(row, value, monkeypatch):
-    monkeypatch.setattr("fastsearch.data.compressed.SMALL", 0)
+    compress_small_matrices(monkeypatch)
     X, y = rare_counts("hinge", 400, 60)
     X[row, 3] = value
     with pytest.raises(ValueError, match=f"row {row}, column 3"):

@@ -85,7 +85,8 @@ class DualMachines(Machines):
     def prepare(self, squared: bool, cost: float, joint: int = 1) -> None:
         """Check X's values, and choose a route for rows of that mean cost."""
         X, weights = self.samples.X, self.samples.weights
-        shifted = X.compressed(shift=self.model.fit_intercept)
+        sampled = plan.sample_stride(X) > 1  # That shortcut needs dense rows, and gains more.
+        shifted = X if sampled else X.compressed(shift=self.model.fit_intercept)
         self._base = shifted.base
         lines = Lines(shifted.without_base(), weights, self.model.fit_intercept)
         if squared and plan.compresses_for_hinge(lines):
