@@ -38,7 +38,7 @@ WINDOW = 16  # Alphas for each pass over X. With 8, a pass is still bound by mem
 COLUMNS_PER_VECTOR = 40  # From memory: a window's vectors of rows stay under a tenth of a tall X.
 WINDOW_ENTRIES = 1 << 20  # From memory: these vectors are always allowed so many entries.
 THREADED_COLUMNS = 200  # With fewer, a fold's time is the interpreter's, and threads contend.
-THREADED_ROWS = 2000  # The same, for the short calls of proximal Newton steps.
+THREADED_ROWS = 800  # The same for proximal Newton steps. At 500, threads gained or lost a fifth.
 
 # Proximal Newton steps.
 LARGEST_PROXIMAL_GRAM = 3000  # Beyond this, factoring holds up Ctrl-C.
