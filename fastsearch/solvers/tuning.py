@@ -24,6 +24,7 @@ WHOLE_GRAM = 1 << 26  # Products, which take as long as the rounds that choose a
 COLUMNS_PER_PASS = 55  # A float32 Gram matrix costs one pass over X for every so many columns.
 LASSO_ROWS_PER_COLUMN = 150  # In a sample, with which each round gains a digit.
 SWEPT_COLUMNS = 800  # From these on, a Gram matrix costs the 30 sweeps of an easy solve.
+FEW_LINES = 64  # With no more rows or columns, exact digits cost less than the calls around them.
 TRIAL_SHARE = 0.4  # Sweeps that are costed at this share of a Gram matrix were timed as its equal.
 MOST_SWEEPS = 600  # Of all the columns, for one solve.
 ALPHAS_PER_FACTOR = 5  # On a path, keeping a factor current for so many costs as much as a new one.

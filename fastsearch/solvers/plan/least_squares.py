@@ -101,7 +101,7 @@ def _may_crowd_with_groups(X: Matrix, width: int, penalty: Penalty) -> bool:
 
 def first_trial(X: Matrix, small: bool) -> float:
     """The columns from which sweeps get a trial before their Gram matrix is formed."""
-    if X.has_factors or not (small or X.is_sparse):
+    if X.has_factors or not (small or X.is_sparse) or max(X.shape) <= tuning.FEW_LINES:
         return inf
     return 0 if small and X.is_sparse else tuning.SWEPT_COLUMNS
 
