@@ -73,8 +73,8 @@ class SparseMatrix(Matrix):
         self, weights: Array, columns: Array, center: Array, scale: Array, dtype: DTypeLike = float
     ) -> Array:
         if not (self.by_rows and (columns[1:] > columns[:-1]).all()):
-            rising, places = np.unique(columns, return_inverse=True)
             if self.by_rows and len(columns) ** 2 < self.size:  # Reordering H is then the quicker.
+                rising, places = np.unique(columns, return_inverse=True)
                 return self.gram(weights, rising, center, scale, dtype)[places].take(places, axis=1)
             Z = canonical(self.array[:, columns].tocsr(), self.context)
             return Z.gram(weights, np.arange(len(columns)), center[columns], scale[columns], dtype)

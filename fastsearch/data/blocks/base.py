@@ -65,6 +65,10 @@ class ColumnBlock(ABC):
         """Z[:, places]' V', to about the precision of `dtype`."""
 
     @abstractmethod
+    def gram(self, weights: Array, places: Array) -> Array:
+        """Z' diag(weights) Z on those places."""
+
+    @abstractmethod
     def reweight(self, weights: Array) -> WeightedColumns:
         """The columns as sweeps need them, until the next call. Dense ones must be float32."""
 
@@ -108,10 +112,6 @@ class ColumnBlock(ABC):
         V = self.columns(new)
         V *= weights.astype(V.dtype)
         return self.cross(places, V), V.sum(axis=1)
-
-    def gram(self, weights: Array, places: Array) -> Array | None:
-        """Z' diag(weights) Z on those places, if the storage has a quicker way than `cross`."""
-        return None
 
 
 def most_gathered(X: Matrix, dtype: DTypeLike = np.float32) -> int:

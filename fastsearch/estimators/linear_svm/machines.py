@@ -87,7 +87,6 @@ class DualMachines(Machines):
         X, weights = self.samples.X, self.samples.weights
         sampled = plan.sample_stride(X) > 1  # That shortcut needs dense rows, and gains more.
         shifted = X if sampled else X.compressed(shift=self.model.fit_intercept)
-        self._base = shifted.base
         lines = Lines(shifted.without_base(), weights, self.model.fit_intercept)
         if squared and plan.compresses_for_hinge(lines):
             lines = lines.compressed(weights)
@@ -95,10 +94,11 @@ class DualMachines(Machines):
             lines, squared, cost, joint, self.count, self.separable
         )
         self.lines = lines.compressed(weights) if self.passes else lines
+        center = self.lines.center
+        self._origin = shifted.base + (0.0 if center is None else center)
 
     def shift(self, w: Array) -> Any:
-        origin = self._base + (0.0 if self.lines.center is None else self.lines.center)
-        return origin @ w if np.ndim(origin) else 0.0
+        return self._origin @ w if np.ndim(self._origin) else 0.0
 
     def pair(self, problem: Hinge, machine: Machine) -> Pair:
         w, b, a = machine

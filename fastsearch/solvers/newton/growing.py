@@ -58,11 +58,10 @@ class GrowingHessian:
         return self._H[:size, :size]
 
     def _all_at_once(self, places: Array) -> None:
-        if (G := self._block.gram(self._weights, places)) is not None:
-            own = slice(self._first, self._first + len(places))
-            np.multiply(G, self._mean, out=self._H[own, own])
-            self._border(own, self._block.rmatvec(self._weights)[places])
-            self._count = len(places)
+        own = slice(self._first, self._first + len(places))
+        np.multiply(self._block.gram(self._weights, places), self._mean, out=self._H[own, own])
+        self._border(own, self._block.rmatvec(self._weights)[places])
+        self._count = len(places)
 
     def _append(self, places: Array) -> None:
         added = places[self._count :]

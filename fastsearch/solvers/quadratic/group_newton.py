@@ -127,11 +127,9 @@ class _Hessian:
         self._sizes = np.diff(starts, append=len(U))
         A = H[columns].take(columns, axis=1).astype(float)
         A.flat[:: len(A) + 1] += (across + penalty.l2[S])[::K]
-        for first, size in (
-            zip(starts.tolist(), self._sizes.tolist(), strict=True) if K == 1 else ()
-        ):
-            own = slice(first, first + size)
-            A[own, own] -= U[own] * U[own].T
+        if K == 1:
+            for own in map(slice, starts.tolist(), (starts + self._sizes).tolist()):
+                A[own, own] -= U[own] * U[own].T
         jitter = 16 * float(np.finfo(H.dtype).eps)
         self._factor = jittered_cholesky(A, context, jitter) if len(S) else None
         if K > 1 and self._factor is not None:
